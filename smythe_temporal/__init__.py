@@ -1,0 +1,1 @@
+"""Agent swarms as durable Temporal workflows."""

@@ -1,0 +1,1 @@
+"""What a run is: graphs, requests, state and the messages between workflow and steps."""

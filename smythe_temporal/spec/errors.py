@@ -1,0 +1,25 @@
+"""The errors that every room may raise."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SmytheError(Exception):
+    """Its text is for the user: it names the cause and the next step."""
+
+
+class BadInput(SmytheError, ValueError):
+    """A mistake in a file, an option or a setting, found before any spend."""
+
+
+def missing_extra(feature: str, extra: str) -> BadInput:
+    return BadInput(
+        f"{feature} needs the {extra!r} extra. In a clone of smythe-temporal, run: "
+        f'pip install ".[{extra}]"'
+    )
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing when no known name is close."""
+    close = get_close_matches(word, list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
