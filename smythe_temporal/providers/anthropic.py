@@ -1,0 +1,192 @@
+"""Claude, through the Messages API."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from anthropic import AsyncAnthropic
+
+from smythe_temporal.providers._base import SdkProvider, Stop, base64_of, portable_id
+from smythe_temporal.providers._errors import EndedEarly, ErrorEvent
+from smythe_temporal.providers._http import Json, read_events
+from smythe_temporal.providers._schema import closed, optional_properties, system_with_schema
+from smythe_temporal.providers.lookup import Account
+from smythe_temporal.spec.prices import Usage
+from smythe_temporal.spec.provider import Image, Message, ModelReply, ModelRequest, ToolResult
+
+_STOPS: dict[str, Stop] = {
+    "end_turn": "done",
+    "stop_sequence": "done",
+    "tool_use": "done",
+    "max_tokens": "truncated",
+    "model_context_window_exceeded": "truncated",
+    "refusal": "refused",
+}
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+# With more, the API finds a schema too complex to compile.
+_MOST_OPTIONAL_PROPERTIES = 24
+
+
+class AnthropicProvider(SdkProvider):
+    name = "anthropic"
+
+    def _set_up(self, account: Account) -> None:
+        is_token = account.key == os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
+        self._messages = AsyncAnthropic(
+            api_key=None if is_token else account.key,
+            auth_token=account.key if is_token else None,
+            base_url=account.base_url or "https://api.anthropic.com",
+            max_retries=0,
+            open_telemetry=False,
+            http_client=self._http,
+        ).messages
+
+    async def _stream(self, request: ModelRequest) -> ModelReply:
+        stream = await self._messages.create(**self._body(request), stream=True)
+        turn = _Turn(request.on_text)
+        async for event in read_events(stream.response):
+            turn.take(event)
+        reason, blocks = turn.stop_reason(), turn.blocks()
+        return self._reply(
+            request,
+            stop=_STOPS.get(reason, "failed"),
+            detail=f"{reason}: {turn.explanation}" if turn.explanation else reason,
+            usage=_usage(turn.usage),
+            text="".join(block["text"] for block in blocks if block["type"] == "text"),
+            calls=[(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"],
+            native=blocks,
+        )
+
+    def _body(self, request: ModelRequest) -> Json:
+        body: Json = {
+            "model": request.model,
+            "max_tokens": request.max_tokens,
+            "messages": [
+                {"role": message.role, "content": self._own_turn(message) or _blocks(message)}
+                for message in request.messages
+            ],
+            **_system_and_format(request),
+        }
+        if request.tools:
+            body["tools"] = [tool.model_dump() for tool in request.tools]
+        if request.cache and (prefix := body.get("system") or body.get("tools")):
+            prefix[-1] |= _CACHED
+        return body | _CACHED if request.cache == "conversation" else body
+
+
+class _Turn:
+    """Puts a streamed turn together, joining each block's pieces once."""
+
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        self._on_text = on_text
+        self._blocks: dict[int, Json] = {}
+        self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        self._started = False
+        self._end: Json = {}
+        self.usage: Json = {}
+
+    def take(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._add(event["index"], event["delta"])
+            case "content_block_start":
+                self._blocks[event["index"]] = event["content_block"]
+            case "message_start":
+                self._started = True
+                self._count(event["message"])
+            case "message_delta":
+                self._end |= event["delta"]
+                self._count(event)
+            case "error":
+                busy = event["error"].get("type") in ("overloaded_error", "rate_limit_error")
+                raise ErrorEvent(event, unbilled=busy and not self._started)
+
+    def stop_reason(self) -> str:
+        if not self._end.get("stop_reason"):
+            raise EndedEarly
+        return str(self._end["stop_reason"])
+
+    @property
+    def explanation(self) -> str | None:
+        return (self._end.get("stop_details") or {}).get("explanation")
+
+    def blocks(self) -> list[Json]:
+        for (index, field), pieces in self._pieces.items():
+            block, whole = self._blocks[index], "".join(pieces)
+            if field == "partial_json":
+                block["input"] = _parsed(whole or "{}")
+            else:
+                block[field] = (block.get(field) or "") + whole
+        # The API sends empty text blocks, but refuses to take them back.
+        return [block for block in self._blocks.values() if block.get("text") != ""]
+
+    def _add(self, index: int, delta: Json) -> None:
+        for field in ("text", "partial_json", "thinking", "signature"):
+            if delta.get(field):
+                self._pieces[index, field].append(delta[field])
+        if delta.get("text"):
+            self._on_text(delta["text"])
+
+    def _count(self, holder: Json) -> None:
+        self.usage |= {k: v for k, v in (holder.get("usage") or {}).items() if v is not None}
+
+
+def _parsed(arguments: str) -> object:
+    """Text that does not parse stays as it is, for the stop reason to explain."""
+    with suppress(ValueError):
+        return json.loads(arguments)
+    return arguments
+
+
+def _system_and_format(request: ModelRequest) -> Json:
+    system, fields = request.system, Json()
+    if request.output_schema is not None:
+        schema = closed(request.output_schema)
+        if schema and optional_properties(schema) <= _MOST_OPTIONAL_PROPERTIES:
+            fields["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        else:
+            system = system_with_schema(request)
+    if system.strip():
+        fields["system"] = [{"type": "text", "text": system}]
+    return fields
+
+
+def _blocks(message: Message) -> list[Json]:
+    blocks = [_result(result) for result in message.tool_results]
+    if message.role == "user":
+        blocks += [_image(image) for image in message.images]
+    blocks += [{"type": "text", "text": message.text}] if message.text.strip() else []
+    blocks += [
+        {"type": "tool_use", "id": portable_id(call.id), "name": call.name, "input": call.arguments}
+        for call in message.tool_calls
+    ]
+    return blocks or [{"type": "text", "text": "(empty)"}]
+
+
+def _result(result: ToolResult) -> Json:
+    return {
+        "type": "tool_result",
+        "tool_use_id": portable_id(result.call_id),
+        "content": result.text or "(empty)",
+        "is_error": result.is_error,
+    }
+
+
+def _image(image: Image) -> Json:
+    source = {"type": "base64", "media_type": image.media_type, "data": base64_of(image)}
+    return {"type": "image", "source": source}
+
+
+def _usage(usage: Json) -> Usage | None:
+    if not {"input_tokens", "output_tokens"} <= usage.keys():
+        return None
+    read = usage.get("cache_read_input_tokens", 0)
+    written = usage.get("cache_creation_input_tokens", 0)
+    return Usage(
+        input_tokens=usage["input_tokens"] + read + written,
+        output_tokens=usage["output_tokens"],
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )
