@@ -1,14 +1,59 @@
-"""The pydantic bases that the other models share."""
+"""The pydantic bases and field types that the other models share."""
 
-from pydantic import BaseModel, ConfigDict
+import hashlib
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import to_json
 
 
 class Model(BaseModel):
-    """A misspelt key is an error, never ignored."""
+    """A misspelt key is an error, never ignored.
+
+    Stored models leave their defaults out, so a default is part of the stored format.
+    """
 
     # Deferred, so that a command pays only for the models that it uses.
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, defer_build=True, coerce_numbers_to_str=True
+    )
 
 
 class Frozen(Model):
     model_config = ConfigDict(frozen=True)
+
+
+class View(Model):
+    """Read by clients that may be older than the worker, so unknown keys are let through."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+def respell(word: Any) -> Any:
+    """`Fork-Join` and `fork join` both mean `fork_join`."""
+    return re.sub(r"[\s-]+", "_", word.strip().lower()) if isinstance(word, str) else word
+
+
+def _as_list(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, str | int) else value
+
+
+def _without_dollar_sign(value: Any) -> Any:
+    return value.strip().removeprefix("$") if isinstance(value, str) else value
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(to_json(values)).hexdigest()
+
+
+AnySpelling = BeforeValidator(respell)
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Usd = Annotated[Decimal, Field(ge=0, le=10**9), BeforeValidator(_without_dollar_sign)]
+Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400)]
+
+
+def dollars(usd: Decimal | float) -> str:
+    """Cents, or four places where cents would hide the amount."""
+    return f"${usd:,.4f}" if 0 < usd < 1 and round(usd, 2) != usd else f"${usd:,.2f}"

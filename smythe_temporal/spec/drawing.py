@@ -1,0 +1,62 @@
+"""A graph as a tree of text, and as a Mermaid flowchart."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from textwrap import shorten
+
+from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.shape import depths
+
+Branch = tuple[str, Sequence["Branch"]]
+
+
+def tree(nodes: Sequence[Node], topology: str) -> str:
+    depth = max(depths(nodes).values(), default=0)
+    agents = {node.agent_id or node.id for node in nodes if node.kind == "agent"}
+    title = f"Graph ({topology})" if topology else "Graph"
+    totals = f"Nodes: {len(nodes)} | Depth: {depth} | Agents: {len(agents)}"
+    return "\n".join([title, *_lines(_stages(nodes)), "", totals])
+
+
+def _stages(nodes: Sequence[Node]) -> list[Branch]:
+    depth = depths(nodes)
+    stages: dict[int, list[Branch]] = defaultdict(list)
+    for node in nodes:
+        stages[depth[node.id]].append((_describe(node), []))
+    return [
+        stage[0] if len(stage) == 1 else (f"{len(stage)} side by side", stage)
+        for _, stage in sorted(stages.items())
+    ]
+
+
+def _describe(node: Node) -> str:
+    who = node.agent_id if node.kind == "agent" else node.kind
+    text = f"{node.id} [{who}]" if who else node.id
+    if node.label:
+        text += ": " + shorten(node.label[:500], 64, placeholder="…")
+    if node.depends_on:
+        more = len(node.depends_on) - 4
+        text += f" ← {', '.join(node.depends_on[:4])}" + (f" and {more} more" if more > 0 else "")
+    return text
+
+
+def _lines(branches: Sequence[Branch], indent: str = "") -> Iterator[str]:
+    for number, (text, children) in enumerate(branches, 1):
+        last = number == len(branches)
+        yield f"{indent}{'└─' if last else '├─'} {text}"
+        yield from _lines(children, indent + ("   " if last else "│  "))
+
+
+def mermaid(nodes: Sequence[Node]) -> str:
+    name = {node.id: f"n{number}" for number, node in enumerate(nodes)}
+    lines = ["flowchart TD"]
+    for node in nodes:
+        text = mermaid_text(f"{node.id}: {node.agent_id}" if node.agent_id else node.id)
+        lines.append(name[node.id] + (f"{{{text}}}" if node.kind == "approval" else f"[{text}]"))
+    lines += [f"{name[id]} --> {name[node.id]}" for node in nodes for id in node.depends_on]
+    return "\n    ".join(lines)
+
+
+def mermaid_text(text: str) -> str:
+    return '"' + re.sub(r"[^\w .,:-]", lambda match: f"#{ord(match[0])};", text) + '"'

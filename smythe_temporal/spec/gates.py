@@ -1,0 +1,117 @@
+"""Questions put to people, and their decisions."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from smythe_temporal.spec.base import AnySpelling, Model, View
+from smythe_temporal.spec.values import Value
+
+Choice = Literal["approve", "reject", "revise"]
+GateKind = Literal["approval", "unknown_outcome"]
+
+
+class Question(Model):
+    name: str
+    """The gate's name in its first round."""
+    kind: GateKind
+    text: str
+    about: list[str] = []
+    details: Value | None = None
+    shown: str
+    """A hash of all that the person is shown."""
+    approvers: list[str] = []
+    quorum: int | None = None
+    timeout_s: float | None = None
+
+
+class OpenGate(View):
+    gate: str
+    question: str
+    about: list[str] = []
+    approvers: list[str] = []
+    deadline: datetime | None = None
+    quorum: int | None = None
+    approved_by: list[str] = []
+    kind: str = "approval"
+    details: Value | None = None
+    """What is being asked about, where that is no node's output."""
+    shown: str = ""
+
+
+class Gate(Model):
+    """One round of one question."""
+
+    node: str
+    key: str
+    round: int
+    epoch: int
+    question: Question
+    deadline: datetime | None = None
+    approved_by: list[str] = []
+    verdict: Choice | Literal["expired"] | None = None
+    by: str = ""
+    comment: str = ""
+    announced: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.question.name + (f"#{self.round}" if self.round > 1 else "")
+
+    @property
+    def stops_the_run(self) -> bool:
+        return self.verdict in ("reject", "expired")
+
+    def view(self) -> OpenGate:
+        return OpenGate(
+            gate=self.name,
+            question=self.question.text,
+            deadline=self.deadline,
+            approved_by=self.approved_by,
+            **self.question.model_dump(exclude={"name", "text", "timeout_s"}),
+        )
+
+
+class Vote(Model):
+    """The `decide` signal."""
+
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    gate: str = Field(min_length=1, max_length=1000)
+    decision: Annotated[Choice, AnySpelling]
+    by: str = Field(min_length=1, max_length=200)
+    comment: str | None = Field(default="", max_length=10_000)
+    node: str | None = Field(default=None, max_length=1000)
+    """For `revise`: the one input to run again."""
+
+
+class Decision(Vote):
+    """A vote that counted."""
+
+    at: datetime
+    shown: str
+
+
+class IgnoredDecision(Model):
+    received: str
+    reason: str
+    at: datetime
+
+
+def objection(gate: OpenGate, vote: Vote) -> str | None:
+    """Why the vote cannot count. The client asks before sending, and the workflow on receipt."""
+    who = vote.by.casefold()
+    if gate.approvers and who not in (name.casefold() for name in gate.approvers):
+        return f"{vote.by!r} is not an approver. Ask one of: {', '.join(gate.approvers)}."
+    if vote.decision == "approve" and who in (name.casefold() for name in gate.approved_by):
+        return f"{vote.by!r} has already approved. The quorum needs different people."
+    if vote.decision != "revise":
+        return None
+    if not vote.comment:
+        return "`revise` needs a comment that says what to change."
+    if gate.kind == "approval" and not gate.about:
+        return "This gate has no input to send back. Approve or reject it."
+    if vote.node and vote.node not in gate.about:
+        return f"{vote.node!r} is not an input of this gate. Name one of: {', '.join(gate.about)}."
+    return None

@@ -1,0 +1,86 @@
+"""A task, and the graph of nodes that carries it out."""
+
+import json
+import re
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from smythe_temporal.spec import drawing
+from smythe_temporal.spec.agents import Agent, AgentProfile
+from smythe_temporal.spec.base import AnySpelling, Model, Names, Usd
+from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.prices import Price
+
+DEFAULT_CONCURRENCY = 8
+
+Concurrency = PositiveInt | Literal["default"] | None
+"""None means no limit, so "not set here" needs a value of its own."""
+
+
+class Topology(StrEnum):
+    SERIAL = "serial"
+    FORK_JOIN = "fork_join"
+    BROADCAST_REDUCE = "broadcast_reduce"
+    ADVERSARIAL = "adversarial"
+
+
+class SynthesisStrategy(StrEnum):
+    CONCATENATE = "concatenate"
+
+
+class Task(Model):
+    goal: str = Field(min_length=1)
+    constraints: Names = []
+
+
+def _stages(value: Any) -> Any:
+    return re.split(r"→|->|,", value) if isinstance(value, str) else value
+
+
+def _profiles(agents: Any) -> Any:
+    """A list of agents, or a mapping from their names to the rest."""
+    if isinstance(agents, dict):
+        return [{"name": k, **v} if isinstance(v, dict) else v for k, v in agents.items()]
+    if isinstance(agents, list | tuple):
+        return [agent.profile if isinstance(agent, Agent) else agent for agent in agents]
+    return agents
+
+
+def _as_text(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, bool | list | dict) else value
+
+
+InputText = Annotated[str, BeforeValidator(_as_text)]
+Stages = list[Annotated[Topology, AnySpelling]]
+
+
+class ExecutionGraph(Model):
+    goal: str = ""
+    """Told to every node."""
+    constraints: Names = []
+    """Told to every node."""
+    inputs: dict[str, InputText | None] = {}
+    """Defaults for `${name}`. Null makes an input required."""
+    topology: Annotated[
+        Stages, BeforeValidator(_stages, json_schema_input_type=Topology | Stages)
+    ] = []
+    """Describes the shape. Only `depends_on` decides the order."""
+    synthesis: Annotated[SynthesisStrategy, AnySpelling] | None = None
+    """How the outputs of the last nodes become one. `concatenate` when left out."""
+    model: str | None = None
+    max_budget_usd: Usd | None = None
+    max_concurrency: Concurrency = "default"
+    """Calls in flight at once: 8 by default, null for no limit."""
+    agents: Annotated[list[AgentProfile], BeforeValidator(_profiles)] = []
+    """Agents that nodes refer to by name or by capability."""
+    prices: dict[str, Price] = {}
+    """By model, in US dollars per million tokens."""
+    nodes: list[Node] = []
+
+    def __str__(self) -> str:
+        return drawing.tree(self.nodes, " → ".join(self.topology).replace("_", "-"))
+
+    def to_mermaid(self) -> str:
+        return drawing.mermaid(self.nodes)

@@ -1,0 +1,184 @@
+"""What a run has done so far.
+
+The workflow and the reader of histories both build a journal through `settle` and `apply`, so a
+resume sees what the run saw, without replaying its code.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, ValidationError
+
+from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision
+from smythe_temporal.spec.prices import Usage
+from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.state import NodeState, NodeStatus, RunState
+from smythe_temporal.spec.values import Ref, Value, preview
+
+NOTE_MEMO = "note"
+
+
+class Ticket(Model):
+    """The first argument of every step: all that the journal needs to know of it."""
+
+    node: str
+    key: str
+    epoch: int = 0
+    reserved_usd: Usd = Decimal(0)
+    timeout_s: float | None = None
+    acts: bool = False
+    """It may change something outside the run."""
+
+
+class Outcome(Model):
+    status: Literal["ok", "failed", "rejected", "busy", "squeezed", "timeout", "lost"]
+    """`rejected` would fail again; `squeezed` was cut short to fit the budget; the last two
+    leave it unknown what happened."""
+    result: Any = None
+    error: str = ""
+    cost_usd: Usd | None = None
+    """None when unknown: the step is then charged all that it reserved."""
+    usage: Usage | None = None
+    model: str | None = None
+    seconds: float = 0
+    epoch: int = 0
+
+
+class NodeRecord(Model):
+    status: NodeStatus = "pending"
+    depends_on: list[str] = Field(default_factory=list)
+    """Ids of siblings."""
+    output: Value | None = None
+    images: list[Ref] = Field(default_factory=list)
+    hands_on: list[str] = Field(default_factory=list)
+    error: str | None = None
+    cost_usd: Usd = Decimal(0)
+    attempts: int = 0
+    seconds: float = 0
+    acted: bool = False
+    revision: int = 0
+    feedback: list[str] = Field(default_factory=list)
+    earlier_output: Value | None = None
+    steps: dict[str, Outcome] = Field(default_factory=dict)
+    gates: dict[str, Gate] = Field(default_factory=dict)
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("completed", "skipped")
+
+    def view(self, id: str) -> NodeState:
+        return NodeState(id=id, **{key: getattr(self, key) for key in _SHOWN_KEYS})
+
+
+_SHOWN_KEYS = [key for key in NodeState.model_fields if key != "id"]
+
+
+class Revision(Model):
+    comment: str
+    targets: dict[str, Value | None]
+    """The nodes that were sent back, with what they had written."""
+    downstream: list[str]
+    reopened: list[str] = []
+    """Nodes that only held a reset one: they run again through the steps that they have."""
+
+
+class Note(Model):
+    """A fact that no activity event holds. Upserting it as a memo puts it into history."""
+
+    gate: Gate | None = None
+    decision: tuple[int, Decision] | None = None
+    revision: Revision | None = None
+    budget_usd: Usd | None = None
+
+
+class Journal(Model):
+    version: Literal[1]
+    plan: Plan | None = None
+    token: str = ""
+    """Tells this run from a deleted one that had the same id."""
+    started_at: datetime | None = None
+    epoch: NonNegativeInt = 0
+    """How many times the run has been resumed."""
+    earlier_execution: str | None = None
+    cost_usd: Usd = Decimal(0)
+    unconfirmed_usd: Usd = Decimal(0)
+    nodes: dict[str, NodeRecord] = {}
+    rounds: dict[str, int] = {}
+    decisions: list[Decision] = []
+    ignored_decisions: list[IgnoredDecision] = []
+
+    def node(self, path: str) -> NodeRecord:
+        if path not in self.nodes:
+            self.nodes[path] = NodeRecord()
+        return self.nodes[path]
+
+    def view(self, id: str, **fields: Any) -> RunState:
+        """The part of a run's state that follows from its journal."""
+        if plan := self.plan:
+            fields = {
+                "budget_usd": plan.budget_usd,
+                "unpriced_models": [model for model, price in plan.prices.items() if not price],
+                "tenant": plan.tenant,
+                "goal": preview(plan.graph.goal, plan.values)[:200],
+                **fields,
+            }
+        costs = {"cost_usd": self.cost_usd, "unconfirmed_usd": self.unconfirmed_usd}
+        return RunState(id=id, started_at=self.started_at, **costs, **fields)
+
+    def settle(self, ticket: Ticket, outcome: Outcome) -> None:
+        charge = ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
+        self.cost_usd += charge
+        if outcome.cost_usd is None:
+            self.unconfirmed_usd += charge
+        outcome.epoch = ticket.epoch
+        record = self.node(ticket.node)
+        record.steps[ticket.key] = outcome
+        record.cost_usd += charge
+        record.seconds += outcome.seconds
+        record.acted |= ticket.acts
+
+    def apply(self, note: Note) -> None:
+        if gate := note.gate:
+            self.node(gate.node).gates[gate.key] = gate
+            self.rounds[gate.question.name] = gate.round
+        if note.decision:
+            number, decision = note.decision
+            self.decisions[number : number + 1] = [decision]
+        if note.revision:
+            self._revise(note.revision)
+        if note.budget_usd is not None and self.plan:
+            cap = self.plan.budget_cap_usd
+            self.plan.budget_usd = note.budget_usd if cap is None else min(note.budget_usd, cap)
+
+    def _revise(self, revision: Revision) -> None:
+        for path in [*revision.targets, *revision.downstream]:
+            old = self.node(path)
+            kept = {"depends_on", "cost_usd", "seconds", "acted", "feedback", "earlier_output"}
+            self.nodes[path] = NodeRecord(
+                revision=old.revision + 1, **{key: getattr(old, key) for key in kept}
+            )
+        for path, output in revision.targets.items():
+            self.nodes[path].feedback.append(revision.comment)
+            self.nodes[path].earlier_output = output
+        for path in revision.reopened:
+            self.node(path).status = "pending"
+
+
+class Carry(Model):
+    """The input of an execution that goes on from an earlier one."""
+
+    journal: Journal
+    request: Any = None
+    """Only until the request has passed its check and become the journal's plan."""
+
+    @classmethod
+    def of(cls, args: Sequence[Any]) -> Self:
+        """Any other input is a request, which the run's check will judge."""
+        given = args[0] if len(args) == 1 else list(args)
+        with suppress(ValidationError):
+            return cls.model_validate(given)
+        return cls(journal=Journal(version=1), request=given)

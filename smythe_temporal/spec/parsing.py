@@ -1,0 +1,103 @@
+"""From plain data to a model, with every mistake named in the user's words."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.spec.graph import ExecutionGraph
+from smythe_temporal.spec.mistakes import MAX_REPORTED, Mistake, Place, graph_mistakes
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def dotted(place: Place) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place).lstrip(".")
+
+
+def refuse(mistakes: Sequence[Mistake], where: Callable[[Place], str] = dotted) -> None:
+    if mistakes:
+        lines = (f"{where(place)}: {text}".removeprefix(": ") for place, text in mistakes)
+        raise BadInput("\n".join(list(dict.fromkeys(lines))[:MAX_REPORTED]))
+
+
+def parse(model: type[M], data: Any) -> M:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        refuse(_explain(error, data, model))
+        raise
+
+
+def read_graph(data: Any) -> tuple[ExecutionGraph | None, list[Mistake]]:
+    try:
+        graph = ExecutionGraph.model_validate(data)
+    except ValidationError as error:
+        mistakes = _explain(error, data, ExecutionGraph)
+        return None, mistakes + _mistakes_in_the_rest(data, mistakes)
+    return graph, graph_mistakes(graph)
+
+
+def _mistakes_in_the_rest(data: Any, found: Sequence[Mistake]) -> list[Mistake]:
+    """Drops the keys that were wrong, so that one typo does not hide a cycle."""
+    rest = deepcopy(data)
+    for place, _ in found:
+        with suppress(LookupError, TypeError, ValueError):
+            *parents, key = place
+            parent = rest
+            for step in parents:
+                parent = parent[step]
+            if isinstance(key, str):
+                del parent[key]
+    with suppress(ValidationError):
+        graph = ExecutionGraph.model_validate(rest)
+        return graph_mistakes(graph) if graph.nodes else []
+    return []
+
+
+def _explain(error: ValidationError, data: Any, model: type[BaseModel]) -> list[Mistake]:
+    found: dict[Place, str] = {}
+    for details in error.errors()[: MAX_REPORTED * 4]:
+        place = _place_in(data, details)
+        found.setdefault(place, _sentence(details, place, model))
+    # Where one branch of a union went deeper, the other branches' complaints are noise.
+    parents = {place[:length] for place in found for length in range(len(place))}
+    return [Mistake(place, text) for place, text in found.items() if place not in parents]
+
+
+def _place_in(data: Any, details: ErrorDetails) -> Place:
+    """The error's location, without the names that pydantic gives to a union's branches."""
+    place = []
+    for key in details["loc"]:
+        if isinstance(data, dict) and isinstance(key, int) and key < len(data):
+            key = list(data)[key]
+        in_list = isinstance(data, list) and isinstance(key, int) and key < len(data)
+        if in_list or (isinstance(data, dict) and key in data):
+            place.append(key)
+            data = data[key]
+    return (*place, details["loc"][-1]) if details["type"] == "missing" else tuple(place)
+
+
+def _sentence(details: ErrorDetails, place: Place, model: type[BaseModel]) -> str:
+    key = next((key for key in reversed(place) if isinstance(key, str)), "It")
+    if details["type"] == "extra_forbidden":
+        hint = did_you_mean(key.lower(), _all_keys(model) - {key})
+        return f"Unknown key {key!r}.{hint or ' Remove it, or check its indentation.'}"
+    if details["type"] == "missing":
+        return f"`{key}` is missing. Add it."
+    wanted = details["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if details["type"] in ("model_type", "dict_type"):
+        wanted = "should be a mapping of keys to values"
+    if details["type"] == "string_type" and isinstance(details["input"], dict):
+        wanted = "should be text (put text that holds a colon in quotes)"
+    return f"`{key}` {wanted}; got {repr(details['input'])[:80]}."
+
+
+def _all_keys(model: type[BaseModel]) -> set[str]:
+    schema = model.model_json_schema()
+    parts = [schema, *schema.get("$defs", {}).values()]
+    return {key for part in parts for key in part.get("properties", ())}

@@ -1,0 +1,92 @@
+"""The state of a run, as the command line, the query and the workflow's result all give it."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+
+from pydantic import PlainSerializer
+
+from smythe_temporal.spec.base import View
+from smythe_temporal.spec.errors import SmytheError
+from smythe_temporal.spec.gates import Decision, IgnoredDecision, OpenGate
+from smythe_temporal.spec.values import Ref, Value
+
+RunStatus = Literal[
+    "running", "waiting", "completed", "failed", "rejected", "cancelled", "over_budget"
+]
+NodeStatus = Literal["pending", "running", "waiting", "completed", "skipped", "failed"]
+Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
+
+SUMMARY_MEMO = "summary"
+FINAL_STATE_MEMO = "final_state"
+
+
+class NodeState(View):
+    id: str
+    status: NodeStatus = "pending"
+    depends_on: list[str] = []
+    """Ids of nodes with the same parent."""
+    cost_usd: Money = Decimal(0)
+    attempts: int = 0
+    seconds: float = 0
+    """Time spent in finished steps."""
+    output: Value | None = None
+    images: list[Ref] = []
+    hands_on: list[str] = []
+    """The nodes whose outputs it passes to its dependents."""
+    error: str | None = None
+
+
+class RunState(View):
+    id: str
+    status: RunStatus = "running"
+    output: Value | None = None
+    error: str | None = None
+    stalled: str | None = None
+    cost_usd: Money = Decimal(0)
+    unconfirmed_usd: Money = Decimal(0)
+    budget_usd: Money | None = None
+    unpriced_models: list[str] = []
+    """Their calls are missing from `cost_usd`."""
+    tenant: str = "default"
+    goal: str = ""
+    started_at: datetime | None = None
+    nodes: list[NodeState] = []
+    waiting_for: list[OpenGate] = []
+    decisions: list[Decision] = []
+    ignored_decisions: list[IgnoredDecision] = []
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("running", "waiting")
+
+    def ended(self, status: RunStatus, error: str | None) -> Self:
+        """Once a run is over, nothing in it is still running or waiting."""
+        for node in self.nodes:
+            if node.status in ("running", "waiting"):
+                node.status = "pending"
+        self.status, self.error, self.waiting_for = status, error, []
+        return self
+
+
+class Progress(View):
+    """The state with only the nodes that changed since the cursor that was asked with."""
+
+    state: RunState
+    cursor: str
+
+
+class Record(View):
+    """A finished run, in the store, where it outlives the namespace's retention."""
+
+    version: Literal[1]
+    fingerprint: str | None
+    state: RunState
+
+
+class RunFailed(SmytheError):
+    """A run ended in any way but `completed`."""
+
+    def __init__(self, state: RunState) -> None:
+        super().__init__(f"Run {state.id!r} ended as {state.status}. {state.error or ''}".strip())
+        self.state = state
