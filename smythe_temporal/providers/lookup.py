@@ -89,6 +89,11 @@ def default_model() -> str:
     )
 
 
+def usual_model(provider_name: str) -> str | None:
+    """The mid-priced model of a built-in provider that has one."""
+    return _BUILT_IN[provider_name].default if provider_name in _BUILT_IN else None
+
+
 def load_provider(provider_name: str) -> Provider:
     """A new provider, set up from the environment. It imports its SDK but sends nothing."""
     if provider_name == OFFLINE:
