@@ -98,7 +98,7 @@ class _Maker:
         declared, required = part.get("properties", {}), part.get("required", [])
         spare = [f"key{n}" for n in range(part.get("minProperties", 0) - len(declared))]
         fullest = [*declared, *required, *spare] if depth <= _FULL_DEPTH else [*required, *spare]
-        others = part.get("additionalProperties")
+        others = part.get("additionalProperties", {})
         made = {
             name: self.make(declared.get(name, others), depth) for name in dict.fromkeys(fullest)
         }

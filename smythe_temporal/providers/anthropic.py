@@ -96,6 +96,7 @@ class _Turn:
             case "message_start":
                 self._started = True
                 self._count(event["message"])
+                self.usage.pop("output_tokens", None)  # Only the closing count is the bill.
             case "message_delta":
                 self._end |= event["delta"]
                 self._count(event)

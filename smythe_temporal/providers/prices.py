@@ -1,5 +1,6 @@
 """List prices from `genai-prices`, as a `Price` that a workflow can carry and compute with."""
 
+import re
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -33,6 +34,8 @@ _NEVER_INCURRED = {
     "input_video_mtok",
     "cache_image_read_mtok",
 }
+# These pay a fee for each search whether or not they are given the tool.
+_ALWAYS_SEARCHES = re.compile(r"-search-|deep-research")
 
 
 def known_price(provider_name: str, model_id: str) -> Price | None:
@@ -40,7 +43,7 @@ def known_price(provider_name: str, model_id: str) -> Price | None:
     if provider_name == OFFLINE:
         return Price(input=Decimal(0), output=Decimal(0))
     model = _find(_SELLERS[provider_name], model_id) if provider_name in _SELLERS else None
-    if model is None:
+    if model is None or _ALWAYS_SEARCHES.search(model.id):
         return None
     today = vars(model.get_prices(datetime.now(UTC)))
     listed = {k: v for k, v in today.items() if v is not None and k not in _NEVER_INCURRED}
