@@ -1,0 +1,133 @@
+"""Checks a text's citations against a data room, and writes the verdicts into the text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from smythe_temporal.documents.citations import MARK, Citation, parse_citations
+from smythe_temporal.documents.matching import Finder
+from smythe_temporal.documents.room import Room
+from smythe_temporal.spec.documents import Check, Document, Location, Passage
+from smythe_temporal.spec.errors import BadInput
+
+_MALFORMED = (
+    'This is not a citation that can be checked. Write [FILE p.12: "exact quote"], '
+    'or [FILE: "exact quote"] where the file has no pages.'
+)
+
+
+def check(text: str, room: Room) -> list[Check]:
+    """One verdict for each citation, in order. Marks already in the text count for nothing."""
+    checks, by_file = [], defaultdict(list)
+    for citation in parse_citations(text):
+        if citation.malformed:
+            checks.append(_failed(citation, citation.file, _MALFORMED))
+        else:
+            by_file[citation.file].append(citation)
+    for file, citations in by_file.items():
+        checks += _check_file(room, file, citations)
+    return sorted(checks, key=lambda each: each.span)
+
+
+def annotate(text: str, checks: Iterable[Check]) -> str:
+    """Corrects pages and marks failures. A citation that no check verifies is a failure.
+
+    There is no mark for success, so there is none to forge. The checks' spans do not hold for
+    the result: check it again to place its citations.
+    """
+    verified = {(each.span, each.quote): each for each in checks if each.verified}
+    parts, done = [], 0
+    for citation in parse_citations(text):
+        verdict = verified.get(((citation.start, citation.marks_end), citation.quote))
+        parts += [text[done : citation.start], _rewritten(text, citation, verdict)]
+        done = citation.marks_end
+    return "".join([*parts, text[done:]])
+
+
+def passage(room: Room, verdict: Check, context: int = 400) -> Passage | None:
+    """None for a citation that failed."""
+    if (at := verdict.location) is None:
+        return None
+    text = room.document(verdict.file).text
+    before, after = text[max(at.start - context, 0) : at.start], text[at.end : at.end + context]
+    return Passage(
+        file=verdict.file,
+        page=verdict.page,
+        place=at.place,
+        before=_whole_words(before[::-1])[::-1] if at.start > context else before,
+        quote=text[at.start : at.end],
+        after=_whole_words(after) if at.end + context < len(text) else after,
+    )
+
+
+def _whole_words(text: str) -> str:
+    return re.sub(r"\s\S{0,30}\Z", "", text)
+
+
+def _check_file(room: Room, file: str, citations: list[Citation]) -> list[Check]:
+    try:
+        document = room.document(file)
+    except BadInput as error:
+        return [_failed(citation, file, str(error)) for citation in citations]
+    finder = Finder(document)
+    return [
+        _verified(citation, document.name, location)
+        if (location := finder.find(citation.quote, citation.page))
+        else _failed(citation, document.name, _why_not(citation, document))
+        for citation in citations
+    ]
+
+
+def _verified(citation: Citation, file: str, location: Location) -> Check:
+    page, reason = citation.page, ""
+    if not _cites_right_pages(citation, location):
+        page = location.first_page
+        reason = f"The quote is on p.{page}." if page else "This text has no page number."
+    span = (citation.start, citation.marks_end)
+    return Check(
+        file=file,
+        page=page,
+        quote=citation.quote,
+        verified=True,
+        reason=reason,
+        span=span,
+        location=location,
+    )
+
+
+def _failed(citation: Citation, file: str, reason: str) -> Check:
+    span = (citation.start, citation.marks_end)
+    return Check(
+        file=file,
+        page=citation.page,
+        quote=citation.quote,
+        verified=False,
+        reason=reason,
+        span=span,
+    )
+
+
+def _cites_right_pages(citation: Citation, location: Location) -> bool:
+    if location.first_page is None:
+        return citation.page is None
+    pages = range(location.first_page, (location.last_page or location.first_page) + 1)
+    return (citation.page or 0) in pages and (citation.last_page or 0) in pages
+
+
+def _why_not(citation: Citation, document: Document) -> str:
+    if not document.sections:
+        return f"The file could not be read. {' '.join(p.reason for p in document.problems[:1])}"
+    if re.search(r"\w.{0,3}(\.\.\.|…|\. \. \.).{0,3}\w", citation.quote):
+        return "The quote leaves words out. Cite each unbroken stretch on its own."
+    unread = " Parts of the file could not be read." if document.problems else ""
+    return f"The file does not hold this quote. Copy whole words and numbers exactly.{unread}"
+
+
+def _rewritten(text: str, citation: Citation, verdict: Check | None) -> str:
+    if verdict is None or citation.pages_at is None:
+        return text[citation.start : citation.end] + MARK
+    if not verdict.reason:
+        return text[citation.start : citation.end]
+    start, end = citation.pages_at
+    page = f" p.{verdict.page}" if verdict.page else ""
+    return text[citation.start : start] + page + text[end : citation.end]

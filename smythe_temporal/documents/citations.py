@@ -1,0 +1,147 @@
+"""Reads the citations in a text: `[FILE p.12: "quote"]`, or `[FILE: "quote"]`.
+
+Every pattern is bounded in length and brackets are paired in one pass, so time is linear.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+MARK = " [UNVERIFIED]"
+
+_OPEN, _CLOSE = '["“”„«]', '["”“»]'
+_PAGES = (
+    r"(?:pp?\.? ?|pg\.? ?|pages? |slides? )(?P<first>\d{1,6})"
+    r"(?: ?[-\u2013\u2014] ?(?:p\.)?(?P<last>\d{1,6}))?"
+)
+_NAME = r'(?:[^\[\]"\n]|\[(?!UNVERIFIED\])[^\[\]"\n]{0,100}\]){1,400}?'
+_HEAD = re.compile(rf"\[(?P<file>{_NAME})(?P<pages>,?\s{_PAGES})? ?:\s{{0,8}}{_OPEN}", re.I)
+_CLOSER = re.compile(rf"{_CLOSE}[ .,;]{{0,3}}\]")
+# Whatever verdict follows a citation is the checker's to write, so the author's is replaced.
+_MARKS = re.compile(r"(?: ?(?:\[(?:un)?verified\](?!\()|\((?:un)?verified\)|[✓✔✅]\ufe0f?))*", re.I)
+
+_SUFFIX = r"(?<=[^\s.])\.(?:pdf|docx?|xlsx?|xlsm|pptx?|html?|csv|tsv|eml|md|txt)\b"
+_SOURCE = re.compile(rf"{_SUFFIX}|\bpp?\. ?\d", re.I)
+_UNBRACKETED = re.compile(
+    rf'{_SUFFIX}(?:,? {_PAGES})?:\s?{_OPEN}[^"“”»\[\]\n]*{_CLOSE}?\)?'
+    rf"|(?<={_CLOSE}) ?\((?=[^()\n]{{0,400}}?(?:{_SUFFIX}|\bpp?\. ?\d))[^()\[\]\n]{{1,400}}\)",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Citation:
+    start: int
+    end: int
+    file: str
+    quote: str = ""
+    page: int | None = None
+    last_page: int | None = None
+    pages_at: tuple[int, int] | None = None
+    """Where the page is written, or would be. None for a malformed citation."""
+    marks_end: int = 0
+
+    @property
+    def malformed(self) -> bool:
+        return self.pages_at is None
+
+
+def parse_citations(text: str) -> list[Citation]:
+    """In order, with whatever only looks like a citation among them as malformed."""
+    found: list[Citation] = []
+    done = 0
+    for citation in _Brackets(text).citations():
+        found += [*_unbracketed(text, done, citation.start), citation]
+        done = citation.marks_end
+    return [*found, *_unbracketed(text, done, len(text))]
+
+
+class _Brackets:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._opens = [found.start() for found in re.finditer(r"\[", text)]
+        self._partner = _pair(text)
+        self._heads = {at: head for at in self._opens if (head := _HEAD.match(text, at))}
+        self._head_starts = [*self._heads, len(text)]
+        self._closers = {found.end(): found.start() for found in _CLOSER.finditer(text)}
+        self._closer_starts = list(self._closers.values())
+        self._closer_ends = list(self._closers)
+
+    def citations(self) -> Iterator[Citation]:
+        done = 0
+        for at in self._opens:
+            if at >= done and (citation := self._at(at)):
+                citation = _with_marks(self._text, citation)
+                done = citation.marks_end
+                yield citation
+
+    def _at(self, start: int) -> Citation | None:
+        if head := self._heads.get(start):
+            end = self._quote_end(head)
+            return self._cited(head, end) if end else self._unclosed(head)
+        end = self._partner.get(start)
+        if end is None or end > self._next_head(start) or self._text[end : end + 1] == "(":
+            return None
+        # Only the start of a bracket names a source, which also keeps nested ones linear.
+        label = re.split(r'[\n:"“]', self._text[start + 1 : min(end - 1, start + 400)])[0]
+        return Citation(start, end, label.strip()) if _SOURCE.search(label) else None
+
+    def _quote_end(self, head: re.Match[str]) -> int | None:
+        """The bracket that pairs with the opening one, unless the quote's own are uneven."""
+        partner = self._partner.get(head.start(), 0)
+        if self._closers.get(partner, 0) >= head.end():
+            return partner
+        index = bisect_left(self._closer_starts, head.end())
+        if index < len(self._closer_ends) and self._closer_ends[index] <= self._next_head(
+            head.end()
+        ):
+            return self._closer_ends[index]
+        return None
+
+    def _next_head(self, at: int) -> int:
+        return self._head_starts[bisect_left(self._head_starts, at)]
+
+    def _cited(self, head: re.Match[str], end: int) -> Citation:
+        first = int(head["first"]) if head["first"] else None
+        return Citation(
+            start=head.start(),
+            end=end,
+            file=head["file"].strip(),
+            quote=self._text[head.end() : self._closers[end]],
+            page=first,
+            last_page=int(head["last"]) if head["last"] else first,
+            pages_at=(head.end("file"), max(head.end("file"), head.end("pages"))),
+        )
+
+    def _unclosed(self, head: re.Match[str]) -> Citation:
+        rest = re.compile(r"[^\[\]\n]*\]|[^\[\]\n]*[^\[\]\s]|").match(self._text, head.end())
+        said = rest[0] if rest else ""
+        return Citation(head.start(), head.end() + len(said), head["file"].strip(), said)
+
+
+def _pair(text: str) -> dict[int, int]:
+    """For each opening bracket that is closed, the offset just after its partner."""
+    partner, waiting = {}, []
+    for bracket in re.finditer(r"[\[\]]", text):
+        if bracket[0] == "[":
+            waiting.append(bracket.start())
+        elif waiting:
+            partner[waiting.pop()] = bracket.end()
+    return partner
+
+
+def _unbracketed(text: str, start: int, end: int) -> Iterator[Citation]:
+    while found := _UNBRACKETED.search(text, start, end):
+        name = re.split(r"[\s(]", text[max(start, found.start() - 100) : found.start()])[-1]
+        first = found.start() - len(name) if found[0][0] == "." else found.start()
+        said = text[first : found.end()].rstrip()
+        file = re.split(r'[:"“]', said)[0].strip(" ()")
+        citation = _with_marks(text, Citation(first, first + len(said), file))
+        start = citation.marks_end
+        yield citation
+
+
+def _with_marks(text: str, citation: Citation) -> Citation:
+    marks = _MARKS.match(text, citation.end)
+    return replace(citation, marks_end=marks.end() if marks else citation.end)

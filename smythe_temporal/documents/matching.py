@@ -1,0 +1,184 @@
+"""Finds a quote in a document, forgiving what extraction changes and nothing else.
+
+Folding finds candidates. It drops too much (the minus of -5, the space in 1 2), so each
+candidate is then compared with the quote on what was dropped, and on where it starts and ends.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+
+from smythe_temporal.documents.folding import DASHES, HYPHENS, Folded, fold, gaps
+from smythe_temporal.documents.pieces import located, place_of
+from smythe_temporal.documents.terms import UNSPACED
+from smythe_temporal.spec.documents import Document, Location, Section
+
+_DASH, _HYPHEN = f"[{re.escape(DASHES)}]", f"[{re.escape(HYPHENS)}]"
+_CURRENCY = "(?:[A-Z]{0,3}[$€£¥₹] ?)"
+_LETTER = f"[^\\W_{UNSPACED}⁰¹²³⁴-⁹]"
+_MINUS = rf"(?<![^\W{UNSPACED}])(?<![%)])(?<!{_DASH}){_DASH}"
+_NUMBER = re.compile(rf"({_MINUS}(?={_CURRENCY}?\.?\d))|\d+(?:[.,]\d+)*")
+_FIGURE = r"\.?\d+(?:(?:[.,:/'\u2019]|[\xa0\u2009\u202f](?=\d{3}\b))\d+)*"
+_UNBROKEN = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_LETTER}+(?:(?:{_HYPHEN}(?:[ ]*\n\s*)?|['\u2019](?!s\b)){_LETTER}+)*",
+        rf"(?:(?:{_MINUS}|[+±<>≤≥~]|[\u2212<>≤≥] ){_CURRENCY}?)?{_FIGURE}(?:[%‰⁰¹²³⁴-⁹]| %)?",
+        rf"\( ?{_CURRENCY}?{_FIGURE} ?(?:%|[mb]illion|thousand|[kKmMB]|bn)? ?\)",
+    )
+]
+_NEGATION = re.compile(r"\b(?:no|not|nor|cannot|nowhere)\b", re.IGNORECASE)
+_WINDOW = 48
+_MAX_CANDIDATES = 2000
+
+
+class Finder:
+    """One document, prepared for any number of quotes."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._offsets = [offset for offset, _ in located(document)]
+        self._page_starts = {each.page: at for at, each in reversed(list(located(document)))}
+        self._whole = Folded(document.text)
+
+    def find(self, quote: str, page: int | None = None) -> Location | None:
+        """The match on the given page if there is one, else the first."""
+        first = None
+        start = self._page_starts.get(page, 0) if page else 0
+        for found in self._locations(quote, start):
+            if not page or (found.first_page or page) <= page <= (found.last_page or page):
+                return found
+            first = min(first or found, found, key=lambda each: each.start)
+        return first
+
+    def _locations(self, quote: str, start: int) -> Iterator[Location]:
+        for wording in _wordings(quote):
+            for text in self._texts():
+                for at in dict.fromkeys((start, 0)):
+                    if span := _search(text, wording, at):
+                        yield self._location(*span)
+
+    def _texts(self) -> Iterator[Folded]:
+        yield self._whole
+        if self._bodies:
+            yield self._bodies
+
+    @cached_property
+    def _bodies(self) -> Folded | None:
+        sections = self._document.sections
+        if not any(each.header or each.footer for each in sections):
+            return None
+        return Folded("\n".join(map(_body, sections)))
+
+    def _location(self, start: int, end: int) -> Location:
+        first, last = (bisect_right(self._offsets, at) - 1 for at in (start, end - 1))
+        section, at = self._document.sections[first], start - self._offsets[first]
+        line = section.text.count("\n", 0, at) + 1
+        return Location(
+            start=start,
+            end=end,
+            place=place_of(section, line, section.text[at : at + end - start]),
+            first_page=section.page,
+            last_page=self._document.sections[last].page,
+        )
+
+
+def _body(section: Section) -> str:
+    """Blanks the running lines in place, so that offsets hold for the whole text too."""
+    body = section.text[section.header : len(section.text) - section.footer]
+    return (" " * section.header + body).ljust(len(section.text))
+
+
+def _wordings(quote: str) -> list[str]:
+    """A writer fits a quote to the sentence: its first letter's case, and the closing stop."""
+    quote = quote.strip()
+    bare = quote.removeprefix("...").removeprefix("…").rstrip(" .,;…").lstrip()
+    recased = bare[:1].swapcase() + bare[1:]
+    return [each for each in dict.fromkeys((quote, bare, recased)) if any(map(str.isalnum, each))]
+
+
+def _search(text: Folded, quote: str, offset: int) -> tuple[int, int] | None:
+    wanted = fold(quote)
+    position = text.from_original(offset) - 1
+    for _ in range(_MAX_CANDIDATES if wanted else 0):
+        if (position := text.text.find(wanted, position + 1)) < 0:
+            break
+        start, end = text.to_original(position), text.to_original(position + len(wanted) - 1) + 1
+        start, end = _with_dashes(text.original, start, end, quote)
+        if _is_whole(text.original, start, end) and _agree(text.original[start:end], quote):
+            return start, end
+    return None
+
+
+def _with_dashes(text: str, start: int, end: int, quote: str) -> tuple[int, int]:
+    """Folding drops the dashes at a quote's ends too, and one of them may be a minus."""
+    if re.match(rf"[\s|*]*{_DASH}", quote):
+        before = re.search(
+            rf"{_DASH}[\s|*{re.escape(DASHES)}]*\Z", text[max(start - 16, 0) : start]
+        )
+        start -= len(before[0]) if before else 0
+    if quote[-1] in DASHES and (after := re.match(rf"(?:[\s|]*{_DASH})+", text[end : end + 16])):
+        end += len(after[0])
+    return start, end
+
+
+def _is_whole(text: str, start: int, end: int) -> bool:
+    return not _splits(text, start) and not _splits(text, end)
+
+
+def _splits(text: str, at: int) -> bool:
+    """Whether this offset falls inside a word, or inside a number with its signs."""
+    before, after = _plain(text[max(at - _WINDOW, 0) : at]), _plain(text[at : at + _WINDOW])
+    spans = (found.span() for each in _UNBROKEN for found in each.finditer(before + after))
+    return any(start < len(before) < end for start, end in spans)
+
+
+def _plain(text: str) -> str:
+    """For `re`, an accent or a soft hyphen would end a word."""
+    return "".join(
+        "a" if category[0] == "M" and not re.match(f"[{UNSPACED}]", char) else char
+        for char in text
+        if (category := unicodedata.category(char)) != "Cf"
+    )
+
+
+def _agree(found: str, quote: str) -> bool:
+    folded = fold(quote)
+    ours, theirs = gaps(found), gaps(quote)
+    return (
+        fold(found) == folded
+        and _numbers(found) == _numbers(quote)
+        and len(_NEGATION.findall(found)) == len(_NEGATION.findall(quote))
+        and all(
+            _same_gap(
+                ours.get(at, ""), theirs.get(at, ""), folded[at - 1 : at], folded[at : at + 1]
+            )
+            for at in ours.keys() | theirs.keys()
+        )
+    )
+
+
+def _numbers(text: str) -> list[str]:
+    plain = re.sub("[\xad\u200b-\u200f\u2060\\\\]", "", text)
+    return ["-" if number[1] else fold(number[0]) for number in _NUMBER.finditer(plain)]
+
+
+def _same_gap(one: str, other: str, before: str, after: str) -> bool:
+    if one == other:
+        return True
+    return bool(_readings(one, before, after) & _readings(other, before, after))
+
+
+def _readings(gap: str, before: str, after: str) -> set[str]:
+    """The signs that a gap may stand for: a dash, a multiplication, or none."""
+    if re.search(r"[^\S\n]\*[^\S\n]", gap) and "\n" not in gap:
+        return {"*"}
+    if not re.search(_DASH, gap):
+        return {""}
+    in_word = not before.isdigit() and after.isalpha()
+    hyphenation = in_word and re.match(rf"{_HYPHEN}\s|\ufffe", gap)
+    bullet = not after.isdigit() and re.search(rf"\n\s*{_DASH}\s", gap)
+    ruling = re.search(f"{_DASH}{{3}}", gap)
+    return {"-", ""} if hyphenation or bullet or ruling else {"-"}

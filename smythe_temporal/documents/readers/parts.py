@@ -1,0 +1,75 @@
+"""What a reader yields, and the helpers that all formats share."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from smythe_temporal.documents import limits
+from smythe_temporal.spec.documents import ProblemKind, Section
+
+TOO_LARGE = f"It is larger than {limits.MAX_FILE_BYTES // 10**6} MB. Split it."
+
+# Flattened, the footnote mark in "$5¹" would read as "$51".
+SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@dataclass
+class Unread(Exception):
+    """A reader yields this for a part that it passes over, and raises it to give up."""
+
+    kind: ProblemKind
+    reason: str
+    place: str = ""
+    page: int | None = None
+
+
+@dataclass
+class Attachment:
+    name: str
+    data: bytes
+
+
+@dataclass
+class PageCount:
+    pages: int
+
+
+Part = Section | Unread | Attachment | PageCount
+
+
+def decode(data: bytes, declared: str | None = None) -> str:
+    import chardet
+
+    era, whole = chardet.EncodingEra.MODERN_WEB, len(data) + 1
+    encoding = declared or chardet.detect(data, encoding_era=era, max_bytes=whole)["encoding"]
+    if encoding is None:
+        raise Unread("damaged", "It does not hold text. Check its extension, or save it as UTF-8.")
+    return re.sub(r"\r\n?", "\n", data.decode(encoding, errors="replace"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def table_row(cells: Iterable[str]) -> str:
+    """Empty cells keep their bar, so that values stay under their headings."""
+    row = [one_line(cell) for cell in cells]
+    while row and not row[-1]:
+        row.pop()
+    return " | ".join(row)
+
+
+def under_headings(lines: Iterable[tuple[str, bool]]) -> Iterator[Section]:
+    """Groups (line, is it a heading) pairs. A run of headings stays with the text below it."""
+    place, has_body = "", False
+    held: list[str] = []
+    for line, is_heading in lines:
+        if is_heading and line.strip():
+            if has_body:
+                yield Section(text="\n".join(held), place=place)
+                held, has_body = [], False
+            place = one_line(line)[:80]
+        elif line.strip():
+            has_body = True
+        held.append(line)
+    yield Section(text="\n".join(held), place=place)

@@ -1,0 +1,163 @@
+"""A data room, open for listing, searching and reading."""
+
+import re
+import sqlite3
+import tempfile
+import threading
+import unicodedata
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from smythe_temporal.documents import terms
+from smythe_temporal.documents.folder import read_folder
+from smythe_temporal.documents.folding import QUOTE_MARKS
+from smythe_temporal.documents.index import FORMAT, build_index
+from smythe_temporal.documents.pieces import located, pieces
+from smythe_temporal.spec.documents import Document, FileInfo, Hit, Piece, Problem
+from smythe_temporal.spec.errors import BadInput, did_you_mean
+
+_RANKED = """
+    SELECT excerpts.id, file, page FROM words JOIN excerpts ON excerpts.id = words.rowid
+    WHERE words MATCH ? AND words.rowid BETWEEN ? AND ? ORDER BY bm25(words), excerpts.id
+"""
+_HIT = """
+    SELECT name, page, place, start, text_zlib FROM excerpts JOIN files ON files.id = file
+    WHERE excerpts.id = ?
+"""
+
+
+class Room:
+    """Reads a file that `build_index` wrote. Any number of threads may share one."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._db = _connect(Path(path))
+        self._lock = threading.Lock()
+        self._ids: dict[str, int] = dict(self._rows("SELECT name, id FROM files"))
+        self._aliases: dict[str, list[str]] = defaultdict(list)
+        for name in self._ids:
+            for alias in {name, name.rpartition("/")[2]}:
+                self._aliases[_loose(alias)].append(name)
+        self._load = lru_cache(maxsize=4)(self._unpack)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def files(self) -> list[FileInfo]:
+        rows = self._rows("SELECT info FROM files ORDER BY name")
+        return [FileInfo.model_validate_json(info) for (info,) in rows]
+
+    def problems(self) -> list[Problem]:
+        return [problem for file in self.files() for problem in file.problems]
+
+    def resolve(self, file: str) -> str:
+        """The file's exact name. Case and the folder may differ while only one file fits."""
+        names = [file] if file in self._ids else self._aliases.get(_loose(file), [])
+        if len(names) > 1:
+            raise BadInput(f"{file!r} fits several files. Name one: {', '.join(names[:5])}.")
+        if not names:
+            hint = did_you_mean(file[:200], self._ids) or " Use a name from the list of files."
+            raise BadInput(f"There is no file named {file!r} among the documents.{hint}")
+        return names[0]
+
+    def document(self, file: str) -> Document:
+        return self._load(self._ids[self.resolve(file)])
+
+    def search(self, query: str, top: int = 5, file: str | None = None) -> list[Hit]:
+        """The best excerpts, one at most from a page. Any text is a valid query."""
+        first, last = self._excerpt_range(file)
+        expression = terms.expression(query)
+        best: dict[object, int] = {}
+        if expression and top > 0:
+            with self._lock, closing(self._db.execute(_RANKED, (expression, first, last))) as rows:
+                for excerpt, file_id, page in rows:
+                    best.setdefault((file_id, page) if page else excerpt, excerpt)
+                    if len(best) == top:
+                        break
+        return [self._hit(excerpt) for excerpt in best.values()]
+
+    def read(
+        self, file: str, page: int | None = None, offset: int | None = None, max_chars: int = 12_000
+    ) -> Piece:
+        """As much as fits, from an offset if one is given, else from a page or the start."""
+        document = self.document(file)
+        start = _page_start(document, page) if offset is None else offset
+        piece = next(pieces(document, max_chars, start), None)
+        if piece is None:
+            why = " ".join(map(str, document.problems[:3])) or "Read from a lower offset."
+            raise BadInput(f"{document.name} has no text from offset {start} on. {why}")
+        return piece
+
+    def _rows(self, sql: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._db.execute(sql, values).fetchall()
+
+    def _unpack(self, file: int) -> Document:
+        [(packed,)] = self._rows("SELECT json_zlib FROM documents WHERE file = ?", file)
+        return Document.model_validate_json(zlib.decompress(packed))
+
+    def _excerpt_range(self, file: str | None) -> tuple[int, int]:
+        if not file:
+            return 0, 2**62
+        sql = "SELECT min(id), max(id) FROM excerpts WHERE file = ?"
+        [(first, last)] = self._rows(sql, self._ids[self.resolve(file)])
+        return first or 0, last or 0
+
+    def _hit(self, excerpt: int) -> Hit:
+        [(name, page, place, offset, packed)] = self._rows(_HIT, excerpt)
+        text = zlib.decompress(packed).decode()
+        return Hit(file=name, page=page, place=place, text=text, offset=offset)
+
+
+@contextmanager
+def open_folder(folder: str | Path) -> Iterator[Room]:
+    """Reads a folder into a temporary index, which lasts as long as the `with` block."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "room.sqlite")
+        build_index(read_folder(folder), path)
+        with Room(path) as room:
+            yield room
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    again = "Start a new run to read the documents again."
+    try:
+        uri = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
+        db = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        (found,) = db.execute("PRAGMA user_version").fetchone()
+    except sqlite3.Error as error:
+        raise BadInput(f"The document index {path} cannot be opened ({error}). {again}") from error
+    if found != FORMAT:
+        db.close()
+        raise BadInput(f"The document index {path} has format {found}, not {FORMAT}. {again}")
+    return db
+
+
+def _loose(name: str) -> str:
+    """macOS stores accents decomposed, and a model writes them composed."""
+    name = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/").removeprefix("./")
+    return re.sub(rf"[\s\[\]`*{QUOTE_MARKS}]", "", name)
+
+
+def _page_start(document: Document, page: int | None) -> int:
+    if page is None or (document.pages is None and page == 1):
+        return 0
+    if not 1 <= page <= (document.pages or 0):
+        pages = f"pages 1 to {document.pages}" if document.pages else "no pages; read it by offset"
+        raise BadInput(f"There is no p.{page} in {document.name}. It has {pages}.")
+    start = next((offset for offset, each in located(document) if each.page == page), None)
+    if start is None:
+        why = " ".join(map(str, document.problems[:10])) or "It is blank."
+        raise BadInput(f"There is no text on p.{page} of {document.name}. {why}")
+    return start

@@ -1,0 +1,125 @@
+"""A data room as text that keeps its place, and what searching and checking it give."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from smythe_temporal.spec.base import Frozen
+
+ProblemKind = Literal["scanned", "locked", "damaged", "unknown", "limit", "empty", "skipped"]
+
+
+class Problem(Frozen):
+    """A file, or a part of one, that was not read."""
+
+    file: str
+    kind: ProblemKind
+    reason: str
+    page: int | None = None
+    place: str = ""
+    """Empty when the problem is the whole file's."""
+
+    def __str__(self) -> str:
+        return f"{self.file}{', ' if self.place else ''}{self.place}: {self.reason}"
+
+
+class Section(Frozen):
+    """A page, a slide, a sheet, or the text under one heading."""
+
+    text: str
+    page: int | None = None
+    """The page or slide, from 1. Other formats have none."""
+    place: str = ""
+    unit: Literal["row", "line"] | None = None
+    """Set where the lines of `text` are numbered, from 1."""
+    header: int = 0
+    """How many characters at the start are a running header, which a quote may skip."""
+    footer: int = 0
+
+
+class Document(Frozen):
+    name: str
+    size: int = 0
+    """Of the file, in bytes."""
+    pages: int | None = None
+    sections: list[Section] = Field(default_factory=list)
+    problems: list[Problem] = Field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        """What every offset into a document counts in."""
+        return "\n".join(section.text for section in self.sections)
+
+
+class Listing(Frozen):
+    """What a folder holds."""
+
+    files: list[str]
+    """Relative POSIX names, sorted, of the files that may be opened."""
+    skipped: list[Document] = Field(default_factory=list)
+    """The rest, with no text and one problem each. Index them too, so that they are listed."""
+
+
+class FileInfo(Frozen):
+    name: str
+    size: int
+    pages: int | None
+    chars: int
+    """0 when nothing of the file could be read."""
+    problems: list[Problem]
+
+
+class Piece(Frozen):
+    """A stretch of one document, ready for a prompt."""
+
+    file: str
+    place: str
+    text: str
+    """Wrapped as quoted data, with a marker at each new place."""
+    offset: int
+    next_offset: int | None
+    """Where to read on, or None at the end of the document."""
+
+
+class Hit(Frozen):
+    file: str
+    page: int | None
+    place: str
+    text: str
+    offset: int
+
+
+class Location(Frozen):
+    """Where a quote stands in `Document.text`."""
+
+    start: int
+    end: int
+    place: str
+    first_page: int | None
+    last_page: int | None
+
+
+class Check(Frozen):
+    """The verdict on one citation."""
+
+    file: str
+    page: int | None
+    """The right page if the quote is verified, else the cited one."""
+    quote: str
+    verified: bool
+    reason: str
+    """Why it failed or what was corrected, in words for the author. Else empty."""
+    span: tuple[int, int]
+    """The citation in the checked text, with any mark that follows it."""
+    location: Location | None = None
+
+
+class Passage(Frozen):
+    """A verified quote and its surroundings, in the document's own wording."""
+
+    file: str
+    page: int | None
+    place: str
+    before: str
+    quote: str
+    after: str
