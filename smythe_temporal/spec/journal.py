@@ -47,6 +47,10 @@ class Outcome(Model):
     seconds: float = 0
     epoch: int = 0
 
+    @classmethod
+    def lost(cls) -> Self:
+        return cls(status="lost", error="Its worker was lost, or the run was stopped.")
+
 
 class NodeRecord(Model):
     status: NodeStatus = "pending"
@@ -110,6 +114,9 @@ class Journal(Model):
     rounds: dict[str, int] = {}
     decisions: list[Decision] = []
     ignored_decisions: list[IgnoredDecision] = []
+
+    def begin(self, first_execution: str, at: datetime) -> None:
+        self.token, self.started_at = self.token or first_execution, self.started_at or at
 
     def node(self, path: str) -> NodeRecord:
         if path not in self.nodes:

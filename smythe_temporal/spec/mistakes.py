@@ -52,7 +52,9 @@ def _graph_mistakes(graph: ExecutionGraph) -> Iterator[Mistake]:
     yield from _sibling_mistakes(graph.nodes, graph.inputs, ("nodes",))
 
 
-def _sibling_mistakes(nodes: Sequence[Node], inputs: Collection[str], at: Place) -> Iterator[Mistake]:
+def _sibling_mistakes(
+    nodes: Sequence[Node], inputs: Collection[str], at: Place
+) -> Iterator[Mistake]:
     ids: dict[str, int] = {}
     for index, node in enumerate(nodes):
         if ids.setdefault(node.id, index) != index and node.id:

@@ -16,7 +16,6 @@ from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.values import Input, Ref, Value, size_of
 
-BUSY = "Busy"
 WORKER_LOST = "WorkerLost"
 
 FRAMING_TOKENS = 1000
@@ -24,6 +23,14 @@ FRAMING_TOKENS = 1000
 LEAST_USEFUL_TOKENS = 1024
 
 R = TypeVar("R", bound=Model)
+
+
+class Pulse(Model):
+    """A step's heartbeat."""
+
+    waited_s: float = 0
+    """For a busy provider, over all attempts."""
+    trouble: str | None = None
 
 
 class Step(Model, Generic[R]):
@@ -176,3 +183,6 @@ class Close(Chore):
 class Closed(Model):
     output: Value | None = None
     notify: bool = False
+
+
+CHORES = {chore.activity for chore in (Check, SignalTime, Notify, Close)}

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt
 from smythe_temporal.spec.base import Frozen
 
 INLINE_BYTES = 1024
+LARGEST_PAYLOAD = 200_000
 DIGEST = "[0-9a-f]{64}"
 
 

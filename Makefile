@@ -1,0 +1,31 @@
+PYTHON ?= python3
+MODEL ?= offline
+BIN = .venv/bin
+
+.PHONY: install demo test test-slow check schema
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/smythe-temporal run acquisition --model $(MODEL) --budget 2
+
+test: install
+	$(BIN)/pytest -q -n auto -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest -q -m slow
+
+check: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schema: install
+	$(BIN)/python -c "import json, smythe_temporal.spec.graph_file as f; \
+		print(json.dumps(f.file_schema(), indent=1))" > workflows/graph.schema.json

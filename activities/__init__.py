@@ -1,0 +1,1 @@
+"""Plain Temporal activities and the Swarm that serves them: a pattern for a company's own code."""

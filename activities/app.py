@@ -1,0 +1,7 @@
+"""Name this with `--app activities.app:swarm`, on `run` or on `worker`."""
+
+from activities.filing import file_memo
+from activities.ratios import compute_ratios
+from smythe_temporal import Swarm
+
+swarm = Swarm(activities=[compute_ratios, file_memo])

@@ -1,0 +1,31 @@
+"""The `smythe-temporal` command. Each command imports what it needs, so `--help` stays quick."""
+
+import logging
+import sys
+
+import typer
+
+from smythe_temporal.cli import files, reading, running, serving, steering
+from smythe_temporal.cli.common import say
+from smythe_temporal.spec.errors import SmytheError
+
+app = typer.Typer(
+    help="Agent swarms as durable Temporal workflows, under a hard budget.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (running, reading, steering, files, serving):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(levelname)s %(name)s: %(message)s", level=logging.WARNING)
+    # The run's state tells of each failed activity and replay, in the user's words.
+    logging.getLogger("temporalio").setLevel(logging.ERROR)
+    try:
+        app()
+    except SmytheError as error:
+        say(str(error))
+        sys.exit(2)

@@ -1,0 +1,106 @@
+"""Puts an attached run's open gates to the person who started it."""
+
+import asyncio
+import os
+import sys
+import termios
+from contextlib import suppress
+
+from temporalio.service import RPCError
+
+from smythe_temporal.cli import display
+from smythe_temporal.cli.common import printable, say
+from smythe_temporal.cli.progress import Progress
+from smythe_temporal.client import steering
+from smythe_temporal.client.handle import AsyncRunHandle
+from smythe_temporal.client.results import shown_at
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.errors import SmytheError
+from smythe_temporal.spec.gates import Choice, OpenGate, Vote
+from smythe_temporal.spec.state import RunState
+
+ANSWERS: dict[str, Choice] = {"approve": "approve", "reject": "reject", "revise": "revise"}
+
+
+class Asker:
+    def __init__(
+        self, handle: AsyncRunHandle, connection: Connection, progress: Progress, yes: bool
+    ) -> None:
+        self._handle, self._connection, self._progress = handle, connection, progress
+        self._yes = yes
+        self._interactive = sys.stdin.isatty() and sys.stderr.isatty()
+        self._handled: set[str] = set()
+        self._asking: tuple[str, asyncio.Task[None]] | None = None
+
+    async def see(self, state: RunState) -> None:
+        if self._asking:
+            name, task = self._asking
+            if not task.done() and any(gate.gate == name for gate in state.waiting_for):
+                return
+            if not task.done():
+                say(f"\n{name} was closed from elsewhere.")
+            self.stop()
+            self._progress.resume()
+        for gate in state.waiting_for:
+            if gate.gate not in self._handled and not self._asking:
+                await self._handle_gate(gate)
+
+    def stop(self) -> None:
+        if self._asking:
+            self._asking[1].cancel()
+            self._asking = None
+
+    async def _handle_gate(self, gate: OpenGate) -> None:
+        self._handled.add(gate.gate)
+        if self._yes and gate.kind == "approval" and not gate.approvers and not gate.quorum:
+            vote = Vote(
+                gate=gate.gate, decision="approve", by=steering.this_user(), comment="--yes"
+            )
+            with suppress(SmytheError):
+                await steering.send(self._connection, self._handle.id, vote)
+        elif self._interactive:
+            self._progress.pause()
+            self._asking = gate.gate, asyncio.create_task(self._ask(gate))
+        else:
+            say(display.how_to_decide(self._handle.id, gate))
+
+    async def _ask(self, gate: OpenGate) -> None:
+        try:
+            say(await shown_at(self._connection, await self._handle.status(), gate))
+            say(display.question(gate))
+            # Keys that were pressed before the question was shown are no answer to it.
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+            while not await self._take_answer(gate):
+                pass
+        except (EOFError, SmytheError, RPCError):
+            say(display.how_to_decide(self._handle.id, gate))
+
+    async def _take_answer(self, gate: OpenGate) -> bool:
+        line = await _input("Type approve, reject or revise, then any comment: ")
+        word, _, comment = line.partition(" ")
+        decision = ANSWERS.get(word.lower().strip(",.:"))
+        if decision is None:
+            return False
+        if decision == "revise" and not comment:
+            comment = await _input("What should change? ")
+        by = await _input("Your name, as listed: ") if gate.approvers else None
+        try:
+            await self._handle.decide(gate.gate, decision, by, comment)
+        except SmytheError as error:
+            say(str(error))
+            return False
+        return True
+
+
+async def _input(prompt: str) -> str:
+    """Unlike `input`, it can be cancelled when the answer comes from elsewhere."""
+    print(printable(prompt), end="", file=sys.stderr, flush=True)
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin)
+    if not (line := os.read(sys.stdin.fileno(), 65536)):
+        raise EOFError
+    return line.decode(errors="replace").strip()

@@ -1,0 +1,59 @@
+"""Stays with a run: shows its progress, puts its questions, and says how it ended."""
+
+import asyncio
+import shlex
+import sys
+from collections.abc import Awaitable
+from contextlib import suppress
+
+from smythe_temporal.cli import display
+from smythe_temporal.cli.asking import Asker
+from smythe_temporal.cli.common import say
+from smythe_temporal.cli.progress import Lines, Progress, Table
+from smythe_temporal.client.following import changes
+from smythe_temporal.client.handle import AsyncRunHandle
+from smythe_temporal.spec.state import RunState
+
+
+async def hand_over(starting: Awaitable[AsyncRunHandle]) -> RunState:
+    state = await (await starting).status()
+    say(f"Handed over. To see it: smythe-temporal status {shlex.quote(state.id)}")
+    return state
+
+
+async def attend(starting: Awaitable[AsyncRunHandle], app: str | None, yes: bool) -> RunState:
+    handle = await starting
+    resume = shlex.join(["smythe-temporal", "resume", handle.id, *(["--app", app] if app else [])])
+    progress = Table(handle.id) if sys.stderr.isatty() else Lines(handle.id)
+    watching = asyncio.create_task(_watch(handle, progress, yes))
+    try:
+        state = await handle.wait()
+    except asyncio.CancelledError:
+        await _stop(watching)
+        progress.close()
+        say("Stopping once the calls in flight end, in 10 s at most. Ctrl-C again drops them.")
+        say(f"The run is kept. To go on: {resume}")
+        await handle.leave()
+        raise
+    await _stop(watching)
+    progress.show(state)
+    progress.close()
+    say(display.ending(state, resume))
+    return state
+
+
+async def _watch(handle: AsyncRunHandle, progress: Progress, yes: bool) -> None:
+    async with handle.connection() as connection:
+        asker = Asker(handle, connection, progress, yes)
+        try:
+            async for state in changes(connection, handle.id):
+                progress.show(state)
+                await asker.see(state)
+        finally:
+            asker.stop()
+
+
+async def _stop(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    with suppress(asyncio.CancelledError):
+        await task

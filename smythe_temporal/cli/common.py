@@ -1,0 +1,138 @@
+"""What the commands share. Results go to stdout, and all else to stderr."""
+
+import asyncio
+import importlib
+import os
+import re
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from smythe_temporal.spec.errors import BadInput, SmytheError
+
+if TYPE_CHECKING:
+    from smythe_temporal.client.swarm import Swarm
+    from smythe_temporal.runtime.connection import Connection
+
+T = TypeVar("T")
+INTERRUPTED = 130
+
+RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+App = Annotated[
+    str | None,
+    typer.Option(metavar="MODULE:SWARM", help="The Swarm that holds your tools and activities."),
+]
+ModelName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="M", help="anthropic:ID, openai:ID, gemini:ID, openai-chat:ID or offline."
+    ),
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="KEY=VALUE", help="An input. KEY=@FILE reads it from a file."),
+]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Text from a model or a document must not steer the terminal."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def emit(text: str) -> None:
+    print(printable(text) if sys.stdout.isatty() else text, flush=True)
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    """The first Ctrl-C or SIGTERM cancels `work`, which may tidy up. The second ends it all."""
+
+    async def main() -> T:
+        from temporalio.service import RPCError
+
+        task = asyncio.ensure_future(work)
+
+        def interrupt() -> None:
+            if task.cancelling():
+                os._exit(INTERRUPTED)
+            task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, interrupt)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            raise typer.Exit(INTERRUPTED) from None
+        except RPCError as error:
+            raise SmytheError(
+                f"Temporal answered: {error.message.rstrip('.')}. Check the server and TEMPORAL_*, "
+                "then try again: runs lose nothing meanwhile."
+            ) from None
+
+    return asyncio.run(main())
+
+
+def connected(work: "Callable[[Connection], Awaitable[T]]") -> T:
+    from smythe_temporal.runtime.connection import connect
+    from smythe_temporal.runtime.settings import Settings
+
+    async def main() -> T:
+        async with connect(Settings.from_environment()) as connection:
+            return await work(connection)
+
+    return run_async(main())
+
+
+def load_swarm(app: str | None) -> "Swarm":
+    from smythe_temporal.client.swarm import Swarm
+
+    if app is None:
+        return Swarm()
+    module, _, name = app.partition(":")
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        found = importlib.import_module(module.removesuffix(".py").replace("/", "."))
+    except (ImportError, ValueError, TypeError) as error:
+        raise BadInput(f"--app {app}: {error}. Run from the folder that holds it.") from None
+    swarm = getattr(found, name or "swarm", None)
+    if not isinstance(swarm, Swarm):
+        raise BadInput(f"--app {app}: {module} has no Swarm named {name or 'swarm'!r}.")
+    return swarm
+
+
+def graph_path(file_or_name: str) -> Path:
+    from smythe_temporal.spec.shipped import shipped_graph
+
+    path = Path(file_or_name)
+    is_path = path.is_file() or path.suffix or "/" in file_or_name
+    return path if is_path else shipped_graph(file_or_name)
+
+
+def read_inputs(pairs: list[str] | None) -> dict[str, str]:
+    inputs: dict[str, str] = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        if not equals or key in inputs:
+            raise BadInput(f"--input {pair[:40]}: give each key once, as KEY=VALUE or KEY=@FILE.")
+        from_file = value.startswith("@") and not value.startswith("@@")
+        inputs[key] = read_text(Path(value[1:])) if from_file else value.removeprefix("@")
+    return inputs
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.expanduser().read_text("utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,0 +1,108 @@
+"""A run's state in words."""
+
+import shlex
+from collections.abc import Sequence
+
+from smythe_temporal.spec.base import dollars
+from smythe_temporal.spec.gates import OpenGate
+from smythe_temporal.spec.state import NodeState, RunState
+
+MOST_NODES = 40
+
+
+def spend(state: RunState) -> str:
+    text = dollars(state.cost_usd)
+    if state.budget_usd is not None:
+        text += f" of {dollars(state.budget_usd)}"
+    if state.unconfirmed_usd:
+        text += f" ({dollars(state.unconfirmed_usd)} unconfirmed)"
+    if state.unpriced_models:
+        text += f" plus calls to {', '.join(state.unpriced_models)}, whose price is unknown"
+    return text
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m {rest:02}s" if minutes else f"{seconds:.1f}s"
+
+
+def ending(state: RunState, resume: str) -> str:
+    lines = [f"Run {state.id}: {state.status}. Cost: {spend(state)}.", state.error]
+    if state.status != "completed" and "smythe-temporal resume" not in (state.error or ""):
+        lines.append(f"Finished work is kept. To go on: {resume}")
+    return "\n".join(filter(None, lines))
+
+
+def question(gate: OpenGate) -> str:
+    lines = [f"Gate {gate.gate}: {gate.question}"]
+    if gate.approvers:
+        lines.append(f"  Approvers: {', '.join(gate.approvers)}")
+    if gate.quorum:
+        so_far = f" ({', '.join(gate.approved_by)})" if gate.approved_by else ""
+        lines.append(f"  Approvals: {len(gate.approved_by)} of {gate.quorum}{so_far}")
+    if gate.deadline:
+        lines.append(f"  Deadline: {gate.deadline:%Y-%m-%d %H:%M:%S} UTC")
+    return "\n".join(lines)
+
+
+def how_to_decide(run_id: str, gate: OpenGate) -> str:
+    where = shlex.join([run_id, gate.gate])
+    by = " --by NAME" if gate.approvers or gate.quorum else ""
+    lines = [question(gate)]
+    if gate.about or gate.details:
+        read = shlex.join(["result", run_id, "--gate", gate.gate])
+        lines.append(f"  smythe-temporal {read}")
+    lines += [f"  smythe-temporal {verb} {where}{by}" for verb in ("approve", "reject")]
+    if gate.about or gate.kind != "approval":
+        lines.append(f"  smythe-temporal revise {where}{by} --comment TEXT")
+    return "\n".join(lines)
+
+
+def most_telling(nodes: Sequence[NodeState], limit: int) -> list[NodeState]:
+    """In a graph too large to show, what is wrong or under way matters most."""
+    order = ["failed", "waiting", "running", "skipped", "pending", "completed"]
+    chosen = {node.id for node in sorted(nodes, key=lambda node: order.index(node.status))[:limit]}
+    return [node for node in nodes if node.id in chosen]
+
+
+def tally(nodes: Sequence[NodeState]) -> str:
+    done = sum(node.status in ("completed", "skipped") for node in nodes)
+    return f"{done} of {len(nodes)} nodes done"
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def overview(state: RunState) -> str:
+    lines = [f"Run {state.id}: {state.status}, {tally(state.nodes)}. Cost: {spend(state)}."]
+    lines += [state.error] if state.error else []
+    lines += [f"Stalled: {state.stalled}"] if state.stalled else []
+    shown = most_telling(state.nodes, MOST_NODES)
+    lines += ["", *columns([_node_row(node) for node in shown])] if shown else []
+    if len(shown) < len(state.nodes):
+        lines.append(f"  … and {len(state.nodes) - len(shown)} more; --json lists all")
+    lines += [f"\n{how_to_decide(state.id, gate)}" for gate in state.waiting_for]
+    lines += ["\nDecisions:"] if state.decisions or state.ignored_decisions else []
+    lines += columns(
+        [
+            [
+                f"  {each.at:%Y-%m-%d %H:%M} UTC",
+                each.gate,
+                each.decision,
+                each.by,
+                each.comment or "",
+            ]
+            for each in state.decisions
+        ]
+    )
+    lines += [f"  ignored {each.received}: {each.reason}" for each in state.ignored_decisions]
+    return "\n".join(lines)
+
+
+def _node_row(node: NodeState) -> list[str]:
+    time = duration(node.seconds) if node.seconds else ""
+    cost = dollars(node.cost_usd) if node.cost_usd else ""
+    remark = node.error or (f"{node.attempts} attempts" if node.attempts > 1 else "")
+    return [f"  {node.id}", node.status, time, cost, remark[:120]]

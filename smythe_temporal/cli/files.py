@@ -1,0 +1,91 @@
+"""`validate` and `init`."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from smythe_temporal.cli import common
+from smythe_temporal.cli.common import App, AsJson, Inputs, ModelName, emit, say
+from smythe_temporal.spec.errors import BadInput
+
+if TYPE_CHECKING:
+    from smythe_temporal.spec.request import Plan
+
+commands = typer.Typer()
+
+SCHEMA_FILE = "graph.schema.json"
+
+
+@commands.command()
+def validate(
+    graph: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A file, or a shipped graph.")],
+    model: ModelName = None,
+    inputs: Inputs = None,
+    app: App = None,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid chart.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check a graph, and show its tree and the most that it can cost. Needs no key."""
+    from smythe_temporal.planning.estimate import worst_case
+    from smythe_temporal.spec.graph_file import load_graph
+    from smythe_temporal.spec.request import RunRequest
+    from smythe_temporal.steps.resolve import make_plan
+
+    loaded, given = load_graph(common.graph_path(graph)), common.read_inputs(inputs)
+    unset = [name for name, text in loaded.inputs.items() if text is None and name not in given]
+    toolbox = common.load_swarm(app).toolbox
+    no_model = not (model or loaded.model or toolbox.models.has_default)
+    request = RunRequest(
+        graph=loaded,
+        inputs={**dict.fromkeys(unset, ""), **given},
+        model="offline" if no_model else model,
+    )
+    plan = make_plan(request, toolbox)
+    cost = None if no_model and "offline" in plan.prices else worst_case(plan)
+    if as_json:
+        usd = None if cost is None else float(cost)
+        emit(json.dumps({"nodes": len(loaded.nodes), "worst_case_usd": usd, "needs_inputs": unset}))
+    elif mermaid:
+        emit(loaded.to_mermaid())
+    else:
+        emit(str(plan.graph))
+        emit("Worst case: name a model with --model to see it." if no_model else _cost_line(plan))
+        if unset:
+            emit(f"Inputs to give, whose text is not counted above: {', '.join(unset)}")
+
+
+def _cost_line(plan: "Plan") -> str:
+    from smythe_temporal.planning.estimate import worst_case
+    from smythe_temporal.spec.base import dollars
+
+    if (cost := worst_case(plan)) is None:
+        unpriced = ", ".join(model for model, price in plan.prices.items() if not price)
+        return f"Worst case: unknown, since {unpriced} has no price. Give one under `prices`."
+    budget = "" if plan.budget_usd is None else f" The budget is {dollars(plan.budget_usd)}."
+    return f"Worst case: {dollars(cost)} on {', '.join(plan.prices) or 'no model'}.{budget}"
+
+
+@commands.command()
+def init(name: Annotated[str, typer.Argument(help="A shipped graph.")] = "acquisition") -> None:
+    """Copy a shipped graph here to edit, with a schema that gives editors completion."""
+    from smythe_temporal.spec.graph_file import file_schema, load_graph
+    from smythe_temporal.spec.shipped import shipped_folder, shipped_graph
+
+    source = shipped_graph(name)
+    needs_code = any(node.activity for node in load_graph(source).nodes)
+    for path in [source.name, *(["activities"] if needs_code else [])]:
+        if Path(path).exists():
+            raise BadInput(f"{path} is already here. Move it, or run init in another folder.")
+    try:
+        shutil.copyfile(source, source.name)
+        Path(SCHEMA_FILE).write_text(json.dumps(file_schema(), indent=1) + "\n", "utf-8")
+        if needs_code:
+            litter = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(shipped_folder("activities"), "activities", ignore=litter)
+    except OSError as error:
+        raise BadInput(f"Cannot write here: {error.strerror}. Use another folder.") from None
+    written = [source.name, SCHEMA_FILE, *(["activities/"] if needs_code else [])]
+    say(f"Wrote {', '.join(written)}. The top of {source.name} says how to run it.")

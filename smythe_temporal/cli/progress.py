@@ -1,0 +1,129 @@
+"""A run as it goes: a live table on a terminal, plain lines in a pipe."""
+
+import time
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.table import Table as Grid
+from rich.text import Text
+
+from smythe_temporal.cli import display
+from smythe_temporal.cli.common import printable, say
+from smythe_temporal.spec.base import dollars
+from smythe_temporal.spec.state import NodeState, RunState
+
+MARKS = {
+    "pending": ("·", "dim"),
+    "running": ("▶", "cyan"),
+    "waiting": ("?", "yellow"),
+    "completed": ("✓", "green"),
+    "skipped": ("-", "yellow"),
+    "failed": ("✗", "red"),
+}
+
+
+class Progress:
+    def __init__(self, run_id: str) -> None:
+        self.state = RunState(id=run_id)
+        self.nodes: dict[str, NodeState] = {}
+
+    def show(self, state: RunState) -> None:
+        """`state` need hold only the nodes that changed."""
+        self.state = state
+        self.nodes.update({node.id: node for node in state.nodes})
+
+    def pause(self) -> None:
+        """Leaves the terminal to a question."""
+
+    def resume(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class Lines(Progress):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(run_id)
+        say(f"Run {run_id}")
+
+    def show(self, state: RunState) -> None:
+        lines = [
+            _line(node)
+            for node in state.nodes
+            if node.status not in ("pending", getattr(self.nodes.get(node.id), "status", None))
+        ]
+        if state.stalled and state.stalled != self.state.stalled:
+            lines.append(f"Stalled: {state.stalled}")
+        if lines:
+            say("\n".join(lines))
+        super().show(state)
+
+
+def _line(node: NodeState) -> str:
+    text = f"{node.id}: {node.status}"
+    if node.status == "completed" and node.seconds:
+        text += f" in {display.duration(node.seconds)} for {dollars(node.cost_usd)}"
+    return f"{text} ({node.error})" if node.status == "skipped" else text
+
+
+class Table(Progress):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(run_id)
+        self._running_since: dict[str, float] = {}
+        self._console = Console(stderr=True)
+        self._live: Live | None = None
+        self.resume()
+
+    def show(self, state: RunState) -> None:
+        super().show(state)
+        for node in state.nodes:
+            if node.status == "running":
+                self._running_since.setdefault(node.id, time.monotonic())
+            else:
+                self._running_since.pop(node.id, None)
+        if self._live:
+            self._live.update(self._render(), refresh=True)
+
+    def resume(self) -> None:
+        self._live = Live(
+            self._render(),
+            console=self._console,
+            auto_refresh=False,
+            redirect_stdout=False,
+            transient=True,
+        )
+        self._live.start()
+
+    def pause(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def close(self) -> None:
+        self.pause()
+        self._console.print(self._render())
+
+    def _render(self) -> RenderableType:
+        nodes = list(self.nodes.values())
+        grid = Grid.grid(padding=(0, 2))
+        for justify in ("left", "left", "right", "right", "left"):
+            grid.add_column(justify=justify, no_wrap=True)
+        for node in display.most_telling(nodes, max(self._console.height - 6, 3)):
+            grid.add_row(*self._row(node))
+        title = f"{self.state.id}  {display.tally(nodes)}  {display.spend(self.state)}"
+        stalled = [Text(printable(self.state.stalled), "yellow")] if self.state.stalled else []
+        return Group(Text(printable(title), "bold"), grid, *stalled)
+
+    def _row(self, node: NodeState) -> list[Text]:
+        mark, style = MARKS[node.status]
+        since = self._running_since.get(node.id)
+        seconds = node.seconds if since is None else time.monotonic() - since
+        after = ", ".join(node.depends_on)
+        return [
+            Text(printable(f"{mark} {node.id}"), style),
+            Text(node.status, style),
+            Text(display.duration(seconds) if seconds else ""),
+            Text(dollars(node.cost_usd) if node.cost_usd else ""),
+            Text(printable(f"← {after[:36]}{'…' * (len(after) > 36)}" if after else ""), "dim"),
+        ]

@@ -1,0 +1,1 @@
+"""Start, follow, decide and resume runs."""

@@ -1,0 +1,71 @@
+"""Watches a run until it closes."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio.client import (
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+    WorkflowQueryFailedError,
+)
+from temporalio.service import RPCError, RPCStatusCode
+
+from smythe_temporal.client.reading import describe, state_of
+from smythe_temporal.client.stalled import why_stalled
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.state import Progress, RunState
+
+FASTEST_POLL_S, SLOWEST_POLL_S = 0.2, 1.0
+STALL_CHECK_S = 2.0
+OUTAGE_S = 60
+_PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.CANCELLED, RPCStatusCode.DEADLINE_EXCEEDED)
+
+
+async def final_state(connection: Connection, run_id: str) -> RunState:
+    """Waits for the run to close, through short outages of the server."""
+    down_since = None
+    while True:
+        try:
+            run = await describe(connection, run_id)
+            down_since = None
+            if run is None or run.status != WorkflowExecutionStatus.RUNNING:
+                return await state_of(connection, run_id)
+            with suppress(WorkflowFailureError):
+                await connection.client.get_workflow_handle(run_id).result()
+        except RPCError as error:
+            down_since = down_since or time.monotonic()
+            if error.status not in _PASSING or time.monotonic() - down_since > OUTAGE_S:
+                raise
+            await asyncio.sleep(1)
+
+
+async def changes(connection: Connection, run_id: str) -> AsyncIterator[RunState]:
+    """States, each with only the nodes that changed since the one before. It never ends."""
+    handle = connection.client.get_workflow_handle(run_id)
+    state, cursor, pause = RunState(id=run_id), "", FASTEST_POLL_S
+    stalled, checked_at = None, time.monotonic()
+    while True:
+        state = state.model_copy(update={"nodes": []})
+        with suppress(RPCError, WorkflowQueryFailedError):
+            progress = await handle.query(
+                "progress", cursor, result_type=Progress, rpc_timeout=timedelta(seconds=3)
+            )
+            state, cursor = progress.state, progress.cursor
+        if time.monotonic() - checked_at > STALL_CHECK_S:
+            stalled, checked_at = await _stalled(connection, run_id), time.monotonic()
+        state.stalled = stalled
+        yield state
+        pause = FASTEST_POLL_S if state.nodes else min(pause * 1.2, SLOWEST_POLL_S)
+        await asyncio.sleep(pause)
+
+
+async def _stalled(connection: Connection, run_id: str) -> str | None:
+    try:
+        run = await describe(connection, run_id)
+        is_open = run and run.status == WorkflowExecutionStatus.RUNNING
+        return await why_stalled(connection, run) if run and is_open else None
+    except RPCError as error:
+        return f"Temporal does not answer: {error.message}"

@@ -1,0 +1,137 @@
+"""A run in progress, from Python."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Self
+
+from smythe_temporal.client import following, steering
+from smythe_temporal.client.blocking import DRIVER, block_on
+from smythe_temporal.client.reading import state_of
+from smythe_temporal.client.results import SwarmResult, result_of
+from smythe_temporal.runtime.connection import Connection, connect
+from smythe_temporal.runtime.settings import Settings
+from smythe_temporal.spec.gates import Choice, Vote
+from smythe_temporal.spec.parsing import parse
+from smythe_temporal.spec.state import RunState
+
+Launch = Callable[[Connection, AsyncExitStack], Awaitable[None]]
+
+
+class AsyncRunHandle:
+    def __init__(self, id: str, settings: Settings) -> None:
+        self.id = id
+        self._settings = settings
+        self._driver: asyncio.Task[RunState] | None = None
+        self._live: Connection | None = None
+
+    @classmethod
+    async def launched(cls, id: str, settings: Settings, launch: Launch, detach: bool) -> Self:
+        handle = cls(id, settings)
+        if detach:
+            async with connect(settings) as connection, AsyncExitStack() as stack:
+                await launch(connection, stack)
+            return handle
+        started: asyncio.Future[None] = asyncio.Future()
+        handle._driver = asyncio.create_task(handle._drive(launch, started), name=DRIVER)
+        either: list[asyncio.Future[Any]] = [started, handle._driver]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            await handle.leave()
+            raise
+        if not started.done():
+            handle._driver.result()
+        return handle
+
+    async def status(self) -> RunState:
+        async with self.connection() as connection:
+            return await state_of(connection, self.id)
+
+    async def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+        return await self.decide(gate, "approve", by, comment)
+
+    async def reject(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+        return await self.decide(gate, "reject", by, comment)
+
+    async def revise(
+        self, gate: str, comment: str, by: str | None = None, node: str | None = None
+    ) -> RunState:
+        return await self.decide(gate, "revise", by, comment, node)
+
+    async def decide(
+        self, gate: str, decision: Choice, by: str | None, comment: str, node: str | None = None
+    ) -> RunState:
+        fields = {"gate": gate, "decision": decision, "comment": comment, "node": node}
+        vote = parse(Vote, {**fields, "by": by or steering.this_user()})
+        async with self.connection() as connection:
+            return await steering.decide(connection, self.id, vote)
+
+    async def cancel(self) -> RunState:
+        async with self.connection() as connection:
+            return await steering.cancel(connection, self.id)
+
+    async def wait(self) -> RunState:
+        """The final state, however the run ends."""
+        if self._driver and not self._driver.cancelled():
+            return await asyncio.shield(self._driver)
+        async with self.connection() as connection:
+            return await following.final_state(connection, self.id)
+
+    async def result(self) -> SwarmResult:
+        """Raises `RunFailed` unless the run completes."""
+        async with self.connection() as connection:
+            return await result_of(connection, await self.wait())
+
+    async def leave(self) -> None:
+        """Stops this process's worker, once its calls in flight end. The run stays open."""
+        if self._driver:
+            if not self._driver.cancelling():
+                self._driver.cancel()
+            await asyncio.wait([self._driver])
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        if self._live:
+            yield self._live
+        else:
+            async with connect(self._settings) as connection:
+                yield connection
+
+    async def _drive(self, launch: Launch, started: asyncio.Future[None]) -> RunState:
+        async with connect(self._settings) as connection, AsyncExitStack() as stack:
+            await launch(connection, stack)
+            self._live = connection
+            started.set_result(None)
+            try:
+                return await following.final_state(connection, self.id)
+            finally:
+                self._live = None
+
+
+class RunHandle:
+    """`AsyncRunHandle` for code that does not await."""
+
+    def __init__(self, handle: AsyncRunHandle) -> None:
+        self.id = handle.id
+        self._handle = handle
+
+    def status(self) -> RunState:
+        return block_on(self._handle.status())
+
+    def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+        return block_on(self._handle.approve(gate, by, comment))
+
+    def reject(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+        return block_on(self._handle.reject(gate, by, comment))
+
+    def revise(
+        self, gate: str, comment: str, by: str | None = None, node: str | None = None
+    ) -> RunState:
+        return block_on(self._handle.revise(gate, comment, by, node))
+
+    def cancel(self) -> RunState:
+        return block_on(self._handle.cancel())
+
+    def result(self) -> SwarmResult:
+        return block_on(self._handle.result())

@@ -1,0 +1,160 @@
+"""Starts and resumes runs, with a worker of their own unless they are detached."""
+
+import asyncio
+import shlex
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+
+from temporalio.client import WorkflowExecutionDescription
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.common import WorkflowIDReusePolicy as Reuse
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from smythe_temporal.client import ownership
+from smythe_temporal.client.history import HistoryReader
+from smythe_temporal.client.reading import describe, state_of
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.runtime.locks import hold, try_exclusive
+from smythe_temporal.runtime.worker import polling
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.journal import Carry
+from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest
+from smythe_temporal.spec.steps import Check
+from smythe_temporal.steps.call import Activity, Site
+from smythe_temporal.steps.catalogue import all_activities
+from smythe_temporal.steps.chores import checked_plan
+from smythe_temporal.steps.resolve import read_request
+from smythe_temporal.steps.toolbox import Toolbox
+from smythe_temporal.steps.verify import require_prices
+
+TASK_TIMEOUT = timedelta(seconds=7)
+"""How long a crash inside a workflow task delays the run; a full history replays in less."""
+ATTACHED_DRAIN_S = 10
+
+
+@asynccontextmanager
+async def working_on(
+    connection: Connection,
+    toolbox: Toolbox,
+    task_queue: str,
+    drain_s: float = ATTACHED_DRAIN_S,
+    orphans_of: WorkflowExecutionDescription | None = None,
+    activities: Callable[[Site], list[Activity]] = all_activities,
+) -> AsyncIterator[None]:
+    """A worker that others on this machine can tell is alive."""
+    with ownership.queue_lock(connection.settings, task_queue) as lock:
+        if orphans_of and try_exclusive(lock):
+            await ownership.fail_orphans(connection, orphans_of)
+        await asyncio.to_thread(hold, lock, shared=True)
+        async with polling(connection, toolbox, task_queue, drain_s, activities):
+            yield
+
+
+@dataclass
+class Launcher:
+    connection: Connection
+    toolbox: Toolbox
+    run_id: str
+    shared_queue: str | None
+    """Where a detached run goes. None for an attached one."""
+    stack: AsyncExitStack
+    """Keeps the worker until the caller has finished following the run."""
+
+    async def start(self, request: RunRequest) -> None:
+        run = await describe(self.connection, self.run_id)
+        record = None if run else await self.connection.store.of(self.run_id).read_record()
+        if not run and not record and await self._execute(request, Reuse.REJECT_DUPLICATE):
+            return
+        run = run or await describe(self.connection, self.run_id)
+        earlier = await self._fingerprint(run) if run else record and record.fingerprint
+        if earlier != request.fingerprint():
+            raise BadInput(
+                f"The run {self.run_id!r} exists, with a different request. Choose another --id, "
+                f"or remove it: smythe-temporal delete {shlex.quote(self.run_id)}"
+            )
+        if run and run.status == Status.RUNNING:
+            await self._take_over(run)
+
+    async def resume(self, budget: Decimal | None) -> None:
+        run = await describe(self.connection, self.run_id)
+        if run is None:
+            if (await state_of(self.connection, self.run_id)).status != "completed":
+                raise BadInput(
+                    f"Temporal no longer has the history of {self.run_id!r}, so it cannot be "
+                    "resumed. Start it again under a new id."
+                )
+        elif run.status == Status.RUNNING:
+            await self._resume_open(run, budget)
+        elif run.status != Status.COMPLETED:
+            carry = await self._seed(run, budget)
+            await self._check(carry)
+            await self._execute(carry, Reuse.ALLOW_DUPLICATE_FAILED_ONLY)
+
+    async def _resume_open(self, run: WorkflowExecutionDescription, budget: Decimal | None) -> None:
+        if self.shared_queue and ownership.is_own_queue(run.task_queue):
+            raise BadInput(
+                f"The run {self.run_id!r} is open on a queue of its own. Resume it without "
+                "--detach, or cancel it first: finished work is kept."
+            )
+        if budget is not None:
+            require_prices((await state_of(self.connection, self.run_id)).unpriced_models)
+            handle = self.connection.client.get_workflow_handle(self.run_id)
+            await handle.signal("set_budget", str(budget))
+        await self._take_over(run)
+
+    async def _take_over(self, run: WorkflowExecutionDescription) -> None:
+        if ownership.is_own_queue(run.task_queue) and not self.shared_queue:
+            reader = HistoryReader(self.connection, self.run_id)
+            await self._check((await reader.read(await reader.events(run.run_id))).carry)
+            await self.stack.enter_async_context(
+                working_on(self.connection, self.toolbox, run.task_queue, orphans_of=run)
+            )
+
+    async def _seed(self, run: WorkflowExecutionDescription, budget: Decimal | None) -> Carry:
+        reader = HistoryReader(self.connection, self.run_id)
+        carry = (await reader.read(await reader.events(run.run_id))).settled()
+        carry.journal.epoch += 1
+        carry.journal.earlier_execution = run.run_id
+        if budget is not None and carry.journal.plan:
+            carry.journal.plan.budget_usd = budget
+        elif budget is not None and isinstance(carry.request, dict):
+            carry.request["max_budget_usd"] = str(budget)
+        return carry
+
+    async def _check(self, carry: Carry) -> None:
+        if not self.shared_queue:
+            copy = carry.journal.plan and carry.journal.plan.model_copy(deep=True)
+            await asyncio.to_thread(
+                checked_plan, Check(request=carry.request, plan=copy), self.toolbox
+            )
+
+    async def _execute(self, input: RunRequest | Carry, reuse: Reuse) -> bool:
+        """False if another client got there first."""
+        queue = self.shared_queue or ownership.own_queue(self.run_id)
+        if not self.shared_queue:
+            await self.stack.enter_async_context(working_on(self.connection, self.toolbox, queue))
+        with suppress(WorkflowAlreadyStartedError):
+            await self.connection.client.start_workflow(
+                WORKFLOW_TYPE,
+                input,
+                id=self.run_id,
+                task_queue=queue,
+                id_reuse_policy=reuse,
+                task_timeout=TASK_TIMEOUT,
+                request_eager_start=not self.shared_queue,
+            )
+            return True
+        return False
+
+    async def _fingerprint(self, run: WorkflowExecutionDescription) -> str | None:
+        handle = self.connection.client.get_workflow_handle(self.run_id, run_id=run.run_id)
+        first = await anext(handle.fetch_history_events(page_size=1))
+        carry = await HistoryReader(self.connection, self.run_id).input_of(first)
+        if carry.journal.plan:
+            return carry.journal.plan.fingerprint
+        with suppress(BadInput):
+            return read_request(carry.request).fingerprint()
+        return None

@@ -1,0 +1,53 @@
+"""Whether a worker on this machine is alive. Each holds a lock on the queue that it polls."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import IO
+
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.client import WorkflowExecutionDescription
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
+
+from smythe_temporal.runtime.connection import Connection, this_home
+from smythe_temporal.runtime.locks import open_lock, try_exclusive
+from smythe_temporal.runtime.settings import Settings
+from smythe_temporal.spec.steps import WORKER_LOST
+from smythe_temporal.storage.values import safe_name
+
+_OWN_QUEUE = "smythe-run-"
+
+
+def own_queue(run_id: str) -> str:
+    return _OWN_QUEUE + safe_name(run_id)
+
+
+def is_own_queue(task_queue: str) -> bool:
+    return task_queue.startswith(_OWN_QUEUE)
+
+
+def queue_lock(settings: Settings, task_queue: str) -> IO[str]:
+    return open_lock(settings.folder("queues") / safe_name(task_queue))
+
+
+def forget(settings: Settings, task_queue: str) -> None:
+    (settings.folder("queues") / safe_name(task_queue)).unlink(missing_ok=True)
+
+
+def any_alive(settings: Settings, task_queue: str, pollers: Iterable[str]) -> bool:
+    if any(not identity.endswith(this_home(settings)) for identity in pollers):
+        return True
+    with queue_lock(settings, task_queue) as lock:
+        return not try_exclusive(lock)
+
+
+async def fail_orphans(connection: Connection, run: WorkflowExecutionDescription) -> None:
+    """Spares a resume the heartbeat timeout of steps whose worker is known to be dead."""
+    for activity in run.raw_description.pending_activities:
+        started = activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+        if started and activity.last_worker_identity.endswith(this_home(connection.settings)):
+            handle = connection.client.get_async_activity_handle(
+                workflow_id=run.id, run_id=run.run_id, activity_id=activity.activity_id
+            )
+            with suppress(RPCError):  # it may have timed out since
+                await handle.fail(ApplicationError("Its worker died.", type=WORKER_LOST))

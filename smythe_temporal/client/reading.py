@@ -1,0 +1,118 @@
+"""The state of runs. Nothing here needs a worker."""
+
+import shlex
+from contextlib import suppress
+
+from temporalio.client import (
+    WorkflowExecution,
+    WorkflowExecutionDescription,
+    WorkflowFailureError,
+)
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
+
+from smythe_temporal.client.history import HistoryReader
+from smythe_temporal.client.replay import replayed_state
+from smythe_temporal.client.stalled import why_stalled
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.request import WORKFLOW_TYPE
+from smythe_temporal.spec.state import FINAL_STATE_MEMO, SUMMARY_MEMO, RunState, RunStatus
+from smythe_temporal.storage.values import StoreError
+
+
+class UnknownRun(BadInput):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f"There is no run {run_id!r}. See them with: smythe-temporal list")
+
+
+async def describe(connection: Connection, run_id: str) -> WorkflowExecutionDescription | None:
+    """The run's latest execution, if Temporal has one."""
+    try:
+        run = await connection.client.get_workflow_handle(run_id).describe()
+    except RPCError as error:
+        if error.status not in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT):
+            raise
+        return None
+    if run.workflow_type != WORKFLOW_TYPE:
+        raise BadInput(f"The id {run_id!r} belongs to a {run.workflow_type} workflow. Use another.")
+    return await describe(connection, run_id) if run.status == Status.CONTINUED_AS_NEW else run
+
+
+async def state_of(connection: Connection, run_id: str) -> RunState:
+    run = await describe(connection, run_id)
+    if run is None:
+        record = await connection.store.of(run_id).read_record()
+        if record is None:
+            raise UnknownRun(run_id)
+        state = record.state
+    elif run.status == Status.RUNNING:
+        state = await _open_state(connection, run)
+    else:
+        state = await _closed_state(connection, run) or await _rebuilt_state(connection, run)
+    if state.output is not None:
+        state.output = await connection.store.of(run_id).text(state.output)
+    return state
+
+
+async def list_runs(connection: Connection, status: RunStatus | None = None) -> list[RunState]:
+    """Newest first, without nodes, outputs or decisions."""
+    is_open = status in ("running", "waiting")
+    which = "= 'Running'" if is_open else "!= 'ContinuedAsNew'"
+    query = f"WorkflowType = '{WORKFLOW_TYPE}' AND ExecutionStatus {which}"
+    found = [run async for run in connection.client.list_workflows(query)]
+    newest = {run.id: run for run in sorted(found, key=lambda run: run.start_time)}
+    states = [await summary_of(run) for run in reversed(newest.values())]
+    return [state for state in states if status in (None, state.status)]
+
+
+async def summary_of(run: WorkflowExecution) -> RunState:
+    state = RunState(id=run.id, started_at=run.start_time)
+    with suppress(KeyError, ValueError, StoreError):
+        state = await run.memo_value(SUMMARY_MEMO, type_hint=RunState)
+    # The memo of a run that was ended from outside is stale, so Temporal's word wins.
+    if run.status == Status.RUNNING or not state.is_open:
+        return state
+    return state.ended("failed" if run.status == Status.FAILED else "cancelled", None)
+
+
+async def _open_state(connection: Connection, run: WorkflowExecutionDescription) -> RunState:
+    events = await HistoryReader(connection, run.id).events(run.run_id)
+    state = await replayed_state(connection, run.id, events) or await summary_of(run)
+    state.stalled = await why_stalled(connection, run)
+    return state
+
+
+async def _closed_state(
+    connection: Connection, run: WorkflowExecutionDescription
+) -> RunState | None:
+    state: RunState | None = None
+    if run.status == Status.CANCELED:
+        state = await run.memo_value(FINAL_STATE_MEMO, None, type_hint=RunState)
+    elif run.status in (Status.COMPLETED, Status.FAILED):
+        handle = connection.client.get_workflow_handle(
+            run.id, run_id=run.run_id, result_type=RunState
+        )
+        try:
+            state = await handle.result(follow_runs=False)
+        except WorkflowFailureError as error:
+            if isinstance(error.cause, ApplicationError) and error.cause.details:
+                state = RunState.model_validate(error.cause.details[0])
+    return state
+
+
+async def _rebuilt_state(connection: Connection, run: WorkflowExecutionDescription) -> RunState:
+    """A terminated run had no chance to write its state down."""
+    reader = HistoryReader(connection, run.id)
+    events = await reader.events(run.run_id)
+    journal = (await reader.read(events)).settled().journal
+    # Replay stops at a closing event, short of what came after the last workflow task.
+    replayed = await replayed_state(connection, run.id, events[:-1])
+    nodes = replayed.nodes if replayed else [r.view(path) for path, r in journal.nodes.items()]
+    for node in nodes:
+        node.cost_usd = journal.node(node.id).cost_usd
+    reason = events[-1].workflow_execution_terminated_event_attributes.reason
+    error = f"It was ended from outside{f' ({reason})' if reason else ''}."
+    error += f" To go on: smythe-temporal resume {shlex.quote(run.id)}"
+    return journal.view(run.id, nodes=nodes, decisions=journal.decisions).ended("cancelled", error)

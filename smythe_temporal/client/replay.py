@@ -1,0 +1,49 @@
+"""The state of an open run with no worker: the workflow's own code, run here over its history."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio import workflow
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import WorkflowHistory
+from temporalio.worker import (
+    ExecuteWorkflowInput,
+    Interceptor,
+    Replayer,
+    WorkflowInboundInterceptor,
+    WorkflowInterceptorClassInput,
+)
+
+from smythe_temporal.engine.workflow import SmytheRun
+from smythe_temporal.runtime.connection import Connection, runtime
+from smythe_temporal.spec.state import RunState
+
+
+async def replayed_state(
+    connection: Connection, run_id: str, events: Sequence[HistoryEvent]
+) -> RunState | None:
+    """None when the history does not replay: it has no workflow task yet, or the code differs."""
+    if not any(event.HasField("workflow_task_started_event_attributes") for event in events):
+        return None
+    instances: list[SmytheRun] = []
+
+    class Catch(WorkflowInboundInterceptor):
+        async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
+            instances.append(workflow.instance())
+            return await super().execute_workflow(input)
+
+    class Catcher(Interceptor):
+        def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> type[Catch]:
+            return Catch
+
+    replayer = Replayer(
+        workflows=[SmytheRun],
+        namespace=connection.client.namespace,
+        data_converter=connection.client.data_converter,
+        interceptors=[Catcher()],
+        runtime=runtime(),
+    )
+    history = WorkflowHistory(run_id, events)
+    result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
+    # The engine changes no state when its tasks are cancelled, so the eviction left this intact.
+    return instances[-1].books.state() if instances and not result.replay_failure else None

@@ -1,0 +1,72 @@
+"""What a run produced."""
+
+from dataclasses import dataclass, field
+
+from smythe_temporal.client.trace import Span, executions_of, trace_of
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.spec.gates import OpenGate
+from smythe_temporal.spec.graph import ExecutionGraph
+from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.state import NodeState, RunFailed, RunState
+from smythe_temporal.steps.long_texts import restore
+from smythe_temporal.storage.values import Values
+
+
+@dataclass(frozen=True)
+class SwarmResult:
+    output: str
+    total_cost_usd: float
+    execution_id: str
+    graph: ExecutionGraph = field(repr=False)
+    """As it ran, with each node's agent and model filled in."""
+    trace: list[Span] = field(repr=False)
+    outputs: dict[str, str] = field(repr=False)
+    """By node."""
+    state: RunState = field(repr=False)
+
+
+async def result_of(connection: Connection, state: RunState) -> SwarmResult:
+    if state.status != "completed":
+        raise RunFailed(state)
+    values = connection.store.of(state.id)
+    executions = await executions_of(connection, state.id)
+    plan = executions[-1].carry.journal.plan if executions else None
+    return SwarmResult(
+        output=await values.text(state.output or ""),
+        total_cost_usd=float(state.cost_usd),
+        execution_id=state.id,
+        graph=await graph_of(plan, values) if plan else ExecutionGraph(),
+        trace=trace_of(state, executions),
+        outputs={n.id: await values.text(n.output) for n in state.nodes if n.output is not None},
+        state=state,
+    )
+
+
+async def graph_of(plan: Plan, values: Values) -> ExecutionGraph:
+    """A graph that would run as this plan does."""
+    plan = await restore(plan, values)
+    agents = [agent.model_copy(update={"name": name}) for name, agent in plan.agents.items()]
+    inputs = {name: await values.text(value) for name, value in plan.values.items()}
+    return plan.graph.model_copy(update={"agents": agents, "inputs": inputs})
+
+
+def sources_of(state: RunState, node_id: str) -> list[NodeState]:
+    """The nodes whose outputs stand for this one's: itself, and those that it hands on."""
+    nodes = {node.id: node for node in state.nodes}
+    if node_id not in nodes:
+        hint = did_you_mean(node_id, nodes) or " `smythe-temporal status` lists its nodes."
+        raise BadInput(f"The run {state.id!r} has no node {node_id!r}.{hint}")
+    node = nodes[node_id]
+    if node.status != "completed":
+        raise BadInput(f"Node {node_id!r} has no output: it is {node.status}. {node.error or ''}")
+    return [each for id in [*node.hands_on, node_id] if (each := nodes[id]).output is not None]
+
+
+async def shown_at(connection: Connection, state: RunState, gate: OpenGate) -> str:
+    """All that a gate asks about, as text."""
+    values = connection.store.of(state.id)
+    outputs = {node.id: node.output for node in state.nodes}
+    sections = [(id, outputs.get(id) or "(no output)") for id in gate.about]
+    sections += [(gate.gate, gate.details)] if gate.details else []
+    return "\n".join([f"── {name} ──\n{await values.text(text)}\n" for name, text in sections])

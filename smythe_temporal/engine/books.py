@@ -1,0 +1,76 @@
+"""The journal of the running execution, and the views of it that clients read."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from temporalio import workflow
+
+from smythe_temporal.spec.gates import Gate
+from smythe_temporal.spec.journal import NOTE_MEMO, Journal, NodeRecord, Note
+from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.state import SUMMARY_MEMO, NodeStatus, Progress, RunState, RunStatus
+from smythe_temporal.spec.values import Input
+
+GATES_IN_SUMMARY = 20
+
+
+class Books:
+    def __init__(self, journal: Journal) -> None:
+        self.id = workflow.info().workflow_id
+        self.journal = journal
+        self.open_gates: dict[str, Gate] = {}
+        self.ending: tuple[RunStatus, str | None] | None = None
+        self._execution = workflow.info().run_id
+        self._changed: list[str] = []
+
+    @property
+    def plan(self) -> Plan:
+        assert self.journal.plan
+        return self.journal.plan
+
+    def end(self, status: RunStatus, error: str | None = None) -> None:
+        """Nothing starts from here on. The first reason stands."""
+        self.ending = self.ending or (status, error)
+
+    def mark(self, path: str, status: NodeStatus) -> NodeRecord:
+        self._changed.append(path)
+        record = self.journal.node(path)
+        record.status = status
+        return record
+
+    def note(self, note: Note) -> None:
+        self.journal.apply(note)
+        workflow.upsert_memo({NOTE_MEMO: note, SUMMARY_MEMO: self.summary()})
+
+    def outputs_of(self, paths: Iterable[str]) -> list[Input]:
+        """What these nodes give their dependents, each source once."""
+        records = self.journal.nodes
+        sources = (source for path in paths for source in [*records[path].hands_on, path])
+        return [
+            Input(source=path, text=record.output, images=tuple(record.images))
+            for path in dict.fromkeys(sources)
+            if (record := records[path]).output is not None or record.status == "skipped"
+        ]
+
+    def summary(self) -> RunState:
+        """Small enough to be fetched for every row of a list."""
+        gates = islice(self.open_gates.values(), GATES_IN_SUMMARY)
+        return self.journal.view(
+            self.id,
+            status="waiting" if self.open_gates else "running",
+            waiting_for=[gate.view() for gate in gates],
+        )
+
+    def state(self, paths: Iterable[str] | None = None) -> RunState:
+        records = self.journal.nodes
+        state = self.summary()
+        state.nodes = [records[path].view(path) for path in (records if paths is None else paths)]
+        state.waiting_for = [gate.view() for gate in self.open_gates.values()]
+        state.decisions = self.journal.decisions
+        state.ignored_decisions = self.journal.ignored_decisions
+        return state
+
+    def progress(self, cursor: str) -> Progress:
+        execution, _, seen = cursor.partition(":")
+        news = dict.fromkeys(self._changed[int(seen) :]) if execution == self._execution else None
+        return Progress(state=self.state(news), cursor=f"{self._execution}:{len(self._changed)}")

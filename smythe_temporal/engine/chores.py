@@ -1,0 +1,26 @@
+"""Starts the engine's housekeeping activities, which take no slot and cost nothing."""
+
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from smythe_temporal.spec.steps import Chore
+
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+UNTIL_DONE = RetryPolicy(maximum_interval=timedelta(seconds=10))
+
+
+def start_chore(
+    chore: Chore, summary: str, returns: type | None = None, retry: RetryPolicy = UNTIL_DONE
+) -> workflow.ActivityHandle[Any]:
+    return workflow.start_activity(
+        chore.activity,
+        chore,
+        result_type=returns,
+        start_to_close_timeout=timedelta(hours=6),
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        retry_policy=retry,
+        summary=summary[:190],
+    )

@@ -1,0 +1,202 @@
+"""What a node kind works with: its node, its inputs and the verbs `step`, `gate` and `expand`."""
+
+import shlex
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import count
+from typing import Protocol, TypeVar, cast
+
+from smythe_temporal.engine.books import Books
+from smythe_temporal.engine.dispatcher import Dispatcher, Priority
+from smythe_temporal.engine.failures import NodeFailure, StepFailure, Stop
+from smythe_temporal.engine.gates import Gates
+from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.gates import Gate, Question
+from smythe_temporal.spec.journal import NodeRecord, Outcome, Ticket
+from smythe_temporal.spec.node import FailurePolicy, Node
+from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.steps import R, Step
+from smythe_temporal.spec.values import Input, Ref, Value
+
+MAX_REPEATS = 5
+"""Of a step that is lost each time."""
+
+T = TypeVar("T")
+ValuesByNode = Mapping[str, Mapping[str, Value]]
+
+
+@dataclass
+class Done:
+    """What a kind returns: an output of its own, other nodes' outputs to hand on, or both."""
+
+    text: Value | None = None
+    images: Sequence[Ref] = ()
+    hands_on: Sequence[Input] = ()
+
+
+Kind = Callable[["Context"], Awaitable[Done]]
+
+
+class Run(Protocol):
+    books: Books
+    dispatcher: Dispatcher
+    gates: Gates
+
+    async def expand(
+        self,
+        parent: "Context | None",
+        nodes: Sequence[Node],
+        inputs: Sequence[Input],
+        values: ValuesByNode,
+    ) -> list[Input]: ...
+
+
+@dataclass
+class Context:
+    run: Run
+    parent: "Context | None"
+    path: str
+    node: Node
+    priority: Priority
+    inputs: list[Input]
+    values: Mapping[str, Value]
+    """What each `${name}` stands for."""
+
+    _attempt: int = field(default=0, init=False)
+    _failures: int = field(default=0, init=False)
+    _seconds: float = field(default=0, init=False)
+    _from_before_resume: bool = field(default=False, init=False)
+
+    @property
+    def plan(self) -> Plan:
+        return self.run.books.plan
+
+    @property
+    def record(self) -> NodeRecord:
+        return self.run.books.journal.nodes[self.path]
+
+    @property
+    def lineage(self) -> "list[Context]":
+        return [self, *self.parent.lineage] if self.parent else [self]
+
+    def idempotency_key(self, call: str = "") -> str:
+        """The same through every retry, crash and resume, and new after a revision."""
+        return digest(self.run.books.journal.token, self.path, self.record.revision, call)[:32]
+
+    async def attempts(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Runs `work` under the `retry` policy. What it keeps between attempts is its own."""
+        while True:
+            self._attempt, self._seconds, self._from_before_resume = self._attempt + 1, 0, False
+            self.record.attempts = max(self.record.attempts, self._attempt)
+            try:
+                return await work()
+            except NodeFailure as failure:
+                if self._from_before_resume and not self._may_have_been_skipped():
+                    continue
+                self._failures += 1
+                if failure.permanent or self._failures >= self._failures_allowed():
+                    raise
+
+    async def step(self, key: str, request: Step[R]) -> R:
+        """The result from the journal, or else from an activity. `key` is unique in the attempt."""
+        for repeat in count():
+            outcome = await self._outcome(f"{key}/{repeat}", request)
+            if outcome.status == "ok":
+                return cast(R, request.returns.model_validate(outcome.result))
+            if outcome.status == "squeezed":
+                self._stop_if_new(request)
+            elif outcome.status in ("lost", "timeout") and not request.repeatable:
+                gate = await self.gate(f"{key}/{repeat}", self._unknown(request, outcome))
+                if gate.verdict == "revise":
+                    return cast(R, request.returns.model_validate({"text": gate.comment}))
+            elif outcome.status != "lost":
+                break
+            elif repeat >= MAX_REPEATS:
+                raise NodeFailure(f"A step was cut off {repeat + 1} times. {outcome.error}")
+        raise StepFailure(outcome)
+
+    async def gate(self, key: str, question: Question) -> Gate:
+        gate = await self.run.gates.ask(self.path, self._key(key), question)
+        if gate.stops_the_run:
+            how = f"was rejected by {gate.by}" if gate.by else "expired with no decision"
+            comment = f": {gate.comment.rstrip('.')}" if gate.comment else ""
+            again = f"To ask again: smythe-temporal resume {shlex.quote(self.run.books.id)}"
+            raise Stop("rejected", f"Gate {gate.name!r} {how}{comment}. {again}")
+        return gate
+
+    async def expand(
+        self,
+        nodes: Sequence[Node],
+        inputs: Sequence[Input] = (),
+        values: ValuesByNode | None = None,
+    ) -> list[Input]:
+        """Runs `nodes` under this one, and returns the outputs of the last of them.
+
+        Those that depend on no other get `inputs`.
+        """
+        return await self.run.expand(self, nodes, inputs, values or {})
+
+    def _key(self, key: str) -> str:
+        return f"r{self.record.revision}/a{self._attempt}/{key}"
+
+    async def _outcome(self, key: str, request: Step[R]) -> Outcome:
+        epoch = self.run.books.journal.epoch
+        outcome = self.record.steps.get(self._key(key))
+        if outcome is None:
+            self._from_before_resume = False
+            self._require_price(request)
+            ticket = Ticket(
+                node=self.path,
+                key=self._key(key),
+                epoch=epoch,
+                timeout_s=self._seconds_left(),
+                acts=request.acts,
+            )
+            outcome = await self.run.dispatcher.run(self.priority, ticket, request)
+        self._from_before_resume = outcome.epoch < epoch
+        self._seconds += outcome.seconds
+        return outcome
+
+    def _seconds_left(self) -> float | None:
+        limit = self.node.timeout_s
+        if limit and self._seconds >= limit:
+            raise NodeFailure(f"It used up its timeout_s of {limit:g}. Raise it.")
+        return limit and limit - self._seconds
+
+    def _require_price(self, request: Step[R]) -> None:
+        if self.plan.budget_usd is not None and request.worst_case() is None:
+            raise NodeFailure(
+                f"The run has a budget, but {request.summary} has no known price. "
+                "Give the worker one, then resume.",
+                permanent=True,
+            )
+
+    def _stop_if_new(self, request: Step[R]) -> None:
+        if not self._from_before_resume:
+            needed = request.worst_case() or Decimal(0)
+            shortfall = self.run.dispatcher.sentinel.shortfall(self.path, needed)
+            raise Stop("over_budget", f"A reply was cut short to fit the budget. {shortfall}")
+
+    def _unknown(self, request: Step[R], outcome: Outcome) -> Question:
+        text = (
+            f"Nobody knows whether {request.summary} took effect. {outcome.error} "
+            "Approve to run it again, revise with a comment to use that as its result, "
+            "or reject to end the run."
+        )
+        return Question(
+            name=f"{self.path}:unknown",
+            kind="unknown_outcome",
+            text=text,
+            details=request.details,
+            shown=digest(request.summary, request.details),
+        )
+
+    def _may_have_been_skipped(self) -> bool:
+        """Dependents have then run without it, so a resume must not give it a fresh attempt."""
+        return any(each.node.failure_policy == FailurePolicy.SKIP for each in self.lineage)
+
+    def _failures_allowed(self) -> int:
+        retries = self.node.max_retries if self.node.failure_policy == FailurePolicy.RETRY else 0
+        # Each new attempt of a parent grants its children as many again.
+        return (1 + retries) * (1 + sum(each._failures for each in self.lineage[1:]))

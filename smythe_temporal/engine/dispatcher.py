@@ -1,0 +1,138 @@
+"""Slots. One queue, in order of priority, holds the steps and the nodes that wait for one."""
+
+import asyncio
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from itertools import count
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
+
+from smythe_temporal.engine.books import Books
+from smythe_temporal.engine.chores import HEARTBEAT_TIMEOUT
+from smythe_temporal.engine.sentinel import Sentinel
+from smythe_temporal.spec.journal import Outcome, Ticket
+from smythe_temporal.spec.steps import WORKER_LOST, Step
+from smythe_temporal.spec.values import LARGEST_PAYLOAD
+
+Priority = tuple[int, int]
+
+# Temporal would retry these unseen, and the workflow must see every attempt to charge it.
+ONLY_RETRY_UNSENT = RetryPolicy(
+    non_retryable_error_types=[
+        "TemporalTimeout:Heartbeat",
+        "TemporalTimeout:StartToClose",
+        "WorkerShutdown",
+        "ActivityPause",
+        "ActivityReset",
+        "CancelledError",
+        WORKER_LOST,
+    ]
+)
+NO_DEADLINE = timedelta(days=365)
+"""The activity enforces `timeout_s` itself, and heartbeats find a lost worker."""
+MAX_BYTES_PER_TASK = 2_000_000
+"""Temporal terminates a run whose workflow task sends 4 MiB of commands."""
+
+
+@dataclass
+class Order:
+    ticket: Ticket
+    request: Step[Any]
+    worst_case: Decimal
+    outcome: asyncio.Future[Outcome]
+
+
+class Dispatcher:
+    def __init__(self, books: Books) -> None:
+        self._books = books
+        self.sentinel = Sentinel(books)
+        self._queue: list[tuple[Priority, int, Order | Callable[[], None]]] = []
+        self._arrivals = count()
+        self._in_flight: dict[asyncio.Future[Outcome], Order] = {}
+        self._task_marker = self._task_bytes = 0
+
+    @property
+    def idle(self) -> bool:
+        return not self._in_flight
+
+    def when_free(self, priority: Priority, start: Callable[[], None]) -> None:
+        """Calls `start` when a slot is about to be free, so that a waiting node needs no task."""
+        heapq.heappush(self._queue, (priority, next(self._arrivals), start))
+
+    async def run(self, priority: Priority, ticket: Ticket, request: Step[Any]) -> Outcome:
+        """A caller that is cancelled leaves the queue; a step in flight is still settled."""
+        order = Order(ticket, request, request.worst_case() or Decimal(0), asyncio.Future())
+        heapq.heappush(self._queue, (priority, next(self._arrivals), order))
+        return await order.outcome
+
+    def can_move(self) -> bool:
+        if not self._queue or len(self._in_flight) >= self._books.plan.max_concurrency:
+            return False
+        head = self._queue[0][2]
+        if not isinstance(head, Order) or head.outcome.cancelled():
+            return True
+        return self.idle or head.worst_case <= self.sentinel.left
+
+    async def move(self) -> None:
+        """Takes one entry. The caller yields in between, so that a new node can ask in its turn."""
+        if self._task_marker != (marker := workflow.info().get_current_history_length()):
+            self._task_marker, self._task_bytes = marker, 0
+        if self._task_bytes > MAX_BYTES_PER_TASK:
+            await workflow.sleep(0.001)
+            return
+        head = heapq.heappop(self._queue)[2]
+        if not isinstance(head, Order):
+            head()
+        elif head.outcome.cancelled():
+            pass
+        elif head.worst_case <= self.sentinel.left:
+            self._launch(head, head.request)
+        elif smaller := head.request.squeezed_into(self.sentinel.left):
+            self._launch(head, smaller)
+        else:
+            shortfall = self.sentinel.shortfall(head.ticket.node, head.worst_case)
+            self._books.end("over_budget", shortfall)
+
+    def cut_off(self) -> None:
+        """Cancels the steps in flight, and charges each its worst case."""
+        for handle, order in self._in_flight.items():
+            handle.cancel()
+            self.sentinel.settle(order.ticket, Outcome.lost())
+        self._in_flight.clear()
+
+    def _launch(self, order: Order, request: Step[Any]) -> None:
+        ticket = order.ticket
+        ticket.reserved_usd = request.worst_case() or Decimal(0)
+        self.sentinel.reserve(ticket)
+        self._books.journal.node(ticket.node).acted |= ticket.acts
+        size = len(request.model_dump_json(exclude_defaults=True).encode())
+        self._task_bytes += min(size, LARGEST_PAYLOAD) + 1000
+        handle = workflow.start_activity(
+            request.activity,
+            args=[ticket, request],
+            result_type=Outcome,
+            start_to_close_timeout=NO_DEADLINE,
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            retry_policy=ONLY_RETRY_UNSENT,
+            summary=f"{ticket.node}: {request.summary}"[:190],
+        )
+        self._in_flight[handle] = order
+        handle.add_done_callback(self._land)
+
+    def _land(self, handle: asyncio.Future[Outcome]) -> None:
+        if handle.cancelled():
+            return
+        error = handle.exception()
+        if handle not in self._in_flight or not isinstance(error, ActivityError | None):
+            return  # cut off, or the worker is dropping this run from its cache
+        order = self._in_flight.pop(handle)
+        outcome = Outcome.lost() if error else handle.result()
+        self.sentinel.settle(order.ticket, outcome)
+        if not order.outcome.cancelled():
+            order.outcome.set_result(outcome)

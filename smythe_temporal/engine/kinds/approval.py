@@ -1,0 +1,23 @@
+"""A person decides whether the inputs go on."""
+
+from smythe_temporal.engine.context import Context, Done
+from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.gates import Question
+from smythe_temporal.spec.values import preview
+
+
+async def run(context: Context) -> Done:
+    node = context.node
+    text = preview(node.instruction, context.values)
+    question = Question(
+        name=context.path,
+        kind="approval",
+        text=text,
+        about=[each.source for each in context.inputs],
+        shown=digest(text, [(each.source, each.text, each.images) for each in context.inputs]),
+        approvers=node.approvers,
+        quorum=node.quorum,
+        timeout_s=node.timeout_s,
+    )
+    await context.attempts(lambda: context.gate("approval", question))
+    return Done(hands_on=context.inputs)

@@ -1,0 +1,189 @@
+"""Starts each node the moment that its own inputs are done, and applies failure policies."""
+
+import asyncio
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+
+from temporalio import workflow
+
+from smythe_temporal.engine.books import Books
+from smythe_temporal.engine.context import Context, Done, ValuesByNode
+from smythe_temporal.engine.dispatcher import Dispatcher, Priority
+from smythe_temporal.engine.failures import NodeFailure, Stop
+from smythe_temporal.engine.gates import Gates
+from smythe_temporal.engine.kinds import KINDS, NEED_A_SLOT
+from smythe_temporal.engine.revision import plan_revision
+from smythe_temporal.spec.journal import Note
+from smythe_temporal.spec.node import FailurePolicy, Node
+from smythe_temporal.spec.shape import leaves, ranks
+from smythe_temporal.spec.values import Input
+
+
+@dataclass(slots=True)
+class Member:
+    node: Node
+    path: str
+    priority: Priority
+    dependents: "list[Member]" = field(default_factory=list)
+    missing: int = 0
+    """Dependencies that have not finished."""
+
+
+@dataclass(eq=False)
+class Family:
+    """The nodes of one `expand`."""
+
+    parent: Context | None
+    members: dict[str, Member]
+    inputs: Sequence[Input]
+    values: ValuesByNode
+    done: asyncio.Future[None]
+    unfinished: int = 0
+    tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    failure: NodeFailure | None = None
+
+
+class Scheduler:
+    def __init__(self, books: Books) -> None:
+        self.books = books
+        self.dispatcher = Dispatcher(books)
+        self.gates = Gates(books)
+        self._families: list[Family] = []
+        self._arrivals = count()
+
+    async def expand(
+        self,
+        parent: Context | None,
+        nodes: Sequence[Node],
+        inputs: Sequence[Input],
+        values: ValuesByNode,
+    ) -> list[Input]:
+        family = Family(parent, self._members(parent, nodes), inputs, values, asyncio.Future())
+        self._families.append(family)
+        self._survey(family)
+        await family.done
+        return self.books.outputs_of(family.members[node.id].path for node in leaves(nodes))
+
+    def send_back(self, targets: list[str], comment: str) -> None:
+        revision, affected = plan_revision(self.books.journal, targets, comment)
+        self.gates.withdraw(affected)
+        self.books.note(Note(revision=revision))
+        for path in [*revision.targets, *revision.downstream, *revision.reopened]:
+            self.books.mark(path, "pending")
+        for family in list(self._families):
+            for path in [path for path in family.tasks if path in affected]:
+                family.tasks.pop(path).cancel()
+            if family.parent and family.parent.path in affected:
+                family.done.cancel()
+                self._families.remove(family)
+            else:
+                self._survey(family)
+
+    def _members(self, parent: Context | None, nodes: Sequence[Node]) -> dict[str, Member]:
+        prefix, urgency = (f"{parent.path}/", parent.priority[0]) if parent else ("", 0)
+        rank = ranks(nodes)
+        members = {
+            node.id: Member(node, prefix + node.id, (urgency - rank[node.id], next(self._arrivals)))
+            for node in nodes
+        }
+        for member in members.values():
+            record = self.books.journal.node(member.path)
+            record.depends_on = member.node.depends_on
+            self.books.mark(member.path, record.status if record.finished else "pending")
+            for id in member.node.depends_on:
+                members[id].dependents.append(member)
+        return members
+
+    def _survey(self, family: Family) -> None:
+        """Counts afresh what each member waits for."""
+        records = self.books.journal.nodes
+        left = {id: each for id, each in family.members.items() if not records[each.path].finished}
+        family.unfinished = len(left)
+        for member in left.values():
+            member.missing = sum(id in left for id in member.node.depends_on)
+            self._offer(family, member)
+        self._report_if_over(family)
+
+    def _offer(self, family: Family, member: Member) -> None:
+        if member.missing:
+            return
+        # A node with steps in the journal may finish without a slot.
+        if member.node.kind in NEED_A_SLOT and not self.books.journal.nodes[member.path].steps:
+            self.dispatcher.when_free(member.priority, partial(self._start, family, member))
+        else:
+            self._start(family, member)
+
+    def _start(self, family: Family, member: Member) -> None:
+        record = self.books.journal.nodes[member.path]
+        if member.missing or record.status != "pending" or family.done.done():
+            return  # a revision came between the offer and the slot
+        if family.failure or self.books.ending:
+            return
+        self.books.mark(member.path, "running")
+        family.tasks[member.path] = asyncio.create_task(self._run(family, member))
+
+    async def _run(self, family: Family, member: Member) -> None:
+        try:
+            done = await KINDS[member.node.kind](self._context(family, member))
+        except Stop as stop:
+            self.books.mark(member.path, "failed" if stop.status == "rejected" else "pending")
+            self.books.end(stop.status, str(stop))
+        except NodeFailure as failure:
+            self._fail(family, member, failure)
+        except Exception as error:
+            # Nobody awaits this task, so an exception that escaped would hang the run.
+            workflow.logger.exception("Node %s raised", member.path)
+            self.books.mark(member.path, "failed")
+            self.books.end("failed", f"A fault in the engine at node {member.path!r}: {error!r}")
+        else:
+            self._finish(family, member, done)
+        del family.tasks[member.path]
+        self._report_if_over(family)
+
+    def _context(self, family: Family, member: Member) -> Context:
+        needs = [family.members[id].path for id in member.node.depends_on]
+        inputs = self.books.outputs_of(needs) if needs else list(family.inputs)
+        inherited = family.parent.values if family.parent else self.books.plan.values
+        own = family.values.get(member.node.id)
+        values = ChainMap({**own}, inherited) if own else inherited  # type: ignore[arg-type]
+        return Context(
+            self, family.parent, member.path, member.node, member.priority, inputs, values
+        )
+
+    def _finish(self, family: Family, member: Member, done: Done | None) -> None:
+        record = self.books.mark(member.path, "completed" if done else "skipped")
+        if done:
+            record.output, record.images, record.error = done.text, list(done.images), None
+            record.hands_on = [each.source for each in done.hands_on]
+        if not record.hands_on:  # else a revision of a child may have it run through them again
+            record.steps, record.gates = {}, {}
+        family.unfinished -= 1
+        for dependent in member.dependents:
+            dependent.missing -= 1
+            self._offer(family, dependent)
+
+    def _fail(self, family: Family, member: Member, failure: NodeFailure) -> None:
+        self.books.mark(member.path, "failed").error = str(failure)
+        if member.node.failure_policy == FailurePolicy.SKIP:
+            self._finish(family, member, None)
+            return
+        message = f"Node {member.path!r} failed: {failure}"
+        ancestors = family.parent.lineage if family.parent else []
+        if any(each.node.failure_policy != FailurePolicy.HALT for each in ancestors):
+            family.failure = family.failure or NodeFailure(message, permanent=failure.permanent)
+            return
+        for ancestor in ancestors:
+            self.books.mark(ancestor.path, "failed")
+        self.books.end("failed", message)
+
+    def _report_if_over(self, family: Family) -> None:
+        if family.tasks or (family.unfinished and not family.failure):
+            return
+        self._families.remove(family)
+        if family.failure:
+            family.done.set_exception(family.failure)
+        else:
+            family.done.set_result(None)

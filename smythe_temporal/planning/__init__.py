@@ -1,0 +1,1 @@
+"""Pure: builds requests and parses replies."""

@@ -1,0 +1,1 @@
+"""Settings, the connection to Temporal, the embedded server and the worker."""

@@ -1,0 +1,83 @@
+"""Plain JSON on the wire, with anything too large for Temporal moved into the store."""
+
+import re
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any, Self
+
+from temporalio.api.common.v1 import Payload
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import (
+    DataConverter,
+    PayloadCodec,
+    SerializationContext,
+    WithSerializationContext,
+)
+
+from smythe_temporal.spec.base import Model, View
+from smythe_temporal.spec.values import DIGEST, LARGEST_PAYLOAD
+from smythe_temporal.storage.values import Store
+
+JSON = b"json/plain"
+IN_THE_STORE = b"smythe/ref.v1"
+UNREADABLE = "(not JSON)"
+
+
+class JsonConverter(PydanticPayloadConverter):
+    def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
+        return [self._to_payload(value) for value in values]
+
+    def from_payloads(
+        self, payloads: Sequence[Payload], type_hints: list[type] | None = None
+    ) -> list[Any]:
+        pairs = zip_longest(payloads, (type_hints or [])[: len(payloads)])
+        return [self._from_payload(payload, hint) for payload, hint in pairs]
+
+    def _to_payload(self, value: Any) -> Payload:
+        if not isinstance(value, Model):
+            return super().to_payloads([value])[0]
+        data = value.model_dump_json(exclude_defaults=not isinstance(value, View))
+        return Payload(metadata={"encoding": JSON}, data=data.encode())
+
+    def _from_payload(self, payload: Payload, hint: type | None) -> Any:
+        if hint not in (None, Any):
+            return super().from_payloads([payload], [hint])[0]
+        # Input and signals are untyped and come from anyone: the workflow must get to refuse them.
+        try:
+            value = super().from_payloads([payload])[0]
+        except Exception:
+            return UNREADABLE
+        return value if value is None or payload.metadata["encoding"] == JSON else UNREADABLE
+
+
+class StoreCodec(PayloadCodec, WithSerializationContext):
+    def __init__(self, store: Store, run_id: str = "") -> None:
+        self._store, self._run_id = store, run_id
+
+    def with_context(self, context: SerializationContext) -> Self:
+        return type(self)(self._store, getattr(context, "workflow_id", None) or "")
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [await self._encode(payload) for payload in payloads]
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [await self._decode(payload) for payload in payloads]
+
+    async def _encode(self, payload: Payload) -> Payload:
+        if payload.ByteSize() <= LARGEST_PAYLOAD:
+            return payload
+        stored = await self._store.of(self._run_id).put(payload.SerializeToString())
+        reference = stored.model_dump_json(exclude_defaults=True).encode()
+        # JSON still, so that a stock client gets a reference and not a decoding error.
+        return Payload(metadata={"encoding": JSON, "smythe": IN_THE_STORE}, data=reference)
+
+    async def _decode(self, payload: Payload) -> Payload:
+        if payload.metadata.get("smythe") != IN_THE_STORE:
+            return payload
+        name = re.search(DIGEST.encode(), payload.data)
+        values = self._store.of(self._run_id)
+        return Payload.FromString(await values.get(name[0].decode())) if name else payload
+
+
+def data_converter(store: Store) -> DataConverter:
+    return DataConverter(payload_converter_class=JsonConverter, payload_codec=StoreCodec(store))

@@ -1,0 +1,44 @@
+"""The SMYTHE_* environment variables."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from smythe_temporal.spec.errors import BadInput
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(f"SMYTHE_{name}", "").strip()
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    store: str
+    model: str | None
+    webhook_url: str = field(repr=False)
+    webhook_secret: str = field(repr=False)
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        home = Path(_variable("HOME") or user_data_path("smythe-temporal")).expanduser().absolute()
+        return cls(
+            home=home,
+            store=_variable("STORE") or str(home / "values"),
+            model=_variable("MODEL") or None,
+            webhook_url=_variable("WEBHOOK_URL"),
+            webhook_secret=_variable("WEBHOOK_SECRET"),
+        )
+
+    def folder(self, name: str) -> Path:
+        """A folder in the home, which only its owner may enter: it holds documents."""
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.home / name).mkdir(exist_ok=True)
+        except OSError as error:
+            raise BadInput(
+                f"Cannot write to {self.home}: {error.strerror}. Set SMYTHE_HOME to another folder."
+            ) from None
+        return self.home / name

@@ -1,0 +1,46 @@
+"""A tuned Temporal worker for SmytheRun."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+from temporalio.worker import Worker
+
+from smythe_temporal.engine.workflow import SmytheRun
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.steps.call import Activity, Site
+from smythe_temporal.steps.catalogue import all_activities
+from smythe_temporal.steps.toolbox import Toolbox
+from smythe_temporal.steps.webhook import Webhook
+
+TUNING: dict[str, Any] = {
+    "max_concurrent_activities": 2000,
+    "max_eager_activity_reservations_per_workflow_task": 64,
+    "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
+    # A cancellation reaches an activity only with the answer to a heartbeat.
+    "max_heartbeat_throttle_interval": timedelta(seconds=2),
+}
+
+
+@asynccontextmanager
+async def polling(
+    connection: Connection,
+    toolbox: Toolbox,
+    task_queue: str,
+    drain_s: float,
+    activities: Callable[[Site], list[Activity]] = all_activities,
+) -> AsyncIterator[None]:
+    """On leaving, takes no more work and gives the calls in flight `drain_s` to finish."""
+    settings = connection.settings
+    webhook = settings.webhook_url and Webhook.of(settings.webhook_url, settings.webhook_secret)
+    site = Site(toolbox, connection.store, webhook or None)
+    async with Worker(
+        connection.client,
+        task_queue=task_queue,
+        workflows=[SmytheRun],
+        activities=activities(site),
+        graceful_shutdown_timeout=timedelta(seconds=drain_s),
+        **TUNING,
+    ):
+        yield

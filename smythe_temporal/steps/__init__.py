@@ -1,0 +1,1 @@
+"""The Temporal activities: thin, over the objects that this worker was given."""

@@ -1,0 +1,167 @@
+"""What every activity shares: heartbeats, the run's values, and turning errors into outcomes."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from smythe_temporal.spec.errors import BadInput, SmytheError
+from smythe_temporal.spec.journal import Outcome, Ticket
+from smythe_temporal.spec.steps import Chore, Pulse, Step
+from smythe_temporal.spec.values import Value
+from smythe_temporal.steps.toolbox import Toolbox
+from smythe_temporal.steps.webhook import Webhook
+from smythe_temporal.storage.values import Store, StoreError
+
+LONGEST_ERROR = 2000
+
+S = TypeVar("S", bound=Step[Any])
+C = TypeVar("C", bound=Chore)
+T = TypeVar("T")
+Activity = Callable[..., Awaitable[Any]]
+
+log = logging.getLogger(__name__)
+
+
+class NotSent(SmytheError):
+    """This worker cannot do the step just now, and has done nothing: Temporal tries again."""
+
+    def __init__(self, message: str, retry_in_s: float = 5) -> None:
+        super().__init__(message)
+        self.retry_in_s = retry_in_s
+
+
+@dataclass
+class Site:
+    """One worker's surroundings."""
+
+    toolbox: Toolbox
+    store: Store
+    webhook: Webhook | None
+    provider_slots: dict[str, asyncio.Semaphore] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.provider_slots = defaultdict(lambda: asyncio.Semaphore(self.toolbox.max_calls or 9999))
+
+
+class Call:
+    """One attempt of one activity."""
+
+    def __init__(self, site: Site, timeout_s: float | None = None) -> None:
+        info = activity.info()
+        self.site, self.toolbox = site, site.toolbox
+        self.run_id = info.workflow_id or ""
+        self.values = site.store.of(self.run_id)
+        self.pulse = Pulse.model_validate(next(iter(info.heartbeat_details), {}))
+        self.seconds = 0.0
+        self._timeout_s = timeout_s
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        """The part that `timeout_s` limits, and that may be billed or have an effect."""
+        started, limit = time.monotonic(), asyncio.timeout(self._timeout_s)
+        try:
+            async with limit:
+                yield
+        except TimeoutError:
+            if limit.expired():
+                raise _OutOfTime from None
+            raise
+        finally:
+            self.seconds += time.monotonic() - started
+
+    async def keep(self, text: str) -> Value:
+        return await self.patiently(lambda: self.values.put_text(text))
+
+    async def patiently(self, write: Callable[[], Awaitable[T]]) -> T:
+        """A result that has been paid for waits for the store to mend, and `status` says so."""
+        while True:
+            try:
+                return await write()
+            except StoreError as error:
+                self.pulse.trouble = str(error)
+                await asyncio.sleep(1)
+
+    @asynccontextmanager
+    async def beating(self) -> AsyncIterator[None]:
+        async def beat() -> None:
+            while True:
+                await asyncio.sleep(1)
+                activity.heartbeat(self.pulse)
+
+        task = asyncio.create_task(beat())
+        try:
+            yield
+        finally:
+            task.cancel()
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def failed(error: str, **fields: Any) -> Outcome:
+    text = error.encode(errors="replace").decode()[:LONGEST_ERROR]
+    return Outcome(**{"status": "failed", "error": text, **fields})
+
+
+def succeeded(result: Any, **fields: Any) -> Outcome:
+    dumped = result.model_dump(mode="json", exclude_defaults=True)
+    return Outcome(**{"status": "ok", "result": dumped, "cost_usd": Decimal(0), **fields})
+
+
+def step(site: Site, kind: type[S], work: Callable[[Call, S], Awaitable[Outcome]]) -> Activity:
+    """Whatever may have been billed comes back as an outcome, so that the workflow charges it."""
+
+    async def run(ticket: Ticket, request: S) -> Outcome:
+        call = Call(site, ticket.timeout_s)
+        try:
+            async with call.beating():
+                outcome = await work(call, request)
+        except NotSent as error:
+            activity.heartbeat(call.pulse)
+            raise _retry(error, error.retry_in_s) from None
+        except StoreError as error:
+            raise _retry(error, 5) from None
+        except _OutOfTime:
+            outcome = failed("It ran past its timeout_s. Raise that.", status="timeout")
+        except Exception as error:
+            log.exception("The step %s of %s raised", ticket.key, ticket.node)
+            outcome = failed(f"{type(error).__name__}: {error}")
+        outcome.seconds = round(call.seconds, 3)
+        return outcome
+
+    run.__annotations__["request"] = kind
+    return activity.defn(name=kind.activity)(run)
+
+
+def _retry(error: Exception, seconds: float) -> ApplicationError:
+    return ApplicationError(
+        str(error),
+        type="NotSent",
+        next_retry_delay=timedelta(seconds=seconds),
+        category=ApplicationErrorCategory.BENIGN,
+    )
+
+
+def chore(site: Site, kind: type[C], work: Callable[[Call, C], Awaitable[Any]]) -> Activity:
+    async def run(request: C) -> Any:
+        call = Call(site)
+        try:
+            async with call.beating():
+                return await work(call, request)
+        except SmytheError as error:
+            final = isinstance(error, BadInput)
+            raise ApplicationError(str(error)[:10_000], non_retryable=final) from None
+
+    run.__annotations__["request"] = kind
+    return activity.defn(name=kind.activity)(run)

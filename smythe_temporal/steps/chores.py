@@ -1,0 +1,64 @@
+"""The housekeeping activities: the first check, the time of a decision, notices and the close."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from temporalio import activity
+
+from smythe_temporal.spec.errors import BadInput, SmytheError
+from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.state import Record
+from smythe_temporal.spec.steps import Check, Close, Closed, Notify, SignalTime
+from smythe_temporal.steps.call import Call
+from smythe_temporal.steps.long_texts import move_to_store
+from smythe_temporal.steps.resolve import apply_limits, make_plan, read_request
+from smythe_temporal.steps.toolbox import Toolbox
+from smythe_temporal.steps.verify import verify
+
+OUTPUT_INLINE_BYTES = 100_000
+"""A stock client gets an output up to this size as text."""
+
+
+async def check(call: Call, chore: Check) -> Plan:
+    plan = await asyncio.to_thread(checked_plan, chore, call.toolbox)
+    return await move_to_store(plan, call.values)
+
+
+def checked_plan(chore: Check, toolbox: Toolbox) -> Plan:
+    try:
+        if chore.plan:
+            plan = apply_limits(chore.plan, toolbox)
+        else:
+            plan = make_plan(read_request(chore.request), toolbox)
+        verify(plan, toolbox)
+    except SmytheError:
+        raise
+    except Exception as error:
+        # Anything else would be retried for ever, and a bad submission must fail.
+        raise BadInput(f"The request could not be checked: {error!r}") from error
+    return plan
+
+
+async def signal_time(call: Call, chore: SignalTime) -> datetime:
+    run = activity.client().get_workflow_handle(call.run_id, run_id=activity.info().workflow_run_id)
+    times = [
+        event.event_time.ToDatetime(UTC)
+        async for event in run.fetch_history_events()
+        if event.workflow_execution_signaled_event_attributes.signal_name == "decide"
+    ]
+    return times[chore.number]
+
+
+async def notify(call: Call, chore: Notify) -> None:
+    if call.site.webhook:
+        await call.site.webhook.post(chore)
+
+
+async def close(call: Call, chore: Close) -> Closed:
+    state = chore.state
+    if chore.output is not None:
+        texts = [each.text for each in chore.output if each.text]
+        joined = await call.values.join(texts, "\n\n")
+        state.output = await call.values.put_text(joined, OUTPUT_INLINE_BYTES)
+    await call.values.write_record(Record(version=1, fingerprint=chore.fingerprint, state=state))
+    return Closed(output=state.output, notify=call.site.webhook is not None)

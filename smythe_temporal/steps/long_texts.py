@@ -1,0 +1,59 @@
+"""Keeps long inputs, goals, labels and personas out of the steps that repeat them.
+
+Each long stretch becomes one more `${name}`, so a step carries a reference and not a copy.
+"""
+
+from collections.abc import Awaitable, Callable
+
+from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.values import INLINE_BYTES, Ref, escape, split_template
+from smythe_temporal.storage.values import Values
+
+MOVED = "@"
+
+
+async def move_to_store(plan: Plan, values: Values) -> Plan:
+    async def shorten(template: str) -> str:
+        if len(template) <= INLINE_BYTES:
+            return template
+        pieces = []
+        for literal, name in split_template(template):
+            if isinstance(stored := await values.put_text(literal), Ref):
+                plan.values[MOVED + stored.ref[:16]] = stored
+            own = MOVED + stored.ref[:16] if isinstance(stored, Ref) else None
+            pieces += [_placeholder(own) or escape(literal), _placeholder(name)]
+        return "".join(pieces)
+
+    for name, value in plan.values.items():
+        plan.values[name] = await values.put_text(value) if isinstance(value, str) else value
+    return await _rewrite(plan, shorten)
+
+
+async def restore(plan: Plan, values: Values) -> Plan:
+    async def lengthen(template: str) -> str:
+        pieces = []
+        for literal, name in split_template(template):
+            moved = name and name.startswith(MOVED)
+            text = escape(await values.text(plan.values[name])) if name and moved else None
+            pieces += [escape(literal), text or _placeholder(name)]
+        return "".join(pieces)
+
+    await _rewrite(plan, lengthen)
+    plan.values = {name: v for name, v in plan.values.items() if not name.startswith(MOVED)}
+    return plan
+
+
+def _placeholder(name: str | None) -> str:
+    return f"${{{name}}}" if name else ""
+
+
+async def _rewrite(plan: Plan, change: Callable[[str], Awaitable[str]]) -> Plan:
+    graph = plan.graph
+    graph.goal = await change(graph.goal)
+    graph.constraints = [await change(each) for each in graph.constraints]
+    for node in graph.nodes:
+        if node.kind != "approval":  # people read a gate's question, so it stays in the state
+            node.label = await change(node.label)
+    for name, agent in plan.agents.items():
+        plan.agents[name] = agent.model_copy(update={"persona": await change(agent.persona)})
+    return plan

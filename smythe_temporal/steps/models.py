@@ -1,0 +1,98 @@
+"""The providers and prices that one worker has."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+
+from smythe_temporal.providers import default_model, known_price, load_provider, split_model
+from smythe_temporal.providers.lookup import usual_model
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.prices import Price
+from smythe_temporal.spec.provider import Provider
+
+CUSTOM = "custom"
+
+
+class Models:
+    """A model's full name is `provider:id`. Plans hold only full names."""
+
+    def __init__(
+        self,
+        provider: Provider | None = None,
+        default: str | None = None,
+        prices: Mapping[str, Price] | None = None,
+    ) -> None:
+        self._own = getattr(provider, "name", CUSTOM) if provider else None
+        self._providers = {self._own: provider} if provider and self._own else {}
+        self._given = set(self._providers)
+        self._default = default
+        self._prices = dict(prices or {})
+
+    @property
+    def has_default(self) -> bool:
+        with suppress(BadInput):
+            return bool(self._default or self._unnamed())
+        return False
+
+    def full_name(self, name: str | None) -> str:
+        name = (name or self._default or "").strip() or self._unnamed()
+        prefix, colon, _ = name.partition(":")
+        if colon and prefix in self._given:
+            return name
+        try:
+            provider, id = split_model(name)
+        except BadInput:
+            if prefix == CUSTOM:
+                return name
+            if not self._own:
+                raise
+            return f"{self._own}:{name}"
+        if provider == "offline":
+            return provider
+        return f"{provider if colon or not self._own else self._own}:{id}"
+
+    def _unnamed(self) -> str:
+        if not self._own:
+            return default_model()
+        return usual_model(self._own) or f"{self._own}:default"
+
+    def price(self, full_name: str, declared: Mapping[str, Price] = {}) -> Price | None:
+        provider, id = _split(full_name)
+        given = self._providers[provider] if provider in self._given else None
+        for table in (declared, self._prices, getattr(given, "prices", None) or {}):
+            if price := table.get(full_name) or table.get(id):
+                return Price.model_validate(price)
+        return known_price(provider, id)
+
+    def load(self, full_name: str) -> tuple[Provider, str]:
+        """The provider and its own id for the model. The first use imports an SDK."""
+        name, id = _split(full_name)
+        if name not in self._providers:
+            if not _is_built_in(full_name):
+                raise BadInput(
+                    f"The model {full_name!r} belongs to a provider that this worker was not "
+                    "given. Use the Swarm that has it: --app MODULE:SWARM."
+                )
+            self._providers[name] = load_provider(name)
+        return self._providers[name], id
+
+    async def ready(self, full_name: str) -> tuple[Provider, str]:
+        if _split(full_name)[0] in self._providers:
+            return self.load(full_name)
+        return await asyncio.to_thread(self.load, full_name)
+
+    def preload(self) -> None:
+        """An import takes seconds, which would hold up the first steps and their heartbeats."""
+        with suppress(BadInput):
+            self.load(self.full_name(None))
+
+
+def _split(full_name: str) -> tuple[str, str]:
+    provider, _, id = full_name.partition(":")
+    return provider, id or provider
+
+
+def _is_built_in(full_name: str) -> bool:
+    with suppress(BadInput):
+        return bool(split_model(full_name))
+    return False

@@ -1,0 +1,40 @@
+"""Refuses a plan that this worker could not finish. It calls no provider."""
+
+from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.request import Plan
+from smythe_temporal.steps.own_activity import bind
+from smythe_temporal.steps.toolbox import Toolbox
+
+
+def verify(plan: Plan, toolbox: Toolbox) -> None:
+    if plan.budget_usd is not None:
+        require_prices([model for model, price in plan.prices.items() if not price])
+    for node in plan.graph.nodes:
+        if node.activity:
+            _verify_activity(node, node.activity, toolbox)
+    for model in plan.prices:
+        toolbox.models.load(model)
+
+
+def require_prices(unpriced: list[str]) -> None:
+    if unpriced:
+        raise BadInput(
+            f"A budget cannot be kept, because no price is known for {unpriced[0]!r}. Check its "
+            "name, or give its price in US dollars per million tokens: "
+            f'`prices: {{"{unpriced[0]}": {{input: 1, output: 5}}}}` in the graph file, or '
+            "Swarm(prices=…), which is the only way on a worker that caps budgets."
+        )
+
+
+def _verify_activity(node: Node, name: str, toolbox: Toolbox) -> None:
+    if name not in toolbox.activities:
+        raise BadInput(
+            f"Node {node.id!r} needs the activity {name!r}, which this worker was not given."
+            f"{did_you_mean(name, toolbox.activities)} "
+            "Pass it in Swarm(activities=[…]), and name that Swarm with --app MODULE:SWARM."
+        )
+    try:
+        bind(toolbox.activities[name], node.args)
+    except TypeError as error:
+        raise BadInput(f"The `args` of node {node.id!r} do not fit {name}: {error}.") from None

@@ -1,0 +1,1 @@
+"""The value store and the SQL database."""
