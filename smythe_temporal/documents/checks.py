@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from smythe_temporal.documents.citations import MARK, Citation, parse_citations
-from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.room import Room
 from smythe_temporal.spec.documents import Check, Document, Location, Passage
 from smythe_temporal.spec.errors import BadInput
@@ -69,10 +68,9 @@ def _check_file(room: Room, file: str, citations: list[Citation]) -> list[Check]
         document = room.document(file)
     except BadInput as error:
         return [_failed(citation, file, str(error)) for citation in citations]
-    finder = Finder(document)
     return [
         _verified(citation, document.name, location)
-        if (location := finder.find(citation.quote, citation.page))
+        if (location := room.locate(document.name, citation.quote, citation.page))
         else _failed(citation, document.name, _why_not(citation, document))
         for citation in citations
     ]
@@ -83,6 +81,8 @@ def _verified(citation: Citation, file: str, location: Location) -> Check:
     if not _cites_right_pages(citation, location):
         page = location.first_page
         reason = f"The quote is on p.{page}." if page else "This text has no page number."
+    if location.completion:
+        reason = f"{reason} Its last word was cut off, and is completed.".strip()
     span = (citation.start, citation.marks_end)
     return Check(
         file=file,
@@ -124,10 +124,11 @@ def _why_not(citation: Citation, document: Document) -> str:
 
 
 def _rewritten(text: str, citation: Citation, verdict: Check | None) -> str:
-    if verdict is None or citation.pages_at is None:
+    if verdict is None or verdict.location is None or citation.pages_at is None:
         return text[citation.start : citation.end] + MARK
-    if not verdict.reason:
-        return text[citation.start : citation.end]
     start, end = citation.pages_at
-    page = f" p.{verdict.page}" if verdict.page else ""
-    return text[citation.start : start] + page + text[end : citation.end]
+    page = text[start:end]
+    if not _cites_right_pages(citation, verdict.location):
+        page = f" p.{verdict.page}" if verdict.page else ""
+    quote = text[end : citation.quote_end] + verdict.location.completion
+    return text[citation.start : start] + page + quote + text[citation.quote_end : citation.end]

@@ -15,17 +15,20 @@ _PAGES = (
     r"(?:pp?\.? ?|pg\.? ?|pages? |slides? )(?P<first>\d{1,6})"
     r"(?: ?[-\u2013\u2014] ?(?:p\.)?(?P<last>\d{1,6}))?"
 )
-_NAME = r'(?:[^\[\]"\n]|\[(?!UNVERIFIED\])[^\[\]"\n]{0,100}\]){1,400}?'
+_NAME = r'(?:[^\[\]"\n]|\[(?!UNVERIFIED\])[^\[\]"\n]{0,100}\]){0,400}?'
 _HEAD = re.compile(rf"\[(?P<file>{_NAME})(?P<pages>,?\s{_PAGES})? ?:\s{{0,8}}{_OPEN}", re.I)
 _CLOSER = re.compile(rf"{_CLOSE}[ .,;]{{0,3}}\]")
 # Whatever verdict follows a citation is the checker's to write, so the author's is replaced.
-_MARKS = re.compile(r"(?: ?(?:\[(?:un)?verified\](?!\()|\((?:un)?verified\)|[✓✔✅]\ufe0f?))*", re.I)
+_MARKS = re.compile(r"(?: ?(?:\[(?:un)?verified\]|\((?:un)?verified\)|[✓✔✅]\ufe0f?))*", re.I)
 
 _SUFFIX = r"(?<=[^\s.])\.(?:pdf|docx?|xlsx?|xlsm|pptx?|html?|csv|tsv|eml|md|txt)\b"
-_SOURCE = re.compile(rf"{_SUFFIX}|\bpp?\. ?\d", re.I)
+_PAGE = r"\bpp?\. ?\d"
+_SOURCE = re.compile(f"{_SUFFIX}|{_PAGE}", re.I)
+_IN_PARENS = r"[^()\[\]\n]{0,400}"
+_LINK = re.compile(rf"\({_IN_PARENS}\)")
 _UNBRACKETED = re.compile(
-    rf'{_SUFFIX}(?:,? {_PAGES})?:\s?{_OPEN}[^"“”»\[\]\n]*{_CLOSE}?\)?'
-    rf"|(?<={_CLOSE}) ?\((?=[^()\n]{{0,400}}?(?:{_SUFFIX}|\bpp?\. ?\d))[^()\[\]\n]{{1,400}}\)",
+    rf'{_SUFFIX}(?:,? {_PAGES}[:,]?|:)\s?{_OPEN}[^"“”»\[\]\n]*{_CLOSE}?\)?'
+    rf"|(?<={_CLOSE}) ?\((?={_IN_PARENS}(?:{_SOURCE.pattern})){_IN_PARENS}\)",
     re.I,
 )
 
@@ -40,6 +43,7 @@ class Citation:
     last_page: int | None = None
     pages_at: tuple[int, int] | None = None
     """Where the page is written, or would be. None for a malformed citation."""
+    quote_end: int = 0
     marks_end: int = 0
 
     @property
@@ -81,11 +85,15 @@ class _Brackets:
             end = self._quote_end(head)
             return self._cited(head, end) if end else self._unclosed(head)
         end = self._partner.get(start)
-        if end is None or end > self._next_head(start) or self._text[end : end + 1] == "(":
+        if end is None or end > self._next_head(start):
             return None
-        # Only the start of a bracket names a source, which also keeps nested ones linear.
-        label = re.split(r'[\n:"“]', self._text[start + 1 : min(end - 1, start + 400)])[0]
-        return Citation(start, end, label.strip()) if _SOURCE.search(label) else None
+        inside = self._text[start + 1 : min(end - 1, start + 1000)]
+        link = _LINK.match(self._text, end)
+        if link and not re.search(f"{_OPEN}|{_PAGE}", inside):
+            return None
+        if not _SOURCE.search(re.sub(f'{_OPEN}[^"“”„«»]*{_CLOSE}', "", inside)):
+            return None
+        return Citation(start, link.end() if link else end, _label(inside))
 
     def _quote_end(self, head: re.Match[str]) -> int | None:
         """The bracket that pairs with the opening one, unless the quote's own are uneven."""
@@ -109,6 +117,7 @@ class _Brackets:
             end=end,
             file=head["file"].strip(),
             quote=self._text[head.end() : self._closers[end]],
+            quote_end=self._closers[end],
             page=first,
             last_page=int(head["last"]) if head["last"] else first,
             pages_at=(head.end("file"), max(head.end("file"), head.end("pages"))),
@@ -136,10 +145,13 @@ def _unbracketed(text: str, start: int, end: int) -> Iterator[Citation]:
         name = re.split(r"[\s(]", text[max(start, found.start() - 100) : found.start()])[-1]
         first = found.start() - len(name) if found[0][0] == "." else found.start()
         said = text[first : found.end()].rstrip()
-        file = re.split(r'[:"“]', said)[0].strip(" ()")
-        citation = _with_marks(text, Citation(first, first + len(said), file))
+        citation = _with_marks(text, Citation(first, first + len(said), _label(said)))
         start = citation.marks_end
         yield citation
+
+
+def _label(said: str) -> str:
+    return re.split(r'[\n:"“]', said)[0].strip(" (),")
 
 
 def _with_marks(text: str, citation: Citation) -> Citation:

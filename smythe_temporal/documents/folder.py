@@ -64,7 +64,7 @@ def _is_litter(name: str) -> bool:
 
 def _size(path: Path, root: Path) -> int:
     name = str(path.relative_to(root))
-    if name != _printable(name):
+    if name != name.encode(errors="replace").decode():
         raise Unread("skipped", "Its name is not valid Unicode. Rename it.")
     if not Path(os.path.realpath(path)).is_relative_to(root):
         raise Unread("skipped", "It is a link that leads out of the folder. Copy the target in.")
@@ -91,10 +91,6 @@ def _check_totals(folder: str | Path, count: int, size: int) -> None:
 
 def _cannot_open(error: OSError) -> Unread:
     return Unread("skipped", f"It cannot be opened ({error.strerror}). Copy it in again.")
-
-
-def _printable(name: str) -> str:
-    return name.encode(errors="replace").decode()
 
 
 def _unread(name: str, unread: Unread) -> Document:

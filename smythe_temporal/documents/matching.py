@@ -24,14 +24,16 @@ _FIGURE = r"\.?\d+(?:(?:[.,:/'\u2019]|[\xa0\u2009\u202f](?=\d{3}\b))\d+)*"
 _UNBROKEN = [
     re.compile(pattern)
     for pattern in (
-        rf"{_LETTER}+(?:(?:{_HYPHEN}(?:[ ]*\n\s*)?|['\u2019](?!s\b)){_LETTER}+)*",
+        rf"{_LETTER}+(?:(?:{_HYPHEN}|\u2013|(?<!\d){_HYPHEN} *\n\s*|['\u2019](?!s\b)){_LETTER}+)*",
         rf"(?:(?:{_MINUS}|[+±<>≤≥~]|[\u2212<>≤≥] ){_CURRENCY}?)?{_FIGURE}(?:[%‰⁰¹²³⁴-⁹]| %)?",
         rf"\( ?{_CURRENCY}?{_FIGURE} ?(?:%|[mb]illion|thousand|[kKmMB]|bn)? ?\)",
     )
 ]
 _NEGATION = re.compile(r"\b(?:no|not|nor|cannot|nowhere)\b", re.IGNORECASE)
 _WINDOW = 48
-_MAX_CANDIDATES = 2000
+_LONG_QUOTE = 80
+# Without these, a repetitive quote in a repetitive text would take quadratic time.
+_MAX_CANDIDATES, _MAX_COMPARED = 2000, 200_000
 
 
 class Finder:
@@ -59,6 +61,9 @@ class Finder:
                 for at in dict.fromkeys((start, 0)):
                     if span := _search(text, wording, at):
                         yield self._location(*span)
+        if rest := _rest_of_last_word(self._whole, quote):
+            for found in self._locations(f"{quote}{rest} ", start):
+                yield found.model_copy(update={"completion": rest})
 
     def _texts(self) -> Iterator[Folded]:
         yield self._whole
@@ -102,7 +107,7 @@ def _wordings(quote: str) -> list[str]:
 def _search(text: Folded, quote: str, offset: int) -> tuple[int, int] | None:
     wanted = fold(quote)
     position = text.from_original(offset) - 1
-    for _ in range(_MAX_CANDIDATES if wanted else 0):
+    for _ in range(min(_MAX_CANDIDATES, _MAX_COMPARED // len(wanted) + 1) if wanted else 0):
         if (position := text.text.find(wanted, position + 1)) < 0:
             break
         start, end = text.to_original(position), text.to_original(position + len(wanted) - 1) + 1
@@ -110,6 +115,23 @@ def _search(text: Folded, quote: str, offset: int) -> tuple[int, int] | None:
         if _is_whole(text.original, start, end) and _agree(text.original[start:end], quote):
             return start, end
     return None
+
+
+def _rest_of_last_word(text: Folded, quote: str) -> str:
+    """A long selection may stop short, as in "Locatio". Then the word is completed, not passed.
+
+    A stub that may be another word is refused: one that the document uses, or one letter short.
+    """
+    stub = re.search(r"(?<=\s)[A-Za-z]+\Z", quote[-_WINDOW:])
+    wanted = fold(quote)
+    if not stub or len(wanted) < _LONG_QUOTE or (position := text.text.find(wanted)) < 0:
+        return ""
+    end = text.to_original(position + len(wanted) - 1) + 1
+    rest = re.split("[^A-Za-z]", text.original[end : end + _WINDOW])[0]
+    next_sentence = re.search(r"\.\s+[A-Z]\Z", quote[-_WINDOW:])
+    if next_sentence or (len(rest) > 1 and not re.search(rf"(?i)\b{stub[0]}\b", text.original)):
+        return rest
+    return ""
 
 
 def _with_dashes(text: str, start: int, end: int, quote: str) -> tuple[int, int]:
@@ -176,7 +198,7 @@ def _readings(gap: str, before: str, after: str) -> set[str]:
     if re.search(r"[^\S\n]\*[^\S\n]", gap) and "\n" not in gap:
         return {"*"}
     if not re.search(_DASH, gap):
-        return {""}
+        return {"", "*"} if "*" in gap else {""}
     in_word = not before.isdigit() and after.isalpha()
     hyphenation = in_word and re.match(rf"{_HYPHEN}\s|\ufffe", gap)
     bullet = not after.isdigit() and re.search(rf"\n\s*{_DASH}\s", gap)

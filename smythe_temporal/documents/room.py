@@ -8,7 +8,7 @@ import unicodedata
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -17,13 +17,20 @@ from smythe_temporal.documents import terms
 from smythe_temporal.documents.folder import read_folder
 from smythe_temporal.documents.folding import QUOTE_MARKS
 from smythe_temporal.documents.index import FORMAT, build_index
+from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.pieces import located, pieces
-from smythe_temporal.spec.documents import Document, FileInfo, Hit, Piece, Problem
+from smythe_temporal.spec.documents import Document, FileInfo, Hit, Location, Piece, Problem
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 
+# A sequential dependence model with its customary weights, and BM25 for each feature.
 _RANKED = """
-    SELECT excerpts.id, file, page FROM words JOIN excerpts ON excerpts.id = words.rowid
-    WHERE words MATCH ? AND words.rowid BETWEEN ? AND ? ORDER BY bm25(words), excerpts.id
+    WITH scores AS MATERIALIZED (
+        SELECT rowid AS id, 0.85 * bm25(words) AS score FROM words
+        WHERE words MATCH ? AND rowid BETWEEN ? AND ?
+        UNION ALL
+        SELECT rowid, 0.15 * bm25(words) FROM words WHERE words MATCH ? AND rowid BETWEEN ? AND ?
+    )
+    SELECT id FROM scores GROUP BY id ORDER BY sum(score), id
 """
 _HIT = """
     SELECT name, page, place, start, text_zlib FROM excerpts JOIN files ON files.id = file
@@ -43,6 +50,7 @@ class Room:
             for alias in {name, name.rpartition("/")[2]}:
                 self._aliases[_loose(alias)].append(name)
         self._load = lru_cache(maxsize=4)(self._unpack)
+        self._finder = lru_cache(maxsize=4)(lambda name: Finder(self.document(name)))
 
     def __enter__(self) -> Self:
         return self
@@ -76,16 +84,15 @@ class Room:
 
     def search(self, query: str, top: int = 5, file: str | None = None) -> list[Hit]:
         """The best excerpts, one at most from a page. Any text is a valid query."""
-        first, last = self._excerpt_range(file)
-        expression = terms.expression(query)
-        best: dict[object, int] = {}
-        if expression and top > 0:
-            with self._lock, closing(self._db.execute(_RANKED, (expression, first, last))) as rows:
-                for excerpt, file_id, page in rows:
-                    best.setdefault((file_id, page) if page else excerpt, excerpt)
-                    if len(best) == top:
-                        break
-        return [self._hit(excerpt) for excerpt in best.values()]
+        scope = self._excerpt_range(file)
+        words, neighbours = terms.expressions(query)
+        best: dict[object, Hit] = {}
+        for (excerpt,) in self._rows(_RANKED, words, *scope, neighbours, *scope):
+            if len(best) >= top:
+                break
+            hit = self._hit(excerpt)
+            best.setdefault((hit.file, hit.page) if hit.page else excerpt, hit)
+        return list(best.values())
 
     def read(
         self, file: str, page: int | None = None, offset: int | None = None, max_chars: int = 12_000
@@ -98,6 +105,10 @@ class Room:
             why = " ".join(map(str, document.problems[:3])) or "Read from a lower offset."
             raise BadInput(f"{document.name} has no text from offset {start} on. {why}")
         return piece
+
+    def locate(self, file: str, quote: str, page: int | None = None) -> Location | None:
+        """Where the file holds this quote: on the given page if it does there, else first."""
+        return self._finder(self.resolve(file)).find(quote, page)
 
     def _rows(self, sql: str, *values: object) -> list[Any]:
         with self._lock:

@@ -15,7 +15,7 @@ _RUN = re.compile(f"[{UNSPACED}\uac00-\ud7a3]+")
 _BROKEN_WORD = re.compile(r"\b([^\W\d]+)-\n([^\W\d]+)")
 _INVISIBLE = re.compile("[\xad\u200b-\u200d\u2060\ufeff]")
 _VOWEL_POINTS = re.compile("[\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0652]")  # Hebrew, Arabic
-_MAX_TERMS = 64
+_MAX_CHARS, _MAX_TERMS = 2000, 64
 _STOP_WORDS = """
     a about after all also am an and any are as at be been before being between both but by can
     could did do does doing during each few for from had has have having he her here him his how i
@@ -32,23 +32,20 @@ def indexed(text: str) -> str:
     return _RUN.sub(lambda run: f" {' '.join([*_pairs(run[0]), run[0][-1]])} ", text)
 
 
-def phrases(query: str) -> list[str]:
+def expressions(query: str) -> tuple[str, str]:
+    """What matches any word of the query, and what matches two neighbours close together."""
+    words = _phrases(query)
+    near = [f"NEAR({first} {second}, 8)" for first, second in pairwise(words)]
+    return " OR ".join(words) or '""', " OR ".join(near) or '""'
+
+
+def _phrases(query: str) -> list[str]:
     """The query's words, quoted so that FTS5 takes none of them for syntax."""
-    words = _words(query)
+    words = _words(query[:_MAX_CHARS])
     kept = [word for word in words if word not in _STOP] or words
     # A lone character of an unspaced script is indexed as the start of a pair.
     quoted = (f'"{word}"*' if len(word) == 1 and _RUN.match(word) else f'"{word}"' for word in kept)
     return list(dict.fromkeys(quoted))[:_MAX_TERMS]
-
-
-def expression(query: str) -> str:
-    """Any word matches. Neighbours in the query count again where they are close in the text.
-
-    This is the sequential dependence model of Metzler and Croft, with BM25 for each feature.
-    """
-    words = phrases(query)
-    near = [f"NEAR({first} {second}, 8)" for first, second in pairwise(words)]
-    return " OR ".join([*words, *near])
 
 
 def _normal(text: str) -> str:

@@ -84,9 +84,10 @@ def _open(name: str, data: bytes, depth: int) -> Iterator[Part]:
         raise Unread("limit", TOO_LARGE)
     if depth > limits.MAX_NESTING:
         raise Unread("limit", f"It is attached over {limits.MAX_NESTING} deep. Save it as a file.")
-    if data:
-        module, function = _READERS[suffix].split(".")
-        yield from getattr(import_module(f"{__name__}.{module}"), function)(data)
+    if not data:
+        raise Unread("empty", "It is an empty file. Ask for a new copy.")
+    module, function = _READERS[suffix].split(".")
+    yield from getattr(import_module(f"{__name__}.{module}"), function)(data)
 
 
 def _says_something(part: Part) -> bool:

@@ -12,12 +12,11 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 from lxml import etree
 
 from smythe_temporal.documents import limits
-from smythe_temporal.documents.readers.parts import SUPERSCRIPT, Unread, table_row
+from smythe_temporal.documents.readers.parts import LOCKED, SUPERSCRIPT, Unread, table_row
 
 Element = etree._Element
 
 OLE_MAGIC = b"\xd0\xcf\x11\xe0"
-LOCKED = "It is password-protected. Ask for an open copy."
 # Tracked deletions, formatting, and the second copy that is kept for old programs.
 _NOT_TEXT = {"del", "moveFrom", "pPr", "rPr", "Fallback"}
 _SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "sym": "\ufffd"}
@@ -35,7 +34,7 @@ class Package:
         self._left = limits.MAX_UNPACKED_BYTES
         self.names = {name.lower(): name for name in self._zip.namelist()}
 
-    def read(self, name: str, limit: int) -> bytes:
+    def read(self, name: str, limit: int = limits.MAX_UNPACKED_BYTES) -> bytes:
         info = self._zip.getinfo(self.names.get(name.lower(), name))
         self._left -= info.file_size
         if info.file_size > limit or self._left < 0:

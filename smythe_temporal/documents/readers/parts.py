@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from smythe_temporal.documents import limits
 from smythe_temporal.spec.documents import ProblemKind, Section
 
+LOCKED = "It is password-protected. Ask for an open copy."
 TOO_LARGE = f"It is larger than {limits.MAX_FILE_BYTES // 10**6} MB. Split it."
 
 # Flattened, the footnote mark in "$5¹" would read as "$51".
 SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass
@@ -44,7 +46,8 @@ def decode(data: bytes, declared: str | None = None) -> str:
     encoding = declared or chardet.detect(data, encoding_era=era, max_bytes=whole)["encoding"]
     if encoding is None:
         raise Unread("damaged", "It does not hold text. Check its extension, or save it as UTF-8.")
-    return re.sub(r"\r\n?", "\n", data.decode(encoding, errors="replace"))
+    text = _TERMINAL_COLOUR.sub("", data.decode(encoding, errors="replace"))
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def one_line(text: str) -> str:

@@ -9,7 +9,7 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
 from smythe_temporal.documents import limits
-from smythe_temporal.documents.readers.parts import Attachment, PageCount, Part, Unread
+from smythe_temporal.documents.readers.parts import LOCKED, Attachment, PageCount, Part, Unread
 from smythe_temporal.documents.readers.running import paginate
 
 # PDFium is not thread-safe, even across documents. Its objects are also closed under this lock,
@@ -30,7 +30,7 @@ def _open(data: bytes) -> pdfium.PdfDocument:
         return pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-            raise Unread("locked", "It is password-protected. Ask for an open copy.") from error
+            raise Unread("locked", LOCKED) from error
         raise
 
 
@@ -53,8 +53,7 @@ def _pages(pdf: pdfium.PdfDocument) -> tuple[list[str], list[Unread]]:
 
 def _page(pdf: pdfium.PdfDocument, index: int) -> tuple[str, Unread | None]:
     try:
-        _flatten(pdf, index)
-        with closing(pdf[index]) as page, closing(page.get_textpage()) as layer:
+        with closing(_load(pdf, index)) as page, closing(page.get_textpage()) as layer:
             text = layer.get_text_range()
             scanned = _is_scanned(page, text.strip())
     except pdfium.PdfiumError:
@@ -68,11 +67,22 @@ def _page(pdf: pdfium.PdfDocument, index: int) -> tuple[str, Unread | None]:
     return text, None
 
 
-def _flatten(pdf: pdfium.PdfDocument, index: int) -> None:
+def _load(pdf: pdfium.PdfDocument, index: int) -> pdfium.PdfPage:
     """Filled-in fields and typed-on text join the text layer only once they are flattened."""
-    with closing(pdf[index]) as page:
-        if raw.FPDFPage_GetAnnotCount(page):
-            raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+    page = pdf[index]
+    kinds = {_annotation_kind(page, each) for each in range(raw.FPDFPage_GetAnnotCount(page))}
+    if not kinds & {raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_FREETEXT}:
+        return page
+    with closing(page):
+        raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+    return pdf[index]
+
+
+def _annotation_kind(page: pdfium.PdfPage, index: int) -> int:
+    annotation = raw.FPDFPage_GetAnnot(page, index)
+    kind: int = raw.FPDFAnnot_GetSubtype(annotation)
+    raw.FPDFPage_CloseAnnot(annotation)
+    return kind
 
 
 def _is_scanned(page: pdfium.PdfPage, text: str) -> bool:

@@ -1,14 +1,16 @@
 """Finds the running headers and footers of pages, which a quote may skip at a page break."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
 from smythe_temporal.spec.documents import Section
 
 _EDGE_LINES = 4
-_NEIGHBOURS = (-1, 1, -2, 2)  # Odd and even pages often differ.
-_NUMBER = re.compile(r"(?<![\d$€£])(?<!\d[.,])\d{1,9}(?![\d%]|[.,]\d)")
+_REACH = 4  # Odd and even pages often differ.
+_BARE = {"", "\0+0", "page \0+0", "- \0+0 -"}  # A blank line, or the page's own number.
+_NUMBER = re.compile(r"(?<![\d$€£])(?<!\d[.,])(?!20\d\d\b)\d{1,9}(?![\d%]|[.,]\d)")
 
 
 def paginate(pages: Sequence[str]) -> list[Section]:
@@ -30,16 +32,23 @@ def _edge(lines: list[str]) -> list[str]:
 
 
 def _running(edges: list[list[str]]) -> list[int]:
-    """For each page, how many characters at this edge recur at the same edge of a page nearby."""
+    """For each page, how many characters at this edge recur at the same edge of pages nearby."""
     keys = [[_keys(line, page) for line in edge] for page, edge in enumerate(edges, start=1)]
     by_page = [set().union(*lines) for lines in keys]
     lengths = []
     for index, edge in enumerate(edges):
-        near = [by_page[index + step] for step in _NEIGHBOURS if 0 <= index + step < len(edges)]
-        known = {"", "\0+0", "page \0+0", "- \0+0 -"}.union(*near)
+        known = _recurring(by_page, index)
         recurs = takewhile(bool, (line & known for line in keys[index]))
         lengths.append(sum(len(line) for line, _ in zip(edge, recurs, strict=False)))
     return lengths
+
+
+def _recurring(by_page: list[set[str]], index: int) -> set[str]:
+    """Two tables may end in the same total, so one repeat is too few where there can be more."""
+    near = by_page[max(index - _REACH, 0) : index] + by_page[index + 1 : index + 1 + _REACH]
+    needed = 2 if len(by_page) > _REACH else 1
+    counts = Counter(key for page in near for key in page)
+    return _BARE | {key for key, count in counts.items() if count >= needed or "\0" in key}
 
 
 def _keys(line: str, page: int) -> set[str]:
