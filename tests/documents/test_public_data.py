@@ -1,0 +1,35 @@
+"""The benchmark's figures, on public data that is kept beside the repository."""
+
+from pathlib import Path
+
+import pytest
+
+from benchmarks import documents as measure
+from smythe_temporal.documents import open_folder
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
+
+
+def test_office_files_give_their_strings_or_a_problem():
+    assert measure.office_misses(DATA) == []
+
+
+def test_the_filing_answers_its_questions_and_holds_its_quotes():
+    with open_folder(DATA / "activision") as room:
+        assert sum(rank in range(1, 6) for rank in measure.question_ranks(DATA, room)) >= 12
+        assert_only_true_quotes_verify(measure.filing_quotes(DATA), room)
+
+
+def test_the_contracts_hold_their_spans_and_no_others():
+    quotes = measure.contract_quotes(DATA)
+    with open_folder(DATA / "contracts") as room:
+        assert_only_true_quotes_verify(quotes, room)
+        assert [each for each in measure.miscredited(quotes, room) if each.verifies(room)] == []
+
+
+def assert_only_true_quotes_verify(quotes, room):
+    assert [quote for quote in quotes if not quote.verifies(room)] == []
+    for false in measure.falsified(quotes).values():
+        assert [quote for quote in false if quote.verifies(room)] == []
