@@ -34,6 +34,15 @@ from .spec.provider import StreamBroken as StreamBroken
 from .spec.provider import ToolCall as ToolCall
 from .spec.provider import ToolResult as ToolResult
 from .spec.provider import ToolSpec as ToolSpec
+from .spec.skills import CapabilityHydrationMode as CapabilityHydrationMode
+from .spec.skills import DefaultCapabilityMapper as DefaultCapabilityMapper
+from .spec.skills import Skill as Skill
 from .spec.state import RunFailed as RunFailed
 from .spec.state import RunState as RunState
+from .spec.tools import MCPServerSpec as MCPServerSpec
 from .tools.idempotency import idempotency_key as idempotency_key
+from .tools.idempotency import using_idempotency_key as using_idempotency_key
+from .tools.mcp_runtime import MCPToolRuntime as MCPToolRuntime
+from .tools.openclaw import OpenClawSkillProvider as OpenClawSkillProvider
+from .tools.python import tool as tool
+from .tools.skills import FolderSkillProvider as FolderSkillProvider

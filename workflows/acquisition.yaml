@@ -25,7 +25,7 @@ inputs:
     A regulator sent a warning letter in March about calibration records, and the case is open.
     The buyer already holds 22% of the same market, so an antitrust review is likely.
 
-topology: fork_join → adversarial → serial
+topology: [fork_join, adversarial, serial]
 
 nodes:
   - id: financial

@@ -62,7 +62,7 @@ class Lines(Progress):
 
 def _line(node: NodeState) -> str:
     text = f"{node.id}: {node.status}"
-    if node.status == "completed" and node.seconds:
+    if node.status == "completed" and (node.cost_usd or node.seconds > 0.05):
         text += f" in {display.duration(node.seconds)} for {dollars(node.cost_usd)}"
     return f"{text} ({node.error})" if node.status == "skipped" else text
 

@@ -19,7 +19,7 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import FINAL_STATE_MEMO, SUMMARY_MEMO, RunState, RunStatus
-from smythe_temporal.storage.values import StoreError
+from smythe_temporal.storage.errors import StoreError
 
 
 class UnknownRun(BadInput):

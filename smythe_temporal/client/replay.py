@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from temporalio import workflow
+from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import WorkflowHistory
 from temporalio.worker import (
@@ -22,9 +23,9 @@ from smythe_temporal.spec.state import RunState
 async def replayed_state(
     connection: Connection, run_id: str, events: Sequence[HistoryEvent]
 ) -> RunState | None:
-    """None when the history does not replay: it has no workflow task yet, or the code differs."""
+    """None when the history does not replay, as after a change to the engine."""
     if not any(event.HasField("workflow_task_started_event_attributes") for event in events):
-        return None
+        events = [*events, _first_task_start(events)]
     instances: list[SmytheRun] = []
 
     class Catch(WorkflowInboundInterceptor):
@@ -47,3 +48,17 @@ async def replayed_state(
     result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
     # The engine changes no state when its tasks are cancelled, so the eviction left this intact.
     return instances[-1].books.state() if instances and not result.replay_failure else None
+
+
+def _first_task_start(events: Sequence[HistoryEvent]) -> HistoryEvent:
+    """An execution that no worker has touched may still have carried nodes and gates over."""
+    event = HistoryEvent(
+        event_id=len(events) + 1,
+        event_time=events[-1].event_time,
+        event_type=EventType.EVENT_TYPE_WORKFLOW_TASK_STARTED,
+    )
+    scheduled = (
+        e.event_id for e in events if e.HasField("workflow_task_scheduled_event_attributes")
+    )
+    event.workflow_task_started_event_attributes.scheduled_event_id = next(scheduled, 0)
+    return event

@@ -24,6 +24,7 @@ from smythe_temporal.steps.models import Models
 from smythe_temporal.steps.toolbox import Toolbox
 
 PATIENCE_S = 15
+DELETION_S = 90
 
 
 def this_user() -> str:
@@ -104,8 +105,10 @@ async def _delete_history(connection: Connection, run_id: str, latest: str) -> N
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
     # Temporal deletes in the background, and the id is not free until it has.
-    while await describe(connection, run_id):
-        await asyncio.sleep(0.2)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(DELETION_S):
+            while await describe(connection, run_id):
+                await asyncio.sleep(0.2)
 
 
 def open_gate(state: RunState, name: str) -> OpenGate:

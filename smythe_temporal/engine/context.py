@@ -110,6 +110,7 @@ class Context:
                 gate = await self.gate(f"{key}/{repeat}", self._unknown(request, outcome))
                 if gate.verdict == "revise":
                     return cast(R, request.returns.model_validate({"text": gate.comment}))
+                self._seconds = 0  # the person asked for another try, so it gets its full time
             elif outcome.status != "lost":
                 break
             elif repeat >= MAX_REPEATS:

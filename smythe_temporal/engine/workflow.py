@@ -52,7 +52,8 @@ class SmytheRun:
             state = await work
         if state is None:
             self.books.journal.earlier_execution = workflow.info().run_id
-            workflow.continue_as_new(Carry(journal=self.books.journal))
+            memo = {SUMMARY_MEMO: self.books.summary()}
+            workflow.continue_as_new(Carry(journal=self.books.journal), memo=memo)
         if state.status == "cancelled":
             workflow.upsert_memo({FINAL_STATE_MEMO: state})  # a cancellation carries no details
             raise asyncio.CancelledError
@@ -87,7 +88,7 @@ class SmytheRun:
         self.books.journal.begin(info.first_execution_run_id, info.workflow_start_time)
         if not info.continued_run_id or info.attempt > 1 or info.cron_schedule:
             await self._check()
-        workflow.upsert_memo({SUMMARY_MEMO: self.books.summary()})
+            workflow.upsert_memo({SUMMARY_MEMO: self.books.summary()})
         if not self.books.ending:
             self._conductor = asyncio.create_task(self._conduct())
         await self._drive()

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal
 
 from smythe_temporal.providers._errors import classify, redact
-from smythe_temporal.providers._http import Http
+from smythe_temporal.providers._http import Http, open_exchange
 from smythe_temporal.providers._schema import unwrap
 from smythe_temporal.providers.lookup import Account, find_account
 from smythe_temporal.spec.prices import Usage
@@ -53,7 +53,7 @@ class SdkProvider(ABC):
             raise ProviderRejected(
                 f"{model} cannot make images. Give the node an openai: or gemini: image model."
             )
-        async with self._http.exchange() as exchange:
+        async with open_exchange() as exchange:
             try:
                 return await self._stream(request)
             except Exception as error:

@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
+from ssl import SSLContext
 from typing import Any
 
 import httpx2
@@ -29,33 +31,39 @@ class Exchange:
     """What kept a response from arriving, before an SDK wrapped it."""
 
 
+class _Pools:
+    """One event loop's connections, which close when it ends."""
+
+    def __init__(self) -> None:
+        self.free: list[httpx2.AsyncClient] = []
+        """Each pool, once for every further call that it can take."""
+        self.lifetime = self._close_with_loop()
+
+    def take(self) -> httpx2.AsyncClient:
+        if not self.free:
+            self.free += [httpx2.AsyncClient(verify=_tls())] * _CALLS_PER_POOL
+        return self.free.pop()
+
+    async def _close_with_loop(self) -> AsyncGenerator[None]:
+        """A loop closes its unfinished generators as it ends, and offers no other such hook."""
+        try:
+            yield
+        finally:
+            for pool in set(self.free):
+                await pool.aclose()
+
+
 _exchange: ContextVar[Exchange] = ContextVar("exchange")
+# Not a provider's own: the garbage collector would close a dropped provider's sockets behind the
+# loop's back, and the loop would then stop reading whichever new socket had taken their numbers.
+_pools: dict[asyncio.AbstractEventLoop, _Pools] = {}
 
 
 class Http(httpx2.AsyncClient):
-    """Sends through pools that belong to the running event loop, and close when it ends."""
+    """Sends through the pool of the current exchange, so an SDK's client outlives any loop."""
 
     def __init__(self) -> None:
-        self._tls = httpx2.create_ssl_context()
-        super().__init__(verify=self._tls, timeout=TIMEOUT)
-        self._loops: dict[asyncio.AbstractEventLoop, AsyncGenerator[Any]] = {}
-        self._free: dict[asyncio.AbstractEventLoop, list[httpx2.AsyncClient]] = {}
-
-    @asynccontextmanager
-    async def exchange(self) -> AsyncIterator[Exchange]:
-        """The scope of one call. Leaving it hangs up, which stops the provider's meter."""
-        free = await self._free_places()
-        if not free:
-            free += [httpx2.AsyncClient(verify=self._tls)] * _CALLS_PER_POOL
-        exchange = Exchange(free.pop())
-        token = _exchange.set(exchange)
-        try:
-            yield exchange
-        finally:
-            _exchange.reset(token)
-            free.append(exchange.pool)
-            if exchange.response is not None:
-                await exchange.response.aclose()
+        super().__init__(verify=_tls(), timeout=TIMEOUT)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         exchange = _exchange.get()
@@ -68,25 +76,35 @@ class Http(httpx2.AsyncClient):
             raise
         return exchange.response
 
-    async def _free_places(self) -> list[httpx2.AsyncClient]:
-        loop = asyncio.get_running_loop()
-        if loop not in self._free:
-            for ended in [old for old in list(self._free) if old.is_closed()]:
-                self._free.pop(ended, None)
-                self._loops.pop(ended, None)
-            self._free[loop] = []
-            self._loops[loop] = _close_with_loop(self._free[loop])
-            await anext(self._loops[loop])
-        return self._free[loop]
 
-
-async def _close_with_loop(pools: list[httpx2.AsyncClient]) -> AsyncGenerator[None]:
-    """A loop closes its unfinished generators as it ends, and offers no other such hook."""
+@asynccontextmanager
+async def open_exchange() -> AsyncIterator[Exchange]:
+    """The scope of one call. Leaving it hangs up on a reply that is still coming."""
+    pools = await _running_loops_pools()
+    exchange = Exchange(pools.take())
+    token = _exchange.set(exchange)
     try:
-        yield
+        yield exchange
     finally:
-        for pool in set(pools):
-            await pool.aclose()
+        _exchange.reset(token)
+        pools.free.append(exchange.pool)
+        if exchange.response is not None:
+            await exchange.response.aclose()
+
+
+async def _running_loops_pools() -> _Pools:
+    loop = asyncio.get_running_loop()
+    if loop not in _pools:
+        for ended in [old for old in list(_pools) if old.is_closed()]:
+            _pools.pop(ended, None)
+        _pools[loop] = _Pools()
+        await anext(_pools[loop].lifetime)
+    return _pools[loop]
+
+
+@cache
+def _tls() -> SSLContext:
+    return httpx2.create_ssl_context()
 
 
 async def read_events(response: httpx2.Response) -> AsyncIterator[Json]:

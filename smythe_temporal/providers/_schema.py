@@ -14,10 +14,11 @@ _DEFINITIONS = ("$defs", "definitions")
 _MOST_PARTS = 500
 _DROPPED = {"$schema", "$id", "$comment", "title", "additionalProperties", *_DEFINITIONS}
 _KEPT = {"type", "enum", "const", "required"}
+_BOUNDS = {"minimum", "maximum", "minItems", "maxItems"}
 _TOLD = {
     *("description", "default", "examples", "format", "pattern", "minLength", "maxLength"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
-    *("minItems", "maxItems", "uniqueItems", "discriminator", "deprecated"),
+    *("exclusiveMinimum", "exclusiveMaximum", "multipleOf", "uniqueItems"),
+    *("discriminator", "deprecated", *_BOUNDS),
 }
 
 
@@ -32,13 +33,14 @@ def system_with_schema(request: ModelRequest) -> str:
     return f"{request.system}\n\n{demand}".lstrip()
 
 
-def closed(schema: Schema) -> Schema | None:
+def closed(schema: Schema, *, bounds: bool = True) -> Schema | None:
     """The schema in the small dialect of constrained decoding, with an object at its root.
 
     None if that would lose replies that the user wants, as it would for a free-form map.
+    `bounds` says whether the provider takes limits on numbers and on the length of lists.
     """
     try:
-        narrowed = _Narrower(schema).narrow(schema)
+        narrowed = _Narrower(schema, _KEPT | _BOUNDS if bounds else _KEPT).narrow(schema)
     except (_Unenforceable, RecursionError):
         return None
     return narrowed if narrowed.get("type") == "object" else _wrap(narrowed)
@@ -77,8 +79,9 @@ def resolve(root: Schema, reference: str) -> Any:
 
 
 class _Narrower:
-    def __init__(self, root: Schema) -> None:
+    def __init__(self, root: Schema, kept: set[str]) -> None:
         self._root = root
+        self._kept = kept
         self._parts = 0
 
     def narrow(self, part: Any) -> Schema:
@@ -88,11 +91,11 @@ class _Narrower:
             raise _Unenforceable
         if "$ref" in part:
             return self.narrow(self._written_out(part))
-        narrowed = {key: part[key] for key in part if key in _KEPT} | self._children(part)
+        narrowed = {key: part[key] for key in part if key in self._kept} | self._children(part)
         unknown = part.keys() - narrowed.keys() - _DROPPED - _TOLD - {"oneOf"}
         if unknown or not narrowed.keys() & {"type", "enum", "const", "anyOf"}:
             raise _Unenforceable
-        return _typed(narrowed) | _description(part)
+        return _typed(narrowed) | _description(part, _TOLD - self._kept)
 
     def _written_out(self, part: Schema) -> Schema:
         target = resolve(self._root, part["$ref"])
@@ -128,9 +131,9 @@ def _typed(part: Schema) -> Schema:
     raise _Unenforceable
 
 
-def _description(part: Schema) -> Schema:
+def _description(part: Schema, told: set[str]) -> Schema:
     """Limits that decoding does not enforce still reach the model, as words."""
-    limits = {key: part[key] for key in part if key in _TOLD and key != "description"}
+    limits = {key: part[key] for key in part if key in told and key != "description"}
     words = f"{part.get('description', '')} {json.dumps(limits) if limits else ''}".strip()
     return {"description": words} if words else {}
 

@@ -144,7 +144,7 @@ def _parsed(arguments: str) -> object:
 def _system_and_format(request: ModelRequest) -> Json:
     system, fields = request.system, Json()
     if request.output_schema is not None:
-        schema = closed(request.output_schema)
+        schema = closed(request.output_schema, bounds=False)
         if schema and optional_properties(schema) <= _MOST_OPTIONAL_PROPERTIES:
             fields["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         else:

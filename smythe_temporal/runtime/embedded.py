@@ -29,6 +29,8 @@ TUNING = [
     "--dynamic-config-value=matching.numTaskqueueWritePartitions=1",
     "--dynamic-config-value=matching.numTaskqueueReadPartitions=1",
     "--dynamic-config-value=history.transferProcessorMaxPollRPS=1000",
+    # A run that has just closed can be deleted only after this interval, 30 s by default.
+    '--dynamic-config-value=history.transferProcessorUpdateAckInterval="1s"',
 ]
 # The server outlives the command that starts it, so it is given none of that command's secrets.
 _PASSED_ON = ("PATH", "HOME", "TMPDIR", "PYTHONPATH", "LANG")

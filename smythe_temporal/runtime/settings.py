@@ -2,11 +2,16 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from platformdirs import user_data_path
 
 from smythe_temporal.spec.errors import BadInput
+
+if TYPE_CHECKING:
+    from smythe_temporal.storage.database import Database
 
 
 def _variable(name: str) -> str:
@@ -17,7 +22,10 @@ def _variable(name: str) -> str:
 class Settings:
     home: Path
     store: str
+    database_url: str = field(repr=False)
     model: str | None
+    public_url: str
+    """Where people reach the console, for links in notifications."""
     webhook_url: str = field(repr=False)
     webhook_secret: str = field(repr=False)
 
@@ -27,10 +35,16 @@ class Settings:
         return cls(
             home=home,
             store=_variable("STORE") or str(home / "values"),
+            database_url=_variable("DATABASE"),
+            public_url=_variable("PUBLIC_URL").rstrip("/"),
             model=_variable("MODEL") or None,
             webhook_url=_variable("WEBHOOK_URL"),
             webhook_secret=_variable("WEBHOOK_SECRET"),
         )
+
+    def database(self) -> "Database":
+        """One for each URL in a process. SQLAlchemy is slow to import, and most runs need none."""
+        return _database(self.database_url or f"sqlite:///{self.folder('sql') / 'smythe.db'}")
 
     def folder(self, name: str) -> Path:
         """A folder in the home, which only its owner may enter: it holds documents."""
@@ -42,3 +56,10 @@ class Settings:
                 f"Cannot write to {self.home}: {error.strerror}. Set SMYTHE_HOME to another folder."
             ) from None
         return self.home / name
+
+
+@cache
+def _database(url: str) -> "Database":
+    from smythe_temporal.storage.database import Database
+
+    return Database(url)

@@ -20,7 +20,8 @@ from smythe_temporal.spec.steps import Chore, Pulse, Step
 from smythe_temporal.spec.values import Value
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.webhook import Webhook
-from smythe_temporal.storage.values import Store, StoreError
+from smythe_temporal.storage.errors import StoreError
+from smythe_temporal.storage.values import Store
 
 LONGEST_ERROR = 2000
 

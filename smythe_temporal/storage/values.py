@@ -7,17 +7,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from smythe_temporal.spec.errors import BadInput, SmytheError
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.state import Record
 from smythe_temporal.spec.values import INLINE_BYTES, Ref, Value
+from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.folder import Folder
 
 LAYOUT = "v1"
 T = TypeVar("T")
-
-
-class StoreError(SmytheError):
-    pass
 
 
 class Blobs(Protocol):

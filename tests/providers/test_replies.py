@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import gc
 import json
 
 import pytest
@@ -154,3 +155,14 @@ async def test_a_cancelled_call_hangs_up(provider, wire, server):
     with pytest.raises(asyncio.CancelledError):
         await call
     assert await asyncio.to_thread(server.hung_up.wait, 30)
+
+
+async def test_a_connection_outlives_a_dropped_provider(wire, server):
+    server.answer = wire.says("ok")
+    dropped = wire.provider(api_key=KEY, base_url=server.url)
+    await dropped.complete(ask())
+    dropped.cycle = dropped
+    del dropped
+    gc.collect()
+    await wire.provider(api_key=KEY, base_url=server.url).complete(ask())
+    assert server.connections == 1

@@ -46,11 +46,12 @@ async def test_an_enforced_reply_comes_back_in_the_users_shape(
     assert json.dumps(schema) == before
 
 
-async def test_limits_that_are_not_enforced_are_described(provider, wire, server):
+async def test_a_bound_is_enforced_or_else_described(name, provider, wire, server):
     server.answer = wire.says("{}")
     await provider.complete(ask(output_schema=RISK))
     score = wire.schema(server.sent)["properties"]["score"]
-    assert score == {"type": "integer", "description": '{"minimum": 1}'}
+    bound = {"description": '{"minimum": 1}'} if name == "anthropic" else {"minimum": 1}
+    assert score == {"type": "integer", **bound}
 
 
 @pytest.mark.parametrize("schema", UNENFORCEABLE)

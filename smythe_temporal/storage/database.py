@@ -1,0 +1,142 @@
+"""The SQL database, for what outlives a run. SQLite by default, PostgreSQL for a fleet."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from smythe_temporal.spec.errors import BadInput, missing_extra
+from smythe_temporal.storage.errors import StoreError
+
+T = TypeVar("T")
+Migration = Callable[[sa.Connection], None]
+
+IN_MEMORY = "sqlite://"
+_MIGRATION_LOCK = 0x536D797468
+_VERSIONS = sa.Table(
+    "smythe_versions",
+    sa.MetaData(),
+    sa.Column("schema", sa.Text, primary_key=True),
+    sa.Column("version", sa.Integer, nullable=False),
+)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """One room's tables. Its version is the number of migrations applied, so only append."""
+
+    name: str
+    migrations: Sequence[Migration]
+
+
+class Database:
+    """Connects, and brings a schema up to date, on first use."""
+
+    def __init__(self, url: str = IN_MEMORY) -> None:
+        self._engine = _engine(url)
+        self._ready: set[str] = set()
+        # A database in memory is one connection, which threads must take turns at.
+        alone = isinstance(self._engine.pool, sa.StaticPool)
+        self._turn: AbstractContextManager[Any] = threading.RLock() if alone else nullcontext()
+
+    def __str__(self) -> str:
+        return self._engine.url.set(query={}).render_as_string(hide_password=True)
+
+    async def read(self, schema: Schema, work: Callable[[sa.Connection], T]) -> T:
+        return await asyncio.to_thread(self._run, schema, work, False)
+
+    async def write(self, schema: Schema, work: Callable[[sa.Connection], T]) -> T:
+        """One transaction. SQLite runs these one at a time; on PostgreSQL, lock the rows read."""
+        return await asyncio.to_thread(self._run, schema, work, True)
+
+    @contextmanager
+    def transaction(self, schema: Schema, writes: bool = True) -> Iterator[sa.Connection]:
+        """For code that does not await."""
+        try:
+            with self._turn:
+                if schema.name not in self._ready:
+                    self._migrate(schema)
+                with self._engine.execution_options(writes=writes).begin() as connection:
+                    yield connection
+        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+            reason = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise StoreError(
+                f"The database at {self} cannot be used: {reason}. Check SMYTHE_DATABASE."
+            ) from error
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _run(self, schema: Schema, work: Callable[[sa.Connection], T], writes: bool) -> T:
+        with self.transaction(schema, writes) as connection:
+            return work(connection)
+
+    def _migrate(self, schema: Schema) -> None:
+        with self._engine.execution_options(writes=True).begin() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            _VERSIONS.create(connection, checkfirst=True)
+            mine = sa.select(_VERSIONS.c.version).where(_VERSIONS.c.schema == schema.name)
+            found, wanted = connection.scalar(mine) or 0, len(schema.migrations)
+            if found > wanted:
+                raise BadInput(
+                    f"The {schema.name} tables at {self} are version {found}, and this release "
+                    f"knows {wanted}. Upgrade smythe-temporal."
+                )
+            for migration in schema.migrations[found:]:
+                migration(connection)
+            if found < wanted:
+                row = insert(connection, _VERSIONS).values(schema=schema.name, version=wanted)
+                newer = {"version": wanted}
+                connection.execute(row.on_conflict_do_update(index_elements=["schema"], set_=newer))
+        self._ready.add(schema.name)
+
+
+def insert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that has the `on_conflict_…` methods."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
+
+
+def _engine(given: str) -> sa.Engine:
+    try:
+        url = sa.make_url(given)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.make_url("unreadable://")
+    if url.drivername == "sqlite":
+        return _sqlite(url)
+    if url.get_backend_name() not in ("postgres", "postgresql"):
+        raise BadInput("A database URL is sqlite:///PATH or postgresql://USER@HOST/NAME.")
+    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "5", **url.query})
+    try:
+        return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+    except ImportError:
+        raise missing_extra("PostgreSQL", "postgres") from None
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    options: dict[str, Any] = {"connect_args": {"timeout": 60, "check_same_thread": False}}
+    if url.database in (None, "", ":memory:"):
+        options["poolclass"] = sa.StaticPool
+    else:
+        url = url.set(database=str(Path(url.database or "").expanduser().absolute()))
+    engine = sa.create_engine(url, hide_parameters=True, **options)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.isolation_level = None
+        for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @sa.event.listens_for(engine, "begin")
+    def begin(connection: sa.Connection) -> None:
+        # A transaction that reads first could not wait for the write lock later.
+        writes = connection.get_execution_options().get("writes")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    return engine

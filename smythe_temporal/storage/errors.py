@@ -1,0 +1,5 @@
+from smythe_temporal.spec.errors import SmytheError
+
+
+class StoreError(SmytheError):
+    """The value store or the database cannot be used just now. A step waits for it to mend."""

@@ -1,0 +1,1 @@
+"""MCP sessions, Python tools and skills."""

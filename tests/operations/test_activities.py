@@ -1,0 +1,148 @@
+"""A company's own activities run as nodes, and no side effect is silently repeated."""
+
+import asyncio
+from dataclasses import dataclass
+
+import pytest
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from activities.ratios import compute_ratios
+from smythe_temporal import BadInput, Swarm, idempotency_key
+from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at
+
+
+def call(id, name, depends_on=(), **keys):
+    return {"id": id, "kind": "activity", "activity": name, "depends_on": list(depends_on), **keys}
+
+
+@dataclass
+class Price:
+    usd: int
+
+
+@pytest.fixture
+def keys():
+    return []
+
+
+@pytest.fixture
+def paying(home, keys):
+    """A Swarm whose `pay` hangs the first time, after it has acted."""
+
+    @activity.defn(name="pay")
+    async def pay_once() -> str:
+        keys.append(idempotency_key())
+        await asyncio.sleep(3600 if len(keys) == 1 else 0)
+        return "paid"
+
+    return Swarm(activities=[pay_once])
+
+
+async def test_arguments_take_their_types_and_results_reach_dependents(home, sim, every_way):
+    @activity.defn
+    def total(price: Price, count: int, note: str, missing: str | None) -> dict:
+        activity.heartbeat("from a thread")
+        return {"total": price.usd * count, "note": note, "missing": missing}
+
+    args = {"price": "${quote}", "count": "${n}", "note": "for ${n}", "missing": "${extra}"}
+    work = graph(
+        node("quote", sim={"say": '{"usd": 7}'}),
+        node("extra", sim={"fail": [400]}, failure_policy="skip"),
+        call("sum", "total", ["quote", "extra"], args=args),
+        inputs={"n": 3},
+    )
+    state = await finish(Swarm(activities=[total]), work)
+    assert state.output == '{"total":21,"note":"for 3","missing":null}'
+
+
+@pytest.mark.parametrize(
+    ("error", "calls"), [(OSError("down"), 3), (ApplicationError("down", non_retryable=True), 1)]
+)
+async def test_an_error_meets_the_nodes_policy_under_one_key(home, keys, error, calls):
+    def flaky():
+        keys.append(idempotency_key())
+        raise error
+
+    work = graph(call("a", "flaky", failure_policy="retry", max_retries=2))
+    assert "down" in (await finish(Swarm(activities=[flaky]), work)).error
+    assert keys == keys[:1] * calls
+
+
+@pytest.mark.parametrize(
+    ("decision", "ending", "output", "calls"),
+    [
+        ("approve", "completed", "paid", 2),
+        ("revise", "completed", "by hand", 1),
+        ("reject", "rejected", None, 1),
+    ],
+)
+async def test_a_person_decides_on_an_unknown_outcome(
+    paying, keys, decision, ending, output, calls
+):
+    handle = await paying.start_async(graph(call("a", "pay", timeout_s=0.2, failure_policy="skip")))
+    await waiting_at(handle, "a:unknown")
+    await handle.decide("a:unknown", decision, "ops", "by hand")
+    state = await handle.wait()
+    assert (state.status, state.output, len(keys)) == (ending, output, calls)
+
+
+@pytest.mark.parametrize("idempotent", [True, False])
+async def test_a_call_cut_off_by_a_cancel_repeats_only_if_idempotent(
+    paying, keys, run_id, idempotent
+):
+    handle = await paying.start_async(graph(call("a", "pay", idempotent=idempotent)), id=run_id)
+    await eventually(lambda: keys)
+    await handle.cancel()
+    await handle.wait()
+    if idempotent:
+        assert (await resumed(paying, run_id)).output == "paid" and keys == keys[:1] * 2
+    else:
+        await waiting_at(await paying.reopen(run_id), "a:unknown")
+        assert len(keys) == 1
+
+
+async def test_a_revision_is_refused_after_a_side_effect(home, sim):
+    work = graph(node("draft"), call("mail", "send", ["draft"]), gate("signoff", ["draft", "mail"]))
+
+    def send():
+        return "sent"
+
+    handle = await Swarm(activities=[send]).start_async(work)
+    await waiting_at(handle, "signoff")
+    with pytest.raises(BadInput, match="'mail' has already had a side effect"):
+        await handle.revise("signoff", "Again", node="draft")
+    await handle.approve("signoff")
+    assert (await handle.wait()).status == "completed" and len(sim.calls) == 1
+
+
+async def test_a_wrong_name_or_argument_is_refused_before_any_spend(paying):
+    with pytest.raises(BadInput, match="Did you mean 'pay'"):
+        await paying.start_async(graph(call("a", "pey")))
+    with pytest.raises(BadInput, match="do not fit pay"):
+        await paying.start_async(graph(call("a", "pay", args=[1])))
+
+
+def test_the_shipped_example_files_a_memo_behind_its_gate(app):
+    app.ok("init", "credit-memo")
+    app.ok(
+        "run", "credit-memo.yaml", "--app", "activities.app:swarm", "--model", "offline", "--yes"
+    )
+    (filed,) = (app.folder / "filed-memos").iterdir()
+    assert "revenue growth 52.1%" in filed.read_text("utf-8")
+
+
+HEADER = (
+    "year,revenue,cost_of_sales,operating_profit,current_assets,current_liabilities,debt,equity"
+)
+
+
+def test_ratios_read_accounts_as_spreadsheets_save_them():
+    clean = f"{HEADER}\n2025,200,50,20,30,10,5,0\n"
+    saved = "Accounts\r\n\r\n" + clean.replace(",", ";").replace("_", " ").title() + ";;;\r\n"
+    assert compute_ratios(saved) == compute_ratios(clean)
+    assert "gross margin 75.0%" in compute_ratios(
+        clean
+    ) and "equity not meaningful" in compute_ratios(clean)
+    with pytest.raises(ApplicationError, match=r"Line 2: revenue is '1\.200'"):
+        compute_ratios(clean.replace("200", "1.200"))

@@ -1,0 +1,223 @@
+"""A loopback Anthropic Messages API that keeps its own books.
+
+The product reaches it through the real SDK, so calls and their prices are counted outside the
+product. A node scripts its replies with `SIM{json}` in its persona:
+
+    id     the caller's name in the books
+    sleep  seconds before each reply
+    fail   HTTP statuses for the first calls (0: answer that one); `retry_after` adds the header
+    cut    how many of the first replies stop half-way, with no finish event
+    say    the reply, or a list with one for each answer in turn;  pad: extra bytes after it
+    stop   the stop reason, or a list likewise
+    full   bill every output token that the request allowed
+    tools  a turn each before the answer: [name suffix, arguments], or a list of those
+    hold   the turn (from 0) that waits until `release()`
+
+`Simulator.brain` makes the script for a request that carries none.
+"""
+
+import asyncio
+import json
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+MODEL = "claude-haiku-4-5"
+ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
+
+
+@dataclass
+class Call:
+    id: str
+    request: dict
+    start: float
+    end: float | None = None
+    status: int = 200
+    usd: float = 0.0
+
+    @property
+    def prompt(self):
+        return text_of(self.request["messages"])
+
+    @property
+    def system(self):
+        return text_of(self.request.get("system"))
+
+    @property
+    def tools(self):
+        return [tool["name"] for tool in self.request.get("tools", [])]
+
+
+def text_of(content):
+    if isinstance(content, str):
+        return content
+    if isinstance(content, dict):
+        return text_of(content.get("text") or content.get("content") or "")
+    return "\n".join(text_of(part) for part in content or [])
+
+
+def turn_of(request):
+    return sum(message["role"] == "assistant" for message in request["messages"])
+
+
+class Simulator:
+    def __init__(self):
+        self.calls = []
+        self.brain = lambda request: {"id": "?"}
+        self.usd_per_million = (1, 5)
+        self._calls, self._answers = Counter(), Counter()
+        self._loop = asyncio.new_event_loop()
+        self._released = asyncio.Event()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        listening = asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=2048)
+        self._server = asyncio.run_coroutine_threadsafe(listening, self._loop).result()
+        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+
+    def close(self):
+        async def stop():
+            self._server.close()
+            tasks = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+        asyncio.run_coroutine_threadsafe(stop(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def release(self):
+        self._loop.call_soon_threadsafe(self._released.set)
+
+    def of(self, caller):
+        return [call for call in self.calls if call.id == caller]
+
+    @property
+    def counts(self):
+        return Counter(call.id for call in self.calls)
+
+    @property
+    def billed_usd(self):
+        return sum(call.usd for call in self.calls)
+
+    @property
+    def makespan(self):
+        return max(call.end for call in self.calls) - min(call.start for call in self.calls)
+
+    @property
+    def peak_in_flight(self):
+        moves = [(c.start, 1) for c in self.calls] + [(c.end, -1) for c in self.calls if c.end]
+        peak = now = 0
+        for _, move in sorted(moves):
+            now += move
+            peak = max(peak, now)
+        return peak
+
+    async def _serve(self, reader, writer):
+        try:
+            while True:
+                head = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
+                length = int(head.partition("content-length:")[2].split()[0])
+                status, headers, body = await self._answer(
+                    json.loads(await reader.readexactly(length))
+                )
+                lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+                writer.write(
+                    f"HTTP/1.1 {status} X\r\n{lines}content-length: {len(body)}\r\n\r\n".encode()
+                )
+                writer.write(body)
+                await writer.drain()
+        except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
+            writer.close()
+
+    async def _answer(self, request):
+        _, found, rest = text_of(request.get("system")).partition("SIM{")
+        script = json.JSONDecoder().raw_decode("{" + rest)[0] if found else self.brain(request)
+        earlier = self._calls[script["id"]]
+        self._calls[script["id"]] += 1
+        call = Call(script["id"], request, time.monotonic())
+        self.calls.append(call)
+        if status := [*script.get("fail", []), 0][min(earlier, len(script.get("fail", [])))]:
+            call.status, call.end = status, time.monotonic()
+            return _error(status, script.get("retry_after"))
+        blocks, stop = self._content(request, script)
+        usage = _usage(request, script, blocks)
+        # Billed even when the caller hangs up, as a provider may.
+        call.usd = (
+            sum(n * usd for n, usd in zip(usage.values(), self.usd_per_million, strict=True)) / 1e6
+        )
+        if script.get("hold") == turn_of(request):
+            await self._released.wait()
+        await asyncio.sleep(script.get("sleep", 0))
+        call.end = time.monotonic()
+        events = _events(request, blocks, stop, usage)
+        events = events[:3] if earlier < script.get("cut", 0) else events
+        body = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
+        return 200, {"content-type": "text/event-stream"}, body.encode()
+
+    def _content(self, request, script):
+        turn, turns = turn_of(request), script.get("tools", [])
+        if turn < len(turns):
+            wanted = [turns[turn]] if isinstance(turns[turn][0], str) else turns[turn]
+            offered = [tool["name"] for tool in request.get("tools", [])]
+            return [
+                {
+                    "type": "tool_use",
+                    "id": f"toolu_{turn}_{index}",
+                    "name": next((name for name in offered if name.endswith(suffix)), suffix),
+                    "input": arguments,
+                }
+                for index, (suffix, arguments) in enumerate(wanted)
+            ], "tool_use"
+        answer = self._answers[script["id"]]
+        self._answers[script["id"]] += 1
+        text = _nth(script.get("say", f"<{script['id']}> done"), answer)
+        text += " x" * (script.get("pad", 0) // 2)
+        return [{"type": "text", "text": text}], _nth(script.get("stop", "end_turn"), answer)
+
+
+def _nth(one_or_many, number):
+    return (
+        one_or_many
+        if isinstance(one_or_many, str)
+        else one_or_many[min(number, len(one_or_many) - 1)]
+    )
+
+
+def _usage(request, script, blocks):
+    size = len(text_of(request.get("system"))) + len(text_of(request["messages"]))
+    size += len(json.dumps(request.get("tools", [])))
+    allowed = request["max_tokens"]
+    used = allowed if script.get("full") else min(allowed, len(json.dumps(blocks)) // 4)
+    return {"input_tokens": size // 4 + 1, "output_tokens": used}
+
+
+def _error(status, retry_after):
+    error = {"type": ERROR_TYPES.get(status, "api_error"), "message": f"simulated {status}"}
+    headers = {"content-type": "application/json"} | (
+        {"retry-after": retry_after} if retry_after else {}
+    )
+    return status, headers, json.dumps({"type": "error", "error": error}).encode()
+
+
+def _events(request, blocks, stop, usage):
+    message = {"id": "msg_sim", "type": "message", "role": "assistant", "model": request["model"]}
+    message |= {"content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    events = [{"type": "message_start", "message": message}]
+    for index, block in enumerate(blocks):
+        if block["type"] == "text":
+            opened, text = {**block, "text": ""}, block["text"]
+            pieces = (text[at : at + 65536] for at in range(0, len(text), 65536))
+            deltas = [{"type": "text_delta", "text": piece} for piece in pieces]
+        else:
+            opened = {**block, "input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+        events.append({"type": "content_block_start", "index": index, "content_block": opened})
+        events += [
+            {"type": "content_block_delta", "index": index, "delta": each} for each in deltas
+        ]
+        events.append({"type": "content_block_stop", "index": index})
+    ending = {"delta": {"stop_reason": stop}, "usage": {"output_tokens": usage["output_tokens"]}}
+    return [*events, {"type": "message_delta", **ending}, {"type": "message_stop"}]
