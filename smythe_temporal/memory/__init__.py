@@ -1,0 +1,1 @@
+"""What agents remember between runs: five layers of entries, and past outcomes."""
