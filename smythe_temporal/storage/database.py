@@ -1,7 +1,9 @@
 """The SQL database, for what outlives a run. SQLite by default, PostgreSQL for a fleet."""
 
 import asyncio
+import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -18,6 +20,7 @@ T = TypeVar("T")
 Migration = Callable[[sa.Connection], None]
 
 IN_MEMORY = "sqlite://"
+LOCK_WAIT_S = 60
 _MIGRATION_LOCK = 0x536D797468
 _VERSIONS = sa.Table(
     "smythe_versions",
@@ -40,6 +43,10 @@ class Database:
 
     def __init__(self, url: str = IN_MEMORY) -> None:
         self._engine = _engine(url)
+        self._reader = self._engine.execution_options(writes=False)
+        if self._engine.dialect.name == "postgresql":  # one snapshot for a read, as on SQLite
+            self._reader = self._reader.execution_options(isolation_level="REPEATABLE READ")
+        self._writer = self._engine.execution_options(writes=True)
         self._ready: set[str] = set()
         # A database in memory is one connection, which threads must take turns at.
         alone = isinstance(self._engine.pool, sa.StaticPool)
@@ -62,9 +69,11 @@ class Database:
             with self._turn:
                 if schema.name not in self._ready:
                     self._migrate(schema)
-                with self._engine.execution_options(writes=writes).begin() as connection:
+                with (self._writer if writes else self._reader).begin() as connection:
                     yield connection
-        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+        except (sa.exc.IntegrityError, sa.exc.DataError):
+            raise  # the fault is in the row, and no wait would mend it
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             reason = str(getattr(error, "orig", error)).partition("\n")[0]
             raise StoreError(
                 f"The database at {self} cannot be used: {reason}. Check SMYTHE_DATABASE."
@@ -78,7 +87,7 @@ class Database:
             return work(connection)
 
     def _migrate(self, schema: Schema) -> None:
-        with self._engine.execution_options(writes=True).begin() as connection:
+        with self._writer.begin() as connection:
             if connection.dialect.name == "postgresql":
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             _VERSIONS.create(connection, checkfirst=True)
@@ -120,7 +129,7 @@ def _engine(given: str) -> sa.Engine:
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:
-    options: dict[str, Any] = {"connect_args": {"timeout": 60, "check_same_thread": False}}
+    options: dict[str, Any] = {"connect_args": {"timeout": LOCK_WAIT_S, "check_same_thread": False}}
     if url.database in (None, "", ":memory:"):
         options["poolclass"] = sa.StaticPool
     else:
@@ -130,7 +139,8 @@ def _sqlite(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         connection.isolation_level = None
-        for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
+        _switch_to_wal(connection)
+        for pragma in ("foreign_keys=ON", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     @sa.event.listens_for(engine, "begin")
@@ -140,3 +150,16 @@ def _sqlite(url: sa.URL) -> sa.Engine:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     return engine
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """SQLite's own timeout does not cover this, so two that open a new file at once would clash."""
+    deadline = time.monotonic() + LOCK_WAIT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
