@@ -30,6 +30,7 @@ from smythe_temporal.runtime import embedded
 from smythe_temporal.runtime.converter import data_converter
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.storage.keys import Keyring
 from smythe_temporal.storage.values import Store
 
 CONNECT_TIMEOUT_S = 5
@@ -49,10 +50,10 @@ async def connect(settings: Settings) -> AsyncIterator[Connection]:
     options = _cluster_options()
     with ExitStack() as stack:
         if options.get("target_host"):
-            store = Store(settings.store, options.get("namespace") or "default")
+            store = open_store(settings, options.get("namespace") or "default")
             client = await _reach_cluster(settings, store, options)
         else:
-            store = Store(settings.store, "default")
+            store = open_store(settings)
             lease = await asyncio.to_thread(embedded.join, settings.folder("server"))
             stack.callback(lease.release)
             client = await _reach_embedded(settings, store, lease)
@@ -64,10 +65,14 @@ async def standing_server(settings: Settings, port: int, ui_port: int | None) ->
     """Holds the embedded server on `port`, and gives the port of its web UI."""
     lease = await asyncio.to_thread(embedded.join_at, settings.folder("server"), port, ui_port)
     try:
-        await _reach_embedded(settings, Store(settings.store, "default"), lease)
+        await _reach_embedded(settings, open_store(settings), lease)
         yield lease.ui_port
     finally:
         lease.release()
+
+
+def open_store(settings: Settings, namespace: str = "default") -> Store:
+    return Store(settings.store, namespace, Keyring(settings.encryption_key))
 
 
 async def _reach_embedded(settings: Settings, store: Store, lease: embedded.Lease) -> Client:

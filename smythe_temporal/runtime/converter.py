@@ -1,4 +1,4 @@
-"""Plain JSON on the wire, with anything too large for Temporal moved into the store."""
+"""JSON on the wire, encrypted if a key is set. What is too large for Temporal goes to the store."""
 
 import re
 from collections.abc import Sequence
@@ -9,11 +9,13 @@ from temporalio.api.common.v1 import Payload
 from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import (
     DataConverter,
+    DefaultFailureConverter,
     PayloadCodec,
     SerializationContext,
     WithSerializationContext,
 )
 
+from smythe_temporal.runtime.encryption import RUN, EncryptedFailures, seal, unseal
 from smythe_temporal.spec.base import Model, View
 from smythe_temporal.spec.values import DIGEST, LARGEST_PAYLOAD
 from smythe_temporal.storage.values import Store
@@ -58,10 +60,12 @@ class StoreCodec(PayloadCodec, WithSerializationContext):
         return type(self)(self._store, getattr(context, "workflow_id", None) or "")
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await self._encode(payload) for payload in payloads]
+        keyring, run_id = self._store.keyring, self._run_id
+        return [seal(keyring, run_id, await self._encode(payload)) for payload in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await self._decode(payload) for payload in payloads]
+        keyring, run_id = self._store.keyring, self._run_id
+        return [await self._decode(unseal(keyring, run_id, payload)) for payload in payloads]
 
     async def _encode(self, payload: Payload) -> Payload:
         if payload.ByteSize() <= LARGEST_PAYLOAD:
@@ -69,7 +73,8 @@ class StoreCodec(PayloadCodec, WithSerializationContext):
         stored = await self._store.of(self._run_id).put(payload.SerializeToString())
         reference = stored.model_dump_json(exclude_defaults=True).encode()
         # JSON still, so that a stock client gets a reference and not a decoding error.
-        return Payload(metadata={"encoding": JSON, "smythe": IN_THE_STORE}, data=reference)
+        metadata = {"encoding": JSON, "smythe": IN_THE_STORE, RUN: self._run_id.encode()}
+        return Payload(metadata=metadata, data=reference)
 
     async def _decode(self, payload: Payload) -> Payload:
         if payload.metadata.get("smythe") != IN_THE_STORE:
@@ -80,4 +85,5 @@ class StoreCodec(PayloadCodec, WithSerializationContext):
 
 
 def data_converter(store: Store) -> DataConverter:
-    return DataConverter(payload_converter_class=JsonConverter, payload_codec=StoreCodec(store))
+    failures = EncryptedFailures if store.keyring.current else DefaultFailureConverter
+    return DataConverter(JsonConverter, StoreCodec(store), failures)

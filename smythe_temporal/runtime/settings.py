@@ -28,6 +28,7 @@ class Settings:
     """Where people reach the console, for links in notifications."""
     webhook_url: str = field(repr=False)
     webhook_secret: str = field(repr=False)
+    encryption_key: str = field(default="", repr=False)
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -40,6 +41,7 @@ class Settings:
             model=_variable("MODEL") or None,
             webhook_url=_variable("WEBHOOK_URL"),
             webhook_secret=_variable("WEBHOOK_SECRET"),
+            encryption_key=_variable("ENCRYPTION_KEY"),
         )
 
     def database(self) -> "Database":

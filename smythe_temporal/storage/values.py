@@ -4,17 +4,23 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.state import Record
 from smythe_temporal.spec.values import INLINE_BYTES, Ref, Value
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.folder import Folder
+from smythe_temporal.storage.keys import Forged, Keyring, is_sealed
+from smythe_temporal.storage.s3 import CONNECTIONS, Bucket
 
 LAYOUT = "v1"
+RECORD = "record.json"
 T = TypeVar("T")
+
+# asyncio's own pool is a few threads, which users' blocking tools could fill.
+_THREADS = ThreadPoolExecutor(CONNECTIONS, "smythe-store")
 
 
 class Blobs(Protocol):
@@ -33,11 +39,11 @@ def safe_name(name: str) -> str:
 
 
 class Store:
-    def __init__(self, location: str, namespace: str) -> None:
-        if "://" in location:
-            raise BadInput(f"SMYTHE_STORE is {location!r}. Set it to a folder.")
-        self.location = location
-        self.blobs: Blobs = Folder(Path(location).expanduser().absolute())
+    def __init__(self, location: str, namespace: str, keyring: Keyring | None = None) -> None:
+        self.is_folder = "://" not in location
+        self.location = str(Path(location).expanduser().absolute()) if self.is_folder else location
+        self.blobs: Blobs = Folder(Path(self.location)) if self.is_folder else Bucket(location)
+        self.keyring = keyring or Keyring()
         self._prefix = f"{LAYOUT}/{safe_name(namespace)}"
 
     def of(self, run_id: str) -> "Values":
@@ -66,40 +72,67 @@ class Values:
 
     async def write_record(self, record: Record) -> None:
         data = record.model_dump_json().encode()
-        await self._in_thread(lambda: self._store.blobs.write(self._key("record.json"), data))
+        await self._in_thread(lambda: self._write(f"{self._folder}/{RECORD}", data))
 
     async def read_record(self) -> Record | None:
-        data = await self._in_thread(lambda: self._store.blobs.read(self._key("record.json")))
-        return Record.model_validate_json(data) if data else None
+        key = f"{self._folder}/{RECORD}"
+        data = await self._in_thread(lambda: self._store.blobs.read(key))
+        if not data:
+            return None
+        return Record.model_validate_json(self._unseal(key, data) if is_sealed(data) else data)
 
     async def delete(self) -> None:
         await self._in_thread(lambda: self._store.blobs.delete_folder(self._folder))
 
-    def _key(self, name: str) -> str:
-        return f"{self._folder}/{name}"
+    def _keys(self, name: str) -> list[str]:
+        """Where a value may be: under each encryption key, the current one first, or in clear.
+
+        A plain hash would tell whoever lists the store that it holds a document which they know.
+        """
+        plain = f"{self._folder}/{name}"
+        return [*(f"{self._folder}/{k.disguise(plain)}" for k in self._store.keyring.keys), plain]
 
     def _put(self, data: bytes, media_type: str | None) -> Ref:
         name = hashlib.sha256(data).hexdigest()
-        if not self._store.blobs.exists(self._key(name)):
-            self._store.blobs.write(self._key(name), data)
+        key = self._keys(name)[0]
+        if not self._store.blobs.exists(key):
+            self._write(key, data)
         return Ref(ref=name, size=len(data), media_type=media_type)
 
     def _get(self, name: str) -> bytes:
-        data = self._store.blobs.read(self._key(name))
-        if data is None:
-            raise StoreError(
-                f"The value {name[:12]} is not in the store at {self._store.location}. "
-                "Set SMYTHE_STORE to the same place for every worker and client of a run."
-            )
-        if hashlib.sha256(data).hexdigest() != name:
-            raise StoreError(f"{self._key(name)} is damaged. Restore it from a backup.")
-        return data
+        keys = self._keys(name)
+        for key in keys:
+            if (data := self._store.blobs.read(key)) is not None:
+                data = data if key == keys[-1] else self._unseal(key, data)
+                if hashlib.sha256(data).hexdigest() != name:
+                    raise _damaged(key)
+                return data
+        raise StoreError(
+            f"The value {name[:12]} is not in the store at {self._store.location}. Set "
+            "SMYTHE_STORE, and SMYTHE_ENCRYPTION_KEY if it is used, to the same for every worker "
+            "and client of a run."
+        )
+
+    def _write(self, key: str, data: bytes) -> None:
+        current = self._store.keyring.current
+        self._store.blobs.write(key, current.seal(data, key) if current else data)
+
+    def _unseal(self, key: str, data: bytes) -> bytes:
+        try:
+            return self._store.keyring.unseal(data, key)
+        except Forged:
+            raise _damaged(key) from None
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         try:
-            return await asyncio.to_thread(work)
+            return await asyncio.get_running_loop().run_in_executor(_THREADS, work)
         except OSError as error:
+            mend = "Free some space, or check" if self._store.is_folder else "Check AWS_* and"
             raise StoreError(
                 f"The store at {self._store.location} cannot be used: {error.strerror or error}. "
-                "Free some space, or check SMYTHE_STORE."
+                f"{mend} SMYTHE_STORE."
             ) from error
+
+
+def _damaged(key: str) -> StoreError:
+    return StoreError(f"{key} is damaged. Restore it from a backup.")

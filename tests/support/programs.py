@@ -9,6 +9,7 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from platformdirs import user_cache_path
 
@@ -70,6 +71,46 @@ def redis():
     server = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with tempfile.TemporaryDirectory() as folder, serving(server, folder, lambda: listens(port)):
         yield f"redis://127.0.0.1:{port}/0"
+
+
+@contextmanager
+def s3():
+    """Gives the variables that reach an S3 server, which has one bucket: `smythe`."""
+    weed, port = conda_program("seaweedfs", "weed"), free_port()
+    settings = s3_settings(port)
+    flags = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-dir=.", "-master.telemetry=false"]
+    flags += ["-master.volumeSizeLimitMB=64", "-master.raftHashicorp", "-volume.minFreeSpace=0"]
+    flags += ["-s3", f"-s3.port={port}", "-s3.port.iceberg=0", f"-s3.port.grpc={free_port()}"]
+    for part in ("master", "volume", "filer"):
+        flags += [f"-{part}.port={free_port()}", f"-{part}.port.grpc={free_port()}"]
+    with tempfile.TemporaryDirectory() as folder:
+        flags += [f"-{part}.localSocket={folder}/{part}" for part in ("filer", "s3")]
+        # The server takes its one user from the same variables as a client.
+        with serving([weed, "server", *flags], folder, lambda: listens(port), env=settings):
+            client = s3_client(settings)
+            client.create_bucket(Bucket="smythe")
+            client.put_object(Bucket="smythe", Key="ready", Body=b"x")  # the first takes seconds
+            yield settings
+
+
+def s3_settings(port):
+    """All that the AWS SDK would otherwise look for on this machine and its network."""
+    return {
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": "smythe-test",
+        "AWS_SECRET_ACCESS_KEY": "s3-secret-7be1d00d",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    }
+
+
+def s3_client(settings):
+    import boto3
+
+    with patch.dict(os.environ, settings):
+        return boto3.Session().client("s3")
 
 
 @contextmanager

@@ -1,0 +1,57 @@
+"""Payloads and failures, encrypted on their way into history.
+
+A payload is bound to its run, so that nobody can have it decrypted by pasting it into a run of
+their own. One that names no run, as from the codec endpoint, may be sent to any.
+`codec_server` has the functions behind that endpoint.
+"""
+
+from temporalio.api.common.v1 import Payload
+from temporalio.api.failure.v1 import Failure
+from temporalio.converter import DefaultFailureConverter, PayloadConverter
+
+from smythe_temporal.storage.errors import MissingKey
+from smythe_temporal.storage.keys import Forged, Keyring
+
+ENCRYPTED = b"binary/smythe-encrypted"
+RUN = "smythe-run"
+
+
+def seal(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
+    if not keyring.current:
+        return payload
+    data = keyring.current.seal(payload.SerializeToString(), f"payload:{run_id}")
+    return Payload(metadata={"encoding": ENCRYPTED, RUN: run_id.encode()}, data=data)
+
+
+def unseal(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
+    """Plain payloads pass. So does a forged one, unread: to raise would wedge the run for good."""
+    if payload.metadata.get("encoding") != ENCRYPTED:
+        return payload
+    owner = run_of(payload)
+    if run_id and owner and owner != run_id:
+        return payload
+    try:
+        return Payload.FromString(keyring.unseal(payload.data, f"payload:{owner}"))
+    except Forged:
+        return payload
+
+
+def run_of(payload: Payload) -> str:
+    """The run that an encrypted or stored payload belongs to. It decodes under no other name."""
+    return payload.metadata.get(RUN, b"").decode(errors="replace")
+
+
+class EncryptedFailures(DefaultFailureConverter):
+    """Moves a failure's message and stack trace into a payload, which the codec then encrypts."""
+
+    def __init__(self) -> None:
+        super().__init__(encode_common_attributes=True)
+
+    def to_failure(
+        self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
+    ) -> None:
+        super().to_failure(exception, payload_converter, failure)
+        # Whoever has the run's key may well lack this worker's, and must still learn what is wrong.
+        if isinstance(exception, MissingKey):
+            failure.ClearField("encoded_attributes")
+            failure.message = str(exception)

@@ -1,0 +1,94 @@
+"""Blobs in an S3 bucket. Credentials, region and endpoint are the AWS SDK's own settings."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from smythe_temporal.spec.errors import BadInput, missing_extra
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+CONNECTIONS = 32
+
+
+class Bucket:
+    def __init__(self, url: str) -> None:
+        parts = re.fullmatch(r"s3://([\w.-]+)(/[^?#@]*)?", url)
+        if not parts:
+            # Not shown, since a URL of another shape may hold a password.
+            raise BadInput(
+                "SMYTHE_STORE must be a folder or s3://BUCKET/PREFIX. Give a server's address in "
+                "AWS_ENDPOINT_URL_S3, and its credentials as the AWS SDK takes them."
+            )
+        if not find_spec("boto3"):
+            raise missing_extra("A store on S3", "s3")
+        self._name = parts[1]
+        self._prefix = "".join(f"{part}/" for part in (parts[2] or "").split("/") if part)
+
+    def read(self, key: str) -> bytes | None:
+        with _as_os_error():
+            try:
+                found = self._s3.get_object(Bucket=self._name, Key=self._prefix + key)
+            except self._s3.exceptions.NoSuchKey:
+                return None
+            return found["Body"].read()
+
+    def exists(self, key: str) -> bool:
+        with _as_os_error():
+            try:
+                self._s3.head_object(Bucket=self._name, Key=self._prefix + key)
+            except self._s3.exceptions.ClientError as error:
+                if error.response["Error"]["Code"] == "404":
+                    return False
+                raise
+            return True
+
+    def write(self, key: str, data: bytes) -> None:
+        with _as_os_error():
+            self._s3.put_object(Bucket=self._name, Key=self._prefix + key, Body=data)
+
+    def delete_folder(self, key: str) -> None:
+        with _as_os_error():
+            pages = self._s3.get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=self._name, Prefix=f"{self._prefix}{key}/"):
+                self._delete([each["Key"] for each in page.get("Contents", [])])
+
+    def _delete(self, keys: list[str]) -> None:
+        if not keys:
+            return
+        answer = self._s3.delete_objects(
+            Bucket=self._name, Delete={"Objects": [{"Key": key} for key in keys], "Quiet": True}
+        )
+        if refused := answer.get("Errors"):  # they come in a reply of 200
+            raise OSError(f"{len(refused)} objects were not deleted ({refused[0].get('Code')})")
+
+    @cached_property
+    def _s3(self) -> "S3Client":
+        """Made on first use, in a worker thread: it takes half a second, and `list` needs none."""
+        import boto3
+        from botocore.config import Config
+
+        config = Config(
+            connect_timeout=5,
+            read_timeout=30,
+            retries={"mode": "standard"},
+            max_pool_connections=CONNECTIONS,
+        )
+        client = boto3.Session().client("s3", config=config)
+        # Made now, or threads would race to make classes that do not catch each other's errors.
+        _ = client.exceptions
+        return client
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        yield
+    except (BotoCoreError, ClientError, ValueError) as error:
+        raise OSError(str(error).rstrip(".")) from error
