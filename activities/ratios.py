@@ -18,7 +18,8 @@ COLUMNS = [
     "equity",
 ]
 # `1.234` and `1,234` each mean two things, depending on who saved the file.
-PLAIN_NUMBER = re.compile(r"-?\d+(\.(\d{1,2}|\d{4,}))?")
+PLAIN_NUMBER = re.compile(r"-?\d+([.,](\d{1,2}|\d{4,}))?")
+NEGATIVE = re.compile(r"\A(?:\((.+)\)|\N{MINUS SIGN}(.+)|(.+)-)\Z")
 
 Year = dict[str, Decimal]
 
@@ -28,6 +29,8 @@ def compute_ratios(accounts: str) -> str:
     """From CSV text with a row per year to a sentence per year."""
     years = sorted(_read(accounts), key=lambda year: year["year"])
     before = {year["year"] + 1: year for year in years}
+    if len(before) < len(years):
+        raise _bad("A year has more than one row. Keep one row for each.")
     return "\n".join(_describe(year, before.get(year["year"])) for year in years)
 
 
@@ -41,7 +44,7 @@ def _describe(year: Year, before: Year | None) -> str:
     }
     if before:
         ratios["revenue growth"] = _ratio(revenue - before["revenue"], before["revenue"], ".1%")
-    return f"In {year['year']}: " + ", ".join(f"{k} {v}" for k, v in ratios.items()) + "."
+    return f"In {year['year']:.0f}: " + ", ".join(f"{k} {v}" for k, v in ratios.items()) + "."
 
 
 def _ratio(top: Decimal, bottom: Decimal, style: str) -> str:
@@ -67,10 +70,14 @@ def _year(names: list[str], cells: list[str], line: int) -> Year:
     row = dict(zip(names, map(str.strip, cells), strict=False))
     if any(map(str.strip, cells[len(names) :])):
         raise _bad(f"Line {line} has more cells than the header. Remove thousands separators.")
-    for name in COLUMNS:
-        if not PLAIN_NUMBER.fullmatch(row.get(name, "")):
-            raise _bad(f"Line {line}: {name} is {row.get(name, '')!r}. Write it like -1234.50.")
-    return {name: Decimal(row[name]) for name in COLUMNS}
+    return {name: _number(row.get(name, ""), f"Line {line}: {name}") for name in COLUMNS}
+
+
+def _number(cell: str, place: str) -> Decimal:
+    plain = NEGATIVE.sub(r"-\1\2\3", cell)
+    if not PLAIN_NUMBER.fullmatch(plain):
+        raise _bad(f"{place} is {cell!r}. Write it like -1234.50, with no thousands separator.")
+    return Decimal(plain.replace(",", "."))
 
 
 def _bad(message: str) -> ApplicationError:

@@ -123,6 +123,7 @@ async def test_a_wrong_name_or_argument_is_refused_before_any_spend(paying):
         await paying.start_async(graph(call("a", "pay", args=[1])))
 
 
+@pytest.mark.slow
 def test_the_shipped_example_files_a_memo_behind_its_gate(app):
     app.ok("init", "credit-memo")
     app.ok(
@@ -137,12 +138,36 @@ HEADER = (
 )
 
 
-def test_ratios_read_accounts_as_spreadsheets_save_them():
-    clean = f"{HEADER}\n2025,200,50,20,30,10,5,0\n"
-    saved = "Accounts\r\n\r\n" + clean.replace(",", ";").replace("_", " ").title() + ";;;\r\n"
-    assert compute_ratios(saved) == compute_ratios(clean)
-    assert "gross margin 75.0%" in compute_ratios(
-        clean
-    ) and "equity not meaningful" in compute_ratios(clean)
-    with pytest.raises(ApplicationError, match=r"Line 2: revenue is '1\.200'"):
-        compute_ratios(clean.replace("200", "1.200"))
+ACCOUNTS = f"{HEADER}\n2025,200,50.5,-20,30,10,5,0\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        ACCOUNTS,
+        "Accounts\r\n\r\n" + ACCOUNTS.replace(",", ";").replace("_", " ").title() + ";;;\r\n",
+        ACCOUNTS.replace(",", ";").replace(".", ","),
+        ACCOUNTS.replace("2025", "2025.0"),
+        *(ACCOUNTS.replace("-20", loss) for loss in ["(20)", "20-", "\N{MINUS SIGN}20"]),
+    ],
+)
+def test_ratios_read_accounts_as_spreadsheets_save_them(saved):
+    assert compute_ratios(saved) == (
+        "In 2025: gross margin 74.8%, operating margin -10.0%, current ratio 3.00, "
+        "debt to equity not meaningful."
+    )
+
+
+@pytest.mark.parametrize(
+    ("saved", "words"),
+    [
+        (ACCOUNTS.replace("200", "1.200"), r"Line 2: revenue is '1\.200'"),
+        (ACCOUNTS.replace("200", '"1,200"'), "Line 2: revenue is '1,200'"),
+        (ACCOUNTS.replace("200", "1,200"), "more cells than the header"),
+        (ACCOUNTS.replace("-20", "(-20)"), "operating_profit is"),
+        (ACCOUNTS + "2025,1,1,1,1,1,1,1", "more than one row"),
+    ],
+)
+def test_ratios_refuse_what_could_be_read_two_ways(saved, words):
+    with pytest.raises(ApplicationError, match=words):
+        compute_ratios(saved)
