@@ -33,34 +33,34 @@ nodes:
       name: Financial analyst
       persona: You are a buy-side analyst. You separate reported figures from inferred ones.
     label: |
-      Assess the finances: revenue growth, margin, cash, burn, customer concentration and price.
-
-      <brief>
+      <input from="brief">
       ${brief}
-      </brief>
+      </input>
+
+      Assess the finances: revenue growth, margin, cash, burn, customer concentration and price.
 
   - id: technology
     agent:
       name: Technology analyst
       persona: You lead technical diligence. You ask first who owns the technology.
     label: |
-      Assess the technology: ownership of IP, patents, firmware, the software platform and its debt.
-
-      <brief>
+      <input from="brief">
       ${brief}
-      </brief>
+      </input>
+
+      Assess the technology: ownership of IP, patents, firmware, the software platform and its debt.
 
   - id: regulatory
     agent:
       name: Regulatory counsel
       persona: You are deal counsel. You rank each exposure by what it could do to closing.
     label: |
+      <input from="brief">
+      ${brief}
+      </input>
+
       Assess the legal exposure: any regulator, antitrust review, litigation and contract terms
       that a change of control would trigger.
-
-      <brief>
-      ${brief}
-      </brief>
 
   - id: draft
     depends_on: [financial, technology, regulatory]
