@@ -13,6 +13,7 @@ from tests.support.graphs import gate, node, until
 from tests.support.product import COMMAND, free_port
 
 
+@pytest.mark.slow
 def test_a_newcomer_copies_checks_runs_and_reads_a_graph(app):
     del app.env["ANTHROPIC_API_KEY"], app.env["SMYTHE_MODEL"]
     app.ok("init")
@@ -65,6 +66,7 @@ def test_help_and_the_package_import_no_sdk():
     assert not {"anthropic", "openai", "mcp", "google.genai"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_the_commands_and_yes_passes_only_plain_gates(app):
     nodes = [node("draft"), gate("plain", ["draft"]), gate("board", ["plain"], approvers=["Ann"])]
     running = app.start("run", app.graph(nodes), "--id", "my run", "--model", "offline", "--yes")
@@ -76,6 +78,7 @@ def test_a_pipe_gets_the_commands_and_yes_passes_only_plain_gates(app):
     assert running.wait(60) == 1 and "rejected by Ann" in running.log()
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_the_draft_and_takes_an_answer_from_there_or_elsewhere(app, sim):
     drafts = {"say": ["FIRST \x1b]0;title\x07DRAFT", "SECOND DRAFT"]}
     nodes = [node("draft", sim=drafts), gate("signoff", ["draft"]), gate("last", ["signoff"])]

@@ -12,6 +12,7 @@ from tests.support.graphs import eventually, finish, graph, node, resumed, statu
 from tests.support.product import API_KEY
 
 
+@pytest.mark.slow
 def test_kill_9_of_everything_repeats_only_the_call_in_flight(app, sim):
     parts = [
         node(id, sim={"sleep": took, "say": id * 2000})
@@ -32,6 +33,7 @@ def test_kill_9_of_everything_repeats_only_the_call_in_flight(app, sim):
     ]
 
 
+@pytest.mark.slow
 def test_a_run_outlives_its_server_and_the_server_leaves_with_the_last_command(app, sim):
     running = app.start("run", app.graph([node("a", sim={"hold": 0}), node("b", ["a"])]))
     until(lambda: sim.calls)
@@ -44,6 +46,7 @@ def test_a_run_outlives_its_server_and_the_server_leaves_with_the_last_command(a
     until(lambda: not app.servers())
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_call_in_flight_and_says_how_to_go_on(app, sim):
     running = app.start(
         "run", app.graph([node("a", sim={"hold": 0}), node("b", ["a"])]), "--id", "r"

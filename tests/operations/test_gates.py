@@ -145,6 +145,7 @@ async def test_two_gates_in_a_row_are_approved_with_no_worker(swarm, sim, run_id
 
 
 @pytest.mark.parametrize(("late", "ending"), [(False, "completed"), (True, "rejected")])
+@pytest.mark.slow
 async def test_a_deadline_judges_when_a_decision_arrived(swarm, connection, run_id, late, ending):
     handle = await swarm.start_async(graph(gate("signoff", timeout_s=5)), id=run_id)
     (opened,) = (await waiting_at(handle, "signoff")).waiting_for

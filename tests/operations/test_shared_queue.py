@@ -206,6 +206,7 @@ async def test_a_result_outlives_its_history(swarm, sim, connection, run_id):
     ) == 1
 
 
+@pytest.mark.slow
 def test_sigterm_wastes_nothing_and_kill_9_only_what_was_in_flight(app, sim):
     app.cluster()
     first = app.worker()
