@@ -1,0 +1,35 @@
+"""A run written down for people and for auditors. Nothing here needs a worker."""
+
+import asyncio
+from pathlib import Path
+from typing import Literal
+
+from smythe_temporal.client.reading import state_of
+from smythe_temporal.client.report.markdown import as_markdown
+from smythe_temporal.client.report.page import as_page
+from smythe_temporal.client.report.record import gather
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.state import RunState
+
+Format = Literal["html", "md", "json"]
+_FORMATS: dict[str, Format] = {".html": "html", ".htm": "html", ".md": "md", ".json": "json"}
+
+
+async def write_report(connection: Connection, run_id: str, path: str | Path) -> None:
+    """The file's suffix chooses the format."""
+    path = Path(path).expanduser()
+    if (suffix := path.suffix.lower()) not in _FORMATS:
+        raise BadInput(f"Cannot tell a format from {path.name!r}. End it in .html, .md or .json.")
+    text = await render_report(connection, await state_of(connection, run_id), _FORMATS[suffix])
+    try:
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+
+
+async def render_report(connection: Connection, state: RunState, format: Format) -> str:
+    report = await gather(connection, state, every_output=format == "json")
+    if format == "json":
+        return report.model_dump_json(indent=2) + "\n"
+    return await asyncio.to_thread(as_page if format == "html" else as_markdown, report)
