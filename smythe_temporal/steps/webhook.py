@@ -9,6 +9,7 @@ import shlex
 import time
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import quote
 
 from smythe_temporal.spec.base import dollars
 from smythe_temporal.spec.errors import BadInput, SmytheError
@@ -22,24 +23,26 @@ class Webhook:
     url: str = field(repr=False)
     """Often a secret in itself, so it appears in no message."""
     key: bytes = field(repr=False)
+    public_url: str = ""
+    """Where people reach the console, if there is one."""
 
     @classmethod
-    def of(cls, url: str, secret: str) -> "Webhook":
+    def of(cls, url: str, secret: str, public_url: str = "") -> "Webhook":
         if not url.startswith(("https://", "http://")):
             raise BadInput("SMYTHE_WEBHOOK_URL must start with https:// or http://.")
         if not secret:
             raise BadInput("Notifications are signed. Set SMYTHE_WEBHOOK_SECRET to a long secret.")
         if not secret.startswith("whsec_"):
-            return cls(url, secret.encode())
+            return cls(url, secret.encode(), public_url)
         try:
-            return cls(url, base64.b64decode(secret.removeprefix("whsec_") + "=="))
+            return cls(url, base64.b64decode(secret.removeprefix("whsec_") + "=="), public_url)
         except ValueError:
             raise BadInput("SMYTHE_WEBHOOK_SECRET must be Base64 after `whsec_`.") from None
 
     async def post(self, notice: Notify) -> None:
         import httpx2
 
-        body, now = json.dumps(_message(notice)), str(int(time.time()))
+        body, now = json.dumps(_message(notice, self.public_url)), str(int(time.time()))
         signature = hmac.digest(self.key, f"{notice.id}.{now}.{body}".encode(), hashlib.sha256)
         headers = {
             "content-type": "application/json",
@@ -58,19 +61,24 @@ class Webhook:
             raise SmytheError(f"The webhook answered {response.status_code}.")
 
 
-def _message(notice: Notify) -> dict[str, Any]:
+def _message(notice: Notify, public_url: str) -> dict[str, Any]:
     state, gate = notice.state, notice.gate
+    page = ["runs", state.id, *(["gates", gate.gate] if gate else [])]
+    link = "/".join([public_url, *(quote(each, safe="") for each in page)]) if public_url else None
     if gate:
         command = shlex.join(["smythe-temporal", "approve", state.id, gate.gate])
-        text = f"Run {state.id} is waiting at {gate.gate}: {gate.question}\nTo approve: {command}"
+        text = f"Run {state.id} is waiting at {gate.gate}: {gate.question}\n"
+        text += f"To read and decide: {link}" if link else f"To approve: {command}"
     else:
         text = f"Run {state.id} ended as {state.status}, at a cost of {dollars(state.cost_usd)}."
         text += f" {state.error}" if state.error else ""
+        text += f"\n{link}" if link else ""
     return {
         "id": notice.id,
         "type": "gate.opened" if gate else "run.ended",
         # Chat tools read <…> as mentions and links.
         "text": html.escape(text, quote=False),
+        "url": link,
         "run": state.model_dump(
             mode="json", include={"id", "status", "error", "cost_usd", "tenant"}
         ),
