@@ -1,0 +1,127 @@
+"""One schema for the five layers, the same on SQLite and PostgreSQL.
+
+The full-text index is a plain table. The databases' own would rank differently from each other,
+weigh a word by other tenants' texts, and in SQLite keep the words of a deleted entry.
+"""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from smythe_temporal.spec.memory import Entry, TenantScope
+from smythe_temporal.storage.database import Schema
+
+Row = sa.Row[Any]
+
+_tables = sa.MetaData()
+
+
+def _key(name: str, type: type[sa.types.TypeEngine[Any]] = sa.Integer) -> sa.Column[Any]:
+    return sa.Column(name, type, primary_key=True, autoincrement=False)
+
+
+def _column(name: str, type: type[sa.types.TypeEngine[Any]] = sa.Text) -> sa.Column[Any]:
+    return sa.Column(name, type, nullable=False)
+
+
+scopes = sa.Table(
+    "memory_scopes",
+    _tables,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _column("tenant"),
+    _column("sub_tenant"),
+    _column("last_number", sa.Integer),
+    _column("indexed", sa.Integer),  # how many entries have terms
+    _column("length", sa.BigInteger),  # and how many terms they have in all
+    sa.UniqueConstraint("tenant", "sub_tenant"),
+    sqlite_autoincrement=True,  # a process keeps vectors by this id, so none is used twice
+)
+entries = sa.Table(
+    "memory_entries",
+    _tables,
+    _key("scope"),
+    _key("number"),
+    _column("id"),
+    _column("layer"),
+    _column("subject"),  # shared by the versions of a fact, and by the pieces of a turn
+    _column("state"),
+    _column("at", sa.Double),
+    sa.Column("due_at", sa.Double),
+    _column("session"),
+    sa.Column("position", sa.BigInteger),  # a session's episodes have consecutive ones
+    _column("source"),
+    _column("label"),
+    _column("properties"),
+    _column("text"),
+    sa.Index("memory_entries_by_id", "scope", "id", unique=True),
+    sa.Index("memory_entries_by_subject", "scope", "subject"),
+    sa.Index("memory_entries_by_layer", "scope", "layer", "state", "session", "number"),
+    sa.Index("memory_entries_by_position", "scope", "position"),
+)
+terms = sa.Table(
+    "memory_terms",
+    _tables,
+    _key("scope"),
+    _key("term", sa.Text),
+    _key("number"),
+    _column("layer", sa.SmallInteger),  # its place in LAYERS
+    _column("count", sa.Integer),
+    _column("length", sa.Integer),
+    sa.Index("memory_terms_by_entry", "scope", "number"),
+    sqlite_with_rowid=False,
+)
+vectors = sa.Table(
+    "memory_vectors",
+    _tables,
+    _key("scope"),
+    _key("number"),
+    _key("model", sa.Text),
+    _column("layer", sa.SmallInteger),
+    _column("vector", sa.LargeBinary),
+)
+links = sa.Table(
+    "memory_links",
+    _tables,
+    _key("scope"),
+    _key("source", sa.Text),  # a subject, as is the target
+    _key("target", sa.Text),
+    _key("relationship", sa.Text),
+    _column("written_by"),
+    sa.Index("memory_links_by_target", "scope", "target"),
+)
+writes = sa.Table("memory_writes", _tables, _key("scope"), _key("key", sa.Text))
+
+SCHEMA = Schema("memory", [_tables.create_all])
+
+
+def is_scope(scope: TenantScope) -> sa.ColumnElement[bool]:
+    sub_tenant = scope.sub_tenant_id or ""
+    return (scopes.c.tenant == scope.tenant_id) & (scopes.c.sub_tenant == sub_tenant)
+
+
+def within(scope: TenantScope) -> sa.ColumnElement[bool]:
+    """A tenant with all its sub-tenants, or one sub-tenant."""
+    return is_scope(scope) if scope.sub_tenant_id else scopes.c.tenant == scope.tenant_id
+
+
+def entries_of(scope: TenantScope) -> sa.Select[Any]:
+    id = sa.select(scopes.c.id).where(is_scope(scope)).scalar_subquery()
+    return sa.select(entries).where(entries.c.scope == id)
+
+
+def entry_of(row: Row, score: float = 0) -> Entry:
+    return Entry(
+        id=row.id,
+        layer=row.layer,
+        text=row.text,
+        label=row.label,
+        properties=json.loads(row.properties),
+        at=datetime.fromtimestamp(row.at, UTC),
+        due_at=None if row.due_at is None else datetime.fromtimestamp(row.due_at, UTC),
+        session_id=row.session,
+        source=row.source,
+        state=row.state,
+        score=score,
+    )

@@ -1,0 +1,140 @@
+"""Entries' vectors: kept in the database, and compared in this process."""
+
+import asyncio
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import sqlalchemy as sa
+
+from smythe_temporal.memory.embeddings import EmbeddingProvider
+from smythe_temporal.memory.tables import SCHEMA, Row, entries, entry_of, scopes, vectors
+from smythe_temporal.memory.terms import searchable
+from smythe_temporal.spec.errors import BadInput, missing_extra
+from smythe_temporal.spec.memory import LAYERS, Layer
+from smythe_temporal.storage.database import Database, insert
+
+try:
+    import numpy as np
+    from numpy.typing import NDArray
+except ImportError:
+    raise missing_extra("Recall by meaning", "embeddings") from None
+
+_BATCH = 64
+_MOST_HELD = 250_000
+_MOST_STALE = 32
+"""Vectors of entries that have left recall, before a scope's are read again."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Held:
+    numbers: NDArray[np.int64]
+    layers: NDArray[np.int64]
+    matrix: NDArray[np.float32]
+
+
+class VectorIndex:
+    def __init__(self, database: Database, provider: EmbeddingProvider) -> None:
+        self._database, self._provider = database, provider
+        self._model = getattr(provider, "name", None) or type(provider).__qualname__
+        self._held: dict[int, _Held] = {}
+
+    async def after_write(self, scope: int) -> None:
+        """The write has been made, so a failure here is left to the next recall to mend."""
+        try:
+            await self._catch_up(scope)
+        except Exception as error:
+            log.warning("Entries are stored, and will be embedded at the next recall: %s", error)
+
+    async def closest(
+        self, scope: Row, query: str, layers: Collection[Layer], wanted: int
+    ) -> dict[int, float]:
+        await self._catch_up(scope.id)
+        earlier = self._held.get(scope.id)
+        held = await self._database.read(SCHEMA, partial(self._read, scope, earlier))
+        if held is None:
+            return {}
+        self._hold(scope.id, held)
+        [vector] = await self._embed([query])
+        if len(vector) != held.matrix.shape[1]:
+            raise BadInput(
+                f"{self._model} now gives vectors of {len(vector)} numbers, and those stored have "
+                f"{held.matrix.shape[1]}. Give the embedding provider a new `name`."
+            )
+        cosines = await asyncio.to_thread(np.matmul, held.matrix, vector)
+        cosines[~np.isin(held.layers, [LAYERS.index(layer) for layer in layers])] = 0
+        best = np.argsort(-cosines)[:wanted]
+        return {int(held.numbers[at]): float(cosines[at]) for at in best if cosines[at] > 0}
+
+    def drop(self) -> None:
+        self._held.clear()
+
+    async def _catch_up(self, scope: int) -> None:
+        """Also embeds what was written with no provider, or with another one."""
+        while rows := await self._database.read(SCHEMA, partial(self._unembedded, scope)):
+            found = map(entry_of, rows)
+            made = await self._embed([searchable(e.label, e.text, e.properties) for e in found])
+            await self._database.write(SCHEMA, partial(self._store, scope, rows, made))
+
+    async def _embed(self, texts: list[str]) -> NDArray[np.float32]:
+        made = np.array(await self._provider.embed(texts), dtype="<f4")
+        if made.ndim != 2 or len(made) != len(texts) or not np.isfinite(made).all():
+            raise BadInput(f"{self._model} must give one list of finite numbers for each text.")
+        made /= np.maximum(np.linalg.norm(made, axis=1, keepdims=True), 1e-12)
+        return made
+
+    def _mine(self, scope: int) -> sa.ColumnElement[bool]:
+        return (vectors.c.scope == scope) & (vectors.c.model == self._model)
+
+    def _unembedded(self, scope: int, sql: sa.Connection) -> Sequence[Row]:
+        newest = sa.select(vectors.c.number).where(self._mine(scope))
+        last = sql.scalar(newest.order_by(vectors.c.number.desc()).limit(1)) or 0
+        later = entries.select().where(entries.c.scope == scope, entries.c.number > last)
+        wanted = later.where(entries.c.state == "current", entries.c.layer != "working")
+        return sql.execute(wanted.order_by(entries.c.number).limit(_BATCH)).all()
+
+    def _store(
+        self, scope: int, rows: Sequence[Row], made: NDArray[np.float32], sql: sa.Connection
+    ) -> None:
+        """An entry that was forgotten meanwhile must not leave a vector."""
+        sql.execute(sa.select(scopes.c.id).where(scopes.c.id == scope).with_for_update())
+        asked = (entries.c.scope == scope) & entries.c.number.in_([row.number for row in rows])
+        left = set(
+            sql.scalars(sa.select(entries.c.number).where(asked, entries.c.state == "current"))
+        )
+        values = [
+            (scope, row.number, self._model, LAYERS.index(row.layer), vector.tobytes())
+            for row, vector in zip(rows, made, strict=True)
+            if row.number in left
+        ]
+        if values:
+            sql.execute(insert(sql, vectors).values(values).on_conflict_do_nothing())
+
+    def _read(self, scope: Row, held: _Held | None, sql: sa.Connection) -> _Held | None:
+        found = sa.select(vectors.c.number, vectors.c.layer, vectors.c.vector)
+        later = vectors.c.number > (int(held.numbers[-1]) if held else 0)
+        rows = sql.execute(found.where(self._mine(scope.id), later).order_by("number")).all()
+        if held and len(held.numbers) + len(rows) > scope.indexed + _MOST_STALE:
+            return self._read(scope, None, sql)
+        if not rows:
+            return held
+        numbers, layers, blobs = zip(*rows, strict=True)
+        matrix = np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), -1)
+        if held is None:
+            return _Held(np.array(numbers), np.array(layers), matrix)
+        return _Held(
+            np.append(held.numbers, numbers),
+            np.append(held.layers, layers),
+            np.concatenate([held.matrix, matrix]),
+        )
+
+    def _hold(self, scope: int, held: _Held) -> None:
+        """Lets go of the scopes that were used longest ago."""
+        self._held.pop(scope, None)
+        total = len(held.numbers) + sum(len(each.numbers) for each in self._held.values())
+        while self._held and total > _MOST_HELD:
+            total -= len(self._held.pop(next(iter(self._held))).numbers)
+        self._held[scope] = held

@@ -1,0 +1,57 @@
+import zlib
+
+import pytest
+
+from smythe_temporal.client.memory_store import Memory
+from smythe_temporal.memory import tables
+from smythe_temporal.memory.store import MemoryStore
+from tests.support.programs import postgres
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    with postgres() as url:
+        yield url
+
+
+class Synonyms:
+    """Embeds a text as its words, with a few that mean the same taken as one."""
+
+    name = "synonyms"
+
+    def __init__(self):
+        self.texts = []
+
+    async def embed(self, texts):
+        self.texts += texts
+        vectors = [[0.0] * 512 for _ in texts]
+        for vector, text in zip(vectors, texts, strict=True):
+            for word in text.lower().replace("automobile", "car").split():
+                vector[zlib.crc32(word.encode()) % 512] += 1
+        return vectors
+
+
+@pytest.fixture
+def synonyms():
+    return Synonyms()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+def open_memory(request):
+    """Opens one empty database, as often as it is called."""
+    url = "sqlite://" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+    database = Memory(database=url).database
+    with database.transaction(tables.SCHEMA) as sql:
+        for table in tables.scopes.metadata.tables.values():
+            sql.execute(table.delete())
+
+    def opened(embeddings=None):
+        return MemoryStore(database, embeddings)
+
+    yield opened
+    database.close()
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()
