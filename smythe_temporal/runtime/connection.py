@@ -20,6 +20,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import (
     LogForwardingConfig,
     LoggingConfig,
+    MetricBuffer,
     Runtime,
     TelemetryConfig,
     TelemetryFilter,
@@ -28,7 +29,9 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.runtime import embedded
 from smythe_temporal.runtime.converter import data_converter
+from smythe_temporal.runtime.identity import Setup
 from smythe_temporal.runtime.settings import Settings
+from smythe_temporal.runtime.telemetry import interceptors, pipeline
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.keys import Keyring
 from smythe_temporal.storage.values import Store
@@ -48,6 +51,7 @@ class Connection:
 @asynccontextmanager
 async def connect(settings: Settings) -> AsyncIterator[Connection]:
     options = _cluster_options()
+    runtime()  # a mistake in OTEL_* is not to be taken for a cluster that is down
     with ExitStack() as stack:
         if options.get("target_host"):
             store = open_store(settings, options.get("namespace") or "default")
@@ -101,7 +105,12 @@ def runtime() -> Runtime:
     """The SDK's core would write its warnings to stdout, where results go."""
     forwarding = LogForwardingConfig(logger=logging.getLogger("temporalio.core"))
     only_errors = TelemetryFilter(core_level="ERROR", other_level="ERROR")
-    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(only_errors, forwarding)))
+
+    def made(metrics: MetricBuffer | None) -> Runtime:
+        return Runtime(telemetry=TelemetryConfig(LoggingConfig(only_errors, forwarding), metrics))
+
+    telemetry = pipeline()
+    return telemetry.temporal.start(made) if telemetry and telemetry.temporal else made(None)
 
 
 def _cluster_options() -> dict[str, Any]:
@@ -114,10 +123,12 @@ def _cluster_options() -> dict[str, Any]:
 
 
 async def _client(settings: Settings, store: Store, options: dict[str, Any]) -> Client:
-    identity = f"{os.getpid()}{this_home(settings)}"
-    converter = data_converter(store)
     return await Client.connect(
-        **options, data_converter=converter, runtime=runtime(), identity=identity
+        **options,
+        data_converter=data_converter(store),
+        runtime=runtime(),
+        identity=f"{os.getpid()}{Setup.of(store)}{this_home(settings)}",
+        interceptors=interceptors(store),
     )
 
 

@@ -7,7 +7,7 @@ their own. One that names no run, as from the codec endpoint, may be sent to any
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
-from temporalio.converter import DefaultFailureConverter, PayloadConverter
+from temporalio.converter import DataConverter, DefaultFailureConverter, PayloadConverter
 
 from smythe_temporal.storage.errors import MissingKey
 from smythe_temporal.storage.keys import Forged, Keyring
@@ -41,6 +41,13 @@ def run_of(payload: Payload) -> str:
     return payload.metadata.get(RUN, b"").decode(errors="replace")
 
 
+async def message_of(converter: DataConverter, failure: Failure) -> str:
+    if not failure.HasField("encoded_attributes"):
+        return failure.message
+    [attributes] = await converter.decode([failure.encoded_attributes])
+    return str(attributes.get("message")) if isinstance(attributes, dict) else failure.message
+
+
 class EncryptedFailures(DefaultFailureConverter):
     """Moves a failure's message and stack trace into a payload, which the codec then encrypts."""
 
@@ -52,6 +59,9 @@ class EncryptedFailures(DefaultFailureConverter):
     ) -> None:
         super().to_failure(exception, payload_converter, failure)
         # Whoever has the run's key may well lack this worker's, and must still learn what is wrong.
-        if isinstance(exception, MissingKey):
+        cause: BaseException | None = exception
+        while cause and not isinstance(cause, MissingKey):
+            cause = cause.__cause__
+        if cause:
             failure.ClearField("encoded_attributes")
-            failure.message = str(exception)
+            failure.message = f"A worker cannot read it. {cause}"

@@ -1,6 +1,7 @@
 """The SMYTHE_* environment variables."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -13,9 +14,19 @@ from smythe_temporal.spec.errors import BadInput
 if TYPE_CHECKING:
     from smythe_temporal.storage.database import Database
 
+DEFAULT_SLOTS = 2000
+
 
 def _variable(name: str) -> str:
     return os.environ.get(f"SMYTHE_{name}", "").strip()
+
+
+def _slots(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
+        raise BadInput(
+            f"SMYTHE_WORKER_SLOTS is {text[:20]!r}. Set it to a number from 1 to 999999."
+        )
+    return int(text)
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,8 @@ class Settings:
     webhook_url: str = field(repr=False)
     webhook_secret: str = field(repr=False)
     encryption_key: str = field(default="", repr=False)
+    worker_slots: int = DEFAULT_SLOTS
+    """Steps that a worker takes at once. The rest stay in the queue, as its backlog."""
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -42,6 +55,7 @@ class Settings:
             webhook_url=_variable("WEBHOOK_URL"),
             webhook_secret=_variable("WEBHOOK_SECRET"),
             encryption_key=_variable("ENCRYPTION_KEY"),
+            worker_slots=_slots(_variable("WORKER_SLOTS") or str(DEFAULT_SLOTS)),
         )
 
     def database(self) -> "Database":

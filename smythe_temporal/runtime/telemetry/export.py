@@ -1,0 +1,89 @@
+"""The OpenTelemetry SDK, set up from OTEL_*.
+
+The providers are not the global ones: those are the application's, and a run's spans need ids
+that any process can work out.
+"""
+
+import atexit
+from importlib.metadata import entry_points
+from typing import Any
+
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import MetricsData, PeriodicExportingMetricReader
+from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+from smythe_temporal.runtime.telemetry import exporters_of, setting
+from smythe_temporal.runtime.telemetry.metrics import Metrics, TemporalMetrics
+from smythe_temporal.runtime.telemetry.spans import ChosenIds, Spans
+from smythe_temporal.spec.errors import BadInput
+
+NAME = "smythe-temporal"
+# Where OTEL_BSP_* is silent. A killed worker loses what it has not sent, and fan-outs are wide.
+BATCHING = {
+    "schedule_delay_millis": ("bsp_schedule_delay", 250),
+    "max_queue_size": ("bsp_max_queue_size", 20_000),
+}
+_OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+
+
+class Pipeline:
+    def __init__(self) -> None:
+        resource = Resource.create()
+        if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
+            resource = resource.merge(Resource({SERVICE_NAME: NAME}))
+        span_exporters, metric_exporters = exporters("traces"), exporters("metrics")
+
+        self._traces = TracerProvider(
+            resource=resource, id_generator=ChosenIds(), shutdown_on_exit=False
+        )
+        batching: dict[str, Any] = {
+            option: value for option, (name, value) in BATCHING.items() if not setting(name)
+        }
+        for exporter in span_exporters:
+            self._traces.add_span_processor(BatchSpanProcessor(exporter, **batching))
+        self.spans = Spans(self._traces.get_tracer(NAME), self._traces.sampler)
+
+        readers = [PeriodicExportingMetricReader(exporter) for exporter in metric_exporters]
+        self._meters = MeterProvider(readers, resource, shutdown_on_exit=False)
+        self.metrics = Metrics(self._meters.get_meter(NAME))
+        self.temporal = TemporalMetrics(self._meters.get_meter("temporalio")) if readers else None
+
+        capture = setting("instrumentation_genai_capture_message_content").lower()
+        self.captures_content = capture in ("true", "span_only", "span_and_event")
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        """Sends what is left."""
+        atexit.unregister(self.close)
+        self._traces.shutdown()
+        if self.temporal:
+            self.temporal.stop()
+        self._meters.shutdown()
+
+
+def unanswered() -> list[str]:
+    """Sends each exporter an empty batch, and gives the signals of those that failed."""
+    empty = {"traces": [], "metrics": MetricsData([])}
+    return [
+        signal
+        for signal, batch in empty.items()
+        if any(each.export(batch).name != "SUCCESS" for each in exporters(signal))
+    ]
+
+
+def exporters(signal: str) -> list[Any]:
+    return [_exporter(signal, name) for name in exporters_of(signal)]
+
+
+def _exporter(signal: str, name: str) -> Any:
+    if name == "otlp":
+        protocol = setting(f"exporter_otlp_{signal}_protocol") or setting("exporter_otlp_protocol")
+        name = _OTLP.get(protocol or "http/protobuf", protocol)
+    for found in entry_points(group=f"opentelemetry_{signal}_exporter", name=name):
+        return found.load()()
+    raise BadInput(
+        f"No OpenTelemetry exporter of {signal} named {name!r} is installed. Use `otlp` over "
+        "http/protobuf, or for grpc: pip install opentelemetry-exporter-otlp-proto-grpc"
+    )

@@ -1,0 +1,175 @@
+"""The spans of a run and of its nodes, made inside the workflow.
+
+Each is sent whole when it ends. Until then it is only an id and a start, which replay rebuilds
+on any worker. Nothing here issues a command, so telemetry can be turned on or off mid-run.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from opentelemetry.trace import Span, SpanContext
+from temporalio import workflow
+
+from smythe_temporal.engine.books import Books
+from smythe_temporal.runtime.telemetry.conventions import OPERATION, RUN, bill, describe
+from smythe_temporal.runtime.telemetry.export import Pipeline
+from smythe_temporal.runtime.telemetry.metrics import TENANT
+from smythe_temporal.runtime.telemetry.spans import id_of, mark_failed, nanoseconds, with_id
+from smythe_temporal.spec.base import Model
+from smythe_temporal.spec.journal import Outcome, Ticket
+from smythe_temporal.spec.state import RunState
+from smythe_temporal.spec.steps import ModelStep, Step
+
+
+class OpenSpan(Model):
+    id: int
+    parent: int
+    start: int
+    revision: int
+    earlier_usd: float
+    is_agent: bool = False
+    from_journal: bool = False
+    """So far it has only run through what it did before a resume, which has its spans."""
+
+
+class Handover(Model):
+    """What continue-as-new carries. Headers are not encrypted, so nodes go by a hash."""
+
+    version: int = 1
+    start: int
+    nodes: dict[int, OpenSpan] = {}
+
+
+@dataclass
+class Launch:
+    ticket: Ticket
+    step: Step[Any]
+    id: int
+    parent: SpanContext
+    start: int
+
+
+class RunTrace:
+    def __init__(self, pipeline: Pipeline, books: Books, handover: Handover | None) -> None:
+        info, journal = workflow.info(), books.journal
+        self._spans, self._metrics, self._books = pipeline.spans, pipeline.metrics, books
+        self._token = journal.token or info.first_execution_run_id
+        self.run = self._spans.of_run(self._token, journal.epoch)
+        handover = handover or Handover(start=nanoseconds(info.workflow_start_time))
+        self._start = handover.start
+        carried = ((path, handover.nodes.get(id_of(path))) for path in journal.nodes)
+        self._open = {path: span for path, span in carried if span}
+        self._uses: Counter[object] = Counter()
+
+    def handover(self) -> Handover:
+        return Handover(start=self._start, nodes={id_of(p): s for p, s in self._open.items()})
+
+    def marked(self, path: str) -> None:
+        record, span = self._books.journal.nodes[path], self._open.get(path)
+        if span and span.revision != record.revision:
+            self._close(path, "withdrawn")
+        elif span and record.status in ("completed", "skipped", "failed"):
+            self._close(path, record.status)
+        elif not span and record.status in ("running", "waiting"):
+            self._open[path] = OpenSpan(
+                id=self._new_id(path),
+                parent=self._context_of(path.rpartition("/")[0]).span_id,
+                start=workflow.time_ns(),
+                revision=record.revision,
+                earlier_usd=float(record.cost_usd),
+                from_journal=bool(record.steps or record.gates),
+            )
+        if (span := self._open.get(path)) and (record.status == "waiting" or not span.from_journal):
+            self._at_work(path)
+
+    def launched(self, ticket: Ticket, step: Step[Any]) -> Launch:
+        if isinstance(step, ModelStep) and (span := self._open.get(ticket.node)):
+            span.is_agent = True
+        self._at_work(ticket.node)
+        id = self._new_id((ticket.node, ticket.key))
+        return Launch(ticket, step, id, self._context_of(ticket.node), workflow.time_ns())
+
+    def landed(self, launch: Launch, outcome: Outcome | None) -> None:
+        """With no outcome the step was lost, and so was the span that its worker would send."""
+        if not self._is_news(launch.id):
+            return
+        ticket, step = launch.ticket, launch.step
+        self._metrics.count_step(self._books.plan.tenant, ticket, step, outcome or Outcome.lost())
+        if outcome is None:
+            name, kind, attributes = describe(self._books.id, ticket, step)
+            own = with_id(self.run, launch.id)
+            span = self._spans.start(name, own, launch.parent, kind=kind, start_time=launch.start)
+            span.set_attributes(attributes | bill(ticket, Outcome.lost()))
+            _end(span, "lost")
+
+    def ended(self, state: RunState) -> None:
+        for path in list(self._open):
+            self._close(path, "unfinished")
+        if not self._is_news(self.run.span_id):
+            return
+        self._metrics.count_run(state)
+        epoch = self._books.journal.epoch
+        first = self._spans.of_run(self._token, 0) if epoch else None
+        span = self._spans.start("invoke_workflow", self.run, first, start_time=self._start)
+        span.set_attributes(
+            {
+                OPERATION: "invoke_workflow",
+                RUN: state.id,
+                TENANT: state.tenant,
+                "smythe.run.status": state.status,
+                "smythe.run.resumes": epoch,
+                "smythe.run.cost_usd": float(state.cost_usd),
+            }
+        )
+        for made in state.decisions:
+            if (at := nanoseconds(made.at)) >= self._start:
+                about = {"smythe.gate": made.gate, "smythe.decision": made.decision}
+                span.add_event("decision", about, at)
+        _end(span, state.status if state.status in ("failed", "over_budget") else None)
+
+    def _close(self, path: str, status: str) -> None:
+        opened = self._open.pop(path)
+        if opened.from_journal or not self._is_news(opened.id):
+            return
+        own, parent = with_id(self.run, opened.id), with_id(self.run, opened.parent)
+        name = f"{'invoke_agent' if opened.is_agent else 'node'} {path}"
+        span = self._spans.start(name, own, parent, start_time=opened.start)
+        if opened.is_agent:
+            span.set_attributes({OPERATION: "invoke_agent", "gen_ai.agent.name": path})
+        usd = float(self._books.journal.nodes[path].cost_usd) - opened.earlier_usd
+        span.set_attributes(
+            {
+                RUN: self._books.id,
+                "smythe.node.id": path,
+                "smythe.node.status": status,
+                "smythe.node.revision": opened.revision,
+                "smythe.node.cost_usd": round(usd, 10),
+            }
+        )
+        _end(span, status if status == "failed" else None)
+
+    def _at_work(self, path: str) -> None:
+        while path:
+            if path in self._open:
+                self._open[path].from_journal = False
+            path = path.rpartition("/")[0]
+
+    def _context_of(self, path: str) -> SpanContext:
+        """The node's span, or else that of the nearest node above it that is open."""
+        while path and path not in self._open:
+            path = path.rpartition("/")[0]
+        return with_id(self.run, self._open[path].id) if path else self.run
+
+    def _new_id(self, subject: object) -> int:
+        self._uses[subject] += 1
+        return id_of(workflow.info().original_execution_run_id, subject, self._uses[subject])
+
+    def _is_news(self, id: int) -> bool:
+        return not workflow.unsafe.is_replaying() and self._spans.is_new(id)
+
+
+def _end(span: Span, failure: str | None) -> None:
+    if failure:
+        mark_failed(span, failure)
+    span.end(workflow.time_ns())
