@@ -35,19 +35,17 @@ class Offer:
 def offer_of(
     agent: AgentMetadata, bid: Bid | None, record: ReputationSnapshot, policy: MarketPolicy
 ) -> Offer:
-    """Makes the bid for an agent that gave none."""
+    """What a bid leaves out, or all of a missing one, comes from the agent's record."""
     known = record.avg_reward if record.attempts else policy.cold_start_quality
     recent = record.evidence >= RECENT
-    if bid is None:
-        cost = record.avg_cost if recent and record.avg_cost is not None else agent.cost_multiplier
-        confidence = record.evidence / (record.evidence + 1)
-        bid = Bid(estimated_cost=cost, estimated_quality=known, confidence=confidence)
-        return Offer(agent, bid, record, known, cost)
+    usual = record.avg_cost if recent and record.avg_cost is not None else agent.cost_multiplier
+    said = bid.model_dump(exclude_unset=True) if bid else {}
+    bid = Bid(**{"estimated_cost": usual, "estimated_quality": known, **said})
     # Nobody gains by running itself down, so only a boast is discounted. Attempts do not fade,
     # so waiting does not make a boast good again.
     boast = bid.estimated_quality - known
     trust = bid.confidence / (1 + record.attempts) ** 2 if boast > 0 else bid.confidence
-    overrun = max(record.avg_overrun, 0) if recent else 0
+    overrun = max(record.avg_overrun, 0) if recent and "estimated_cost" in said else 0
     return Offer(agent, bid, record, known + trust * boast, bid.estimated_cost + overrun)
 
 

@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.base import respell
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph
+from smythe_temporal.spec.market import MarketPolicy
 from smythe_temporal.spec.skills import (
     CapabilityHydrationMode,
     CapabilityMapper,
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 Skills = Sequence[Skill] | None
 """None when there is no provider, or it failed."""
+Merits = Callable[[], Mapping[str, float]]
+"""What agents have delivered, from 0 to 1. It is called only to break a tie."""
 
 
 class Registry:
@@ -72,9 +75,11 @@ class Registry:
     def capabilities_of(self, profile: AgentProfile) -> frozenset[str]:
         return self._capabilities(profile, self._available_skills())
 
-    def match(self, required: Iterable[str], also: Iterable[AgentProfile] = ()) -> AgentProfile:
-        """The agent with all of `required` and the fewest others; the first by name in a tie."""
-        return self._match(list(required), also, self._available_skills())
+    def match(
+        self, required: Iterable[str], also: Iterable[AgentProfile] = (), merits: Merits = dict
+    ) -> AgentProfile:
+        """The agent with all of `required` and the fewest others; then by merit, then by name."""
+        return self._match(list(required), also, self._available_skills(), merits)
 
     def assign(self, graph: ExecutionGraph) -> ExecutionGraph:
         """Gives an agent, in place, to each node that asks for capabilities and names none."""
@@ -112,21 +117,30 @@ class Registry:
         return frozenset([*static, *learnt, *_tool_names(profile)])
 
     def _match(
-        self, required: list[str], also: Iterable[AgentProfile], skills: Skills
+        self,
+        required: list[str],
+        also: Iterable[AgentProfile],
+        skills: Skills,
+        merits: Merits = dict,
     ) -> AgentProfile:
         profiles = {profile.name: profile for profile in (*self, *also)}
         has = {name: _spelt(self._capabilities(p, skills)) for name, p in profiles.items()}
         wanted = _spelt(required)
 
-        def rank(name: str) -> tuple[int, int, str, str]:
+        def rank(name: str) -> tuple[int, int]:
             # A skill that everyone has by default must not beat an agent made for the work.
             profile = profiles[name]
             own = _spelt(self._capabilities(profile, skills and _named(profile, skills)))
-            return len(wanted - own), len(has[name]), name.casefold(), name
+            return len(wanted - own), len(has[name])
 
-        if able := [name for name in profiles if wanted <= has[name]]:
-            return profiles[min(able, key=rank)]
-        raise _no_match(required, has)
+        ranks = {name: rank(name) for name in profiles if wanted <= has[name]}
+        if not ranks:
+            raise _no_match(required, has)
+        best = min(ranks.values())
+        equals = [name for name in ranks if ranks[name] == best]
+        merit = merits() if len(equals) > 1 else {}
+        untried = MarketPolicy().cold_start_quality
+        return profiles[min(equals, key=lambda n: (-merit.get(n, untried), n.casefold(), n))]
 
 
 def _ask(provider: SkillProvider) -> Skills:

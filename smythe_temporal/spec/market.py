@@ -141,6 +141,8 @@ class AuctionResult(Model):
     """Those that the share cap moved to the back."""
     excluded: dict[str, str] = {}
     """Why each of the others cannot win."""
+    failed: dict[str, str] = {}
+    """Winners that did not deliver, and why."""
 
     @property
     def winner_ids(self) -> list[str]:

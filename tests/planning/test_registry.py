@@ -119,3 +119,13 @@ def test_an_expired_cache_falls_back_while_the_provider_fails(caplog):
     assert "the disk is gone" in caplog.text
     shelf.broken = False
     assert registry.capabilities_of(profile) == {"x"}
+
+
+def test_merit_breaks_a_tie_between_equally_capable_agents_and_nothing_else():
+    def agent(name, *more):
+        return AgentProfile(name=name, capabilities=["law", *more])
+
+    registry = Registry([agent("Ann"), agent("Bo"), agent("Wide", "tax")])
+    for merits, chosen in [({}, "Ann"), ({"Bo": 0.9, "Wide": 1}, "Bo"), ({"Ann": 0.2}, "Bo")]:
+        assert registry.match(["law"], merits=merits.copy).name == chosen
+    assert registry.match(["tax"], merits=lambda: pytest.fail("there is no tie")).name == "Wide"
