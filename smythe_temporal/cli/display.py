@@ -8,6 +8,7 @@ from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.state import NodeState, RunState
 
 MOST_NODES = 40
+MOST_PROBLEMS = 5
 
 
 def spend(state: RunState) -> str:
@@ -27,10 +28,23 @@ def duration(seconds: float) -> str:
 
 
 def ending(state: RunState, resume: str) -> str:
-    lines = [f"Run {state.id}: {state.status}. Cost: {spend(state)}.", state.error]
+    lines = [
+        *coverage(state),
+        f"Run {state.id}: {state.status}. Cost: {spend(state)}.",
+        state.error,
+    ]
     if state.status != "completed" and "smythe-temporal resume" not in (state.error or ""):
         lines.append(f"Finished work is kept. To go on: {resume}")
     return "\n".join(filter(None, lines))
+
+
+def coverage(state: RunState) -> list[str]:
+    if not (room := state.coverage):
+        return []
+    lines = [f"Documents: {room.files - room.unread_files} of {room.files} files read."]
+    lines += [f"  Not read: {problem}" for problem in room.problems[:MOST_PROBLEMS]]
+    more = len(room.problems[MOST_PROBLEMS:]) + room.more_problems
+    return [*lines, f"  … and {more} more, which the report lists"] if more else lines
 
 
 def question(gate: OpenGate) -> str:
@@ -79,6 +93,7 @@ def overview(state: RunState) -> str:
     lines = [f"Run {state.id}: {state.status}, {tally(state.nodes)}. Cost: {spend(state)}."]
     lines += [state.error] if state.error else []
     lines += [f"Stalled: {state.stalled}"] if state.stalled else []
+    lines += coverage(state)
     shown = most_telling(state.nodes, MOST_NODES)
     lines += ["", *columns([_node_row(node) for node in shown])] if shown else []
     if len(shown) < len(state.nodes):
@@ -104,5 +119,6 @@ def overview(state: RunState) -> str:
 def _node_row(node: NodeState) -> list[str]:
     time = duration(node.seconds) if node.seconds else ""
     cost = dollars(node.cost_usd) if node.cost_usd else ""
-    remark = node.error or (f"{node.attempts} attempts" if node.attempts > 1 else "")
+    attempts = f"{node.attempts} attempts" if node.attempts > 1 else ""
+    remark = node.error or " → ".join(node.route) or attempts
     return [f"  {node.id}", node.status, time, cost, remark[:120]]

@@ -58,9 +58,14 @@ def validate(
 
 
 def _cost_line(plan: "Plan") -> str:
-    from smythe_temporal.planning.estimate import worst_case
+    from smythe_temporal.planning.estimate import open_ended, worst_case
     from smythe_temporal.spec.base import dollars
 
+    if growing := open_ended(plan):
+        cap = "Set a budget." if plan.budget_usd is None else f"It is {dollars(plan.budget_usd)}."
+        return (
+            f"Worst case: the budget, since the calls of {growing[0]!r} are not known ahead. {cap}"
+        )
     if (cost := worst_case(plan)) is None:
         unpriced = ", ".join(model for model, price in plan.prices.items() if not price)
         return f"Worst case: unknown, since {unpriced} has no price. Give one under `prices`."

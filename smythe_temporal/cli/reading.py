@@ -1,15 +1,21 @@
 """`status`, `list` and `result`. None of them needs a worker."""
 
 import json
+import re
+from collections import Counter
+from contextlib import suppress
+from mimetypes import guess_extension
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from smythe_temporal.cli.common import AsJson, RunId, connected, emit, say
+from smythe_temporal.cli.common import AsJson, RunId, connected, emit, say, write_file
 from smythe_temporal.spec.errors import BadInput
 
 if TYPE_CHECKING:
     from smythe_temporal.runtime.connection import Connection
+    from smythe_temporal.spec.provider import Image
 
 commands = typer.Typer()
 
@@ -62,9 +68,12 @@ def result(
     id: RunId,
     node: Annotated[str | None, typer.Option(metavar="N", help="One node's output.")] = None,
     gate: Annotated[str | None, typer.Option(metavar="G", help="What a gate asks about.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where images go. [default: ID-images]")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print a run's output."""
+    """Print a run's output, and write its images to files."""
     from smythe_temporal.client import results, steering
     from smythe_temporal.client.reading import state_of
 
@@ -82,6 +91,35 @@ def result(
                 f"The run {id!r} is {state.status}, so it has no output. "
                 "Read a finished node with --node N."
             )
+        drawn = {} if gate else await results.images_of(state, connection.store.of(id))
+        wanted = {name: each for name, each in drawn.items() if node in (None, name)}
+        _write_images(wanted, images or Path(f"{_file_name(id)}-images"))
         return state.model_dump_json() if as_json else str(state.output)
 
     emit(connected(read))
+
+
+@commands.command()
+def outcomes(tenant: Annotated[str, typer.Option(metavar="NAME")] = "default") -> None:
+    """Print what the planner remembers of past runs, as JSON Lines."""
+    from smythe_temporal.client.planner_memory import PlannerMemory
+
+    for run in reversed(PlannerMemory().runs(tenant)):
+        emit(run.model_dump_json())
+
+
+def _write_images(by_node: "dict[str, list[Image]]", folder: Path) -> None:
+    taken: Counter[str] = Counter()
+    for node, images in by_node.items():
+        for image in images:
+            taken[(name := _file_name(node)).casefold()] += 1
+            number = f"~{taken[name.casefold()]}".removesuffix("~1")
+            path = folder / f"{name}{number}{guess_extension(image.media_type) or '.bin'}"
+            with suppress(OSError):  # the write says what is wrong
+                folder.mkdir(parents=True, exist_ok=True)
+            write_file(path, image.data)
+            say(f"Wrote {path}")
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"[^\w-]+", "-", name)[-100:]

@@ -1,6 +1,8 @@
 """`run` and `resume`."""
 
+import shlex
 from collections.abc import Awaitable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,33 +25,53 @@ Yes = Annotated[
 Detach = Annotated[
     bool, typer.Option("--detach", help="Hand the run to the shared queue's workers, and return.")
 ]
+NewId = Annotated[str | None, typer.Option(metavar="ID", help="The run's id.")]
+Constraints = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Told to every node.")]
+Docs = Annotated[Path | None, typer.Option(metavar="FOLDER", help="The documents to work on.")]
+Tenant = Annotated[str, typer.Option(metavar="NAME", help="Whose run and memory it is.")]
 TaskQueue = Annotated[str | None, typer.Option(metavar="Q", help="The shared queue, for --detach.")]
 
 
 @commands.command()
 def run(
-    graph: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A file, or a shipped graph.")],
-    id: Annotated[str | None, typer.Option(metavar="ID", help="The run's id.")] = None,
+    graph: Annotated[
+        str | None, typer.Argument(metavar="FILE|NAME", help="A file, or a shipped graph.")
+    ] = None,
+    goal: Annotated[str | None, typer.Option(metavar="TEXT", help="Plan a graph for this.")] = None,
+    id: NewId = None,
     model: ModelName = None,
     budget: Budget = None,
     concurrency: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Calls in flight at once.")
     ] = None,
     inputs: Inputs = None,
-    constraint: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Told to every node.")
+    constraint: Constraints = None,
+    docs: Docs = None,
+    reuse: Annotated[
+        str | None, typer.Option(metavar="OLD_ID", help="Pay only for what differs from that run.")
     ] = None,
+    review_plan: Annotated[
+        bool, typer.Option("--review-plan", help="Wait for a decision on the plan for --goal.")
+    ] = False,
+    tenant: Tenant = "default",
     yes: Yes = False,
     detach: Detach = False,
     task_queue: TaskQueue = None,
     app: App = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a graph, and print its output."""
+    """Run a graph or a goal, and print its output."""
+    from smythe_temporal.spec.graph import Task
     from smythe_temporal.spec.graph_file import load_graph
+    from smythe_temporal.spec.parsing import parse
 
     _refuse_both(yes, detach)
-    work, given = load_graph(common.graph_path(graph)), common.read_inputs(inputs)
+    if (graph is None) == (goal is None):
+        raise BadInput("Give either a graph, as FILE or NAME, or --goal TEXT.")
+    if review_plan and graph:
+        raise BadInput("--review-plan goes with --goal. To see a graph: smythe-temporal validate")
+    work = load_graph(common.graph_path(graph)) if graph else parse(Task, {"goal": goal})
+    given = common.read_inputs(inputs)
     swarm = common.load_swarm(app)
     swarm.task_queue = task_queue or swarm.task_queue
     starting = swarm.start_async(
@@ -60,9 +82,51 @@ def run(
         max_concurrency=concurrency or "default",
         inputs=given,
         constraints=constraint or [],
+        docs=docs,
+        reuse=reuse,
+        review_plan=review_plan,
+        tenant=tenant,
         detach=detach,
     )
     _follow(starting, app, yes, detach, as_json)
+
+
+@commands.command()
+def plan(
+    goal: Annotated[str, typer.Option(metavar="TEXT", help="What the graph must achieve.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Save it, to edit and run."),
+    ] = None,
+    constraint: Constraints = None,
+    docs: Docs = None,
+    model: ModelName = None,
+    budget: Budget = None,
+    tenant: Tenant = "default",
+    app: App = None,
+    as_json: AsJson = False,
+) -> None:
+    """Plan a goal, and show the graph without running it."""
+    from smythe_temporal.spec.graph import Task
+    from smythe_temporal.spec.graph_file import dump_graph
+    from smythe_temporal.spec.parsing import parse
+    from smythe_temporal.spec.state import RunFailed
+
+    if output and (output.is_dir() or not output.parent.is_dir()):
+        raise BadInput(f"Cannot write {output}. Name a file in a folder that exists.")
+    task = parse(Task, {"goal": goal, "constraints": constraint})
+    planning = common.load_swarm(app).aplan(
+        task, model=model, max_budget_usd=budget, docs=docs, tenant=tenant
+    )
+    try:
+        graph = common.run_async(planning)
+    except RunFailed as failure:
+        common.say(str(failure))
+        raise typer.Exit(1) from None
+    common.emit(graph.model_dump_json(exclude_defaults=True) if as_json else str(graph))
+    if output:
+        common.write_file(output, dump_graph(graph).encode())
+        common.say(f"Wrote {output}. To run it: smythe-temporal run {shlex.quote(str(output))}")
 
 
 @commands.command()

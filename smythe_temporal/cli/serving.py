@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +16,9 @@ commands = typer.Typer()
 def worker(
     app: App = None,
     task_queue: Annotated[str | None, typer.Option(metavar="Q", help="[default: smythe]")] = None,
+    docs_root: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Runs may read the folders under this.")
+    ] = None,
     max_calls: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Calls in flight per provider.")
     ] = None,
@@ -30,7 +34,7 @@ def worker(
     swarm.task_queue = task_queue or swarm.task_queue
 
     async def serve() -> None:
-        async with swarm.worker(max_calls, max_budget, drain):
+        async with swarm.worker(max_calls, max_budget, drain, docs_root):
             say(f"Taking runs from the queue {swarm.task_queue!r}.")
             await _until_interrupted()
             say("Finishing the calls in flight. A second signal drops them.")

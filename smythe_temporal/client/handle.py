@@ -1,16 +1,18 @@
 """A run in progress, from Python."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any, Self
 
 from smythe_temporal.client import following, steering
 from smythe_temporal.client.blocking import DRIVER, block_on
+from smythe_temporal.client.events import events_of
 from smythe_temporal.client.reading import state_of
 from smythe_temporal.client.results import SwarmResult, result_of
 from smythe_temporal.runtime.connection import Connection, connect
 from smythe_temporal.runtime.settings import Settings
+from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.gates import Choice, Vote
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState
@@ -47,6 +49,15 @@ class AsyncRunHandle:
     async def status(self) -> RunState:
         async with self.connection() as connection:
             return await state_of(connection, self.id)
+
+    async def events(self, after: str | None = None) -> AsyncGenerator[RunEvent, None]:
+        """All that has happened and will, up to `end`. Stopping early does not touch the run."""
+        async with (
+            connect(self._settings) as connection,
+            aclosing(events_of(connection, self.id, after)) as events,
+        ):
+            async for event in events:
+                yield event
 
     async def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
         return await self.decide(gate, "approve", by, comment)
@@ -118,6 +129,18 @@ class RunHandle:
 
     def status(self) -> RunState:
         return block_on(self._handle.status())
+
+    def events(self, after: str | None = None) -> Iterator[RunEvent]:
+        events = self._handle.events(after)
+
+        async def next_event() -> RunEvent | None:
+            return await anext(events, None)
+
+        try:
+            while event := block_on(next_event()):
+                yield event
+        finally:
+            block_on(events.aclose())
 
     def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
         return block_on(self._handle.approve(gate, by, comment))

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from temporalio.api.common.v1 import Payload
+from temporalio.api.enums.v1 import TimeoutType
+from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.converter import WorkflowSerializationContext
 
@@ -23,11 +25,14 @@ _ENDED_UNKNOWN = (
 
 @dataclass
 class StepEvents:
+    event_id: int
     ticket: Ticket
     activity: str
     scheduled_at: datetime
     ended_at: datetime | None = None
     outcome: Outcome | None = None
+    request: Any = None
+    """As plain data, where the reader was asked for it."""
 
 
 @dataclass
@@ -53,7 +58,8 @@ class Execution:
 
 
 class HistoryReader:
-    def __init__(self, connection: Connection, run_id: str) -> None:
+    def __init__(self, connection: Connection, run_id: str, requests: bool = False) -> None:
+        self._requests = requests
         client = self._client = connection.client
         self._run_id = run_id
         context = WorkflowSerializationContext(client.namespace, run_id)
@@ -72,10 +78,11 @@ class HistoryReader:
     async def read(self, events: list[HistoryEvent]) -> Execution:
         execution = Execution(await self.input_of(events[0]))
         for event in events:
-            await self._take(execution, event)
+            await self.take(execution, event)
         return execution
 
-    async def _take(self, execution: Execution, event: HistoryEvent) -> None:
+    async def take(self, execution: Execution, event: HistoryEvent) -> StepEvents | Note | None:
+        """Applies the event, and returns what it was about."""
         kind, at = event.WhichOneof("attributes"), event.event_time.ToDatetime(UTC)
         carry = execution.carry
         if kind == "activity_task_scheduled_event_attributes":
@@ -84,21 +91,31 @@ class HistoryReader:
                 execution.check_event = event.event_id
             elif name not in CHORES:
                 ticket = await self._decode(scheduled.input.payloads[0], Ticket)
-                execution.steps[event.event_id] = StepEvents(ticket, name, at)
+                own = execution.steps[event.event_id] = StepEvents(event.event_id, ticket, name, at)
+                if self._requests:
+                    own.request = await self._decode(scheduled.input.payloads[1], dict)
+                return own
         elif kind == "activity_task_completed_event_attributes":
             completed = event.activity_task_completed_event_attributes
             if completed.scheduled_event_id == execution.check_event:
-                carry.journal.plan = await self._decode(completed.result.payloads[0], Plan)
+                carry.journal.adopt(await self._decode(completed.result.payloads[0], Plan))
                 carry.request = None
             elif step := execution.steps.get(completed.scheduled_event_id):
                 execution.end(step, await self._decode(completed.result.payloads[0], Outcome), at)
+                return step
         elif kind and kind in _ENDED_UNKNOWN:
             if step := execution.steps.get(getattr(event, kind).scheduled_event_id):
-                execution.end(step, Outcome.lost(), at)
+                timeout = getattr(getattr(event, kind), "failure", Failure()).timeout_failure_info
+                unsent = timeout.timeout_type == TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_START
+                execution.end(step, Outcome.unsent() if unsent else Outcome.lost(), at)
+                return step
         elif kind == "workflow_properties_modified_event_attributes":
             memo = event.workflow_properties_modified_event_attributes.upserted_memo.fields
             if NOTE_MEMO in memo:
-                carry.journal.apply(await self._decode(memo[NOTE_MEMO], Note))
+                note: Note = await self._decode(memo[NOTE_MEMO], Note)
+                carry.journal.apply(note)
+                return note
+        return None
 
     async def _decode(self, payload: Payload, kind: type) -> Any:
         return (await self._converter.decode([payload], [kind]))[0]

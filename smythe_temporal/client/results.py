@@ -7,9 +7,13 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.graph import ExecutionGraph
+from smythe_temporal.spec.graph_file import parse_graph
+from smythe_temporal.spec.node import PLAN_NODE
+from smythe_temporal.spec.provider import Image
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import NodeState, RunFailed, RunState
 from smythe_temporal.steps.long_texts import restore
+from smythe_temporal.steps.transcripts import image_of
 from smythe_temporal.storage.values import Values
 
 
@@ -23,6 +27,8 @@ class SwarmResult:
     trace: list[Span] = field(repr=False)
     outputs: dict[str, str] = field(repr=False)
     """By node."""
+    images: dict[str, list[Image]] = field(repr=False)
+    """By node."""
     state: RunState = field(repr=False)
 
 
@@ -32,15 +38,33 @@ async def result_of(connection: Connection, state: RunState) -> SwarmResult:
     values = connection.store.of(state.id)
     executions = await executions_of(connection, state.id)
     plan = executions[-1].carry.journal.plan if executions else None
+    nodes = {node.id: node for node in state.nodes}
     return SwarmResult(
         output=await values.text(state.output or ""),
         total_cost_usd=float(state.cost_usd),
         execution_id=state.id,
-        graph=await graph_of(plan, values) if plan else ExecutionGraph(),
+        graph=await _graph_of(state, plan, values),
         trace=trace_of(state, executions),
-        outputs={n.id: await values.text(n.output) for n in state.nodes if n.output is not None},
+        outputs={
+            node.id: await values.join((each.output or "" for each in sources), "\n\n")
+            for node in state.nodes
+            if (sources := _sources(nodes, node))
+        },
+        images=await images_of(state, values),
         state=state,
     )
+
+
+async def images_of(state: RunState, values: Values) -> dict[str, list[Image]]:
+    drawn = [node for node in state.nodes if node.images]
+    return {node.id: [await image_of(values, each) for each in node.images] for node in drawn}
+
+
+async def _graph_of(state: RunState, plan: Plan | None, values: Values) -> ExecutionGraph:
+    planned = next((node.output for node in state.nodes if node.id == PLAN_NODE), None)
+    if planned and not (plan and plan.stop_after == "routing"):
+        return parse_graph(await values.text(planned))
+    return await graph_of(plan, values) if plan else ExecutionGraph()
 
 
 async def graph_of(plan: Plan, values: Values) -> ExecutionGraph:
@@ -60,7 +84,11 @@ def sources_of(state: RunState, node_id: str) -> list[NodeState]:
     node = nodes[node_id]
     if node.status != "completed":
         raise BadInput(f"Node {node_id!r} has no output: it is {node.status}. {node.error or ''}")
-    return [each for id in [*node.hands_on, node_id] if (each := nodes[id]).output is not None]
+    return _sources(nodes, node)
+
+
+def _sources(nodes: dict[str, NodeState], node: NodeState) -> list[NodeState]:
+    return [each for id in [*node.hands_on, node.id] if (each := nodes[id]).output is not None]
 
 
 async def shown_at(connection: Connection, state: RunState, gate: OpenGate) -> str:

@@ -10,7 +10,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.client import ownership
+from smythe_temporal.client import ownership, trust
 from smythe_temporal.client.following import final_state
 from smythe_temporal.client.launching import working_on
 from smythe_temporal.client.reading import UnknownRun, describe, state_of
@@ -87,7 +87,15 @@ async def delete(connection: Connection, run_id: str) -> None:
     if run:
         await _delete_history(connection, run_id, run.run_id)
     await values.delete()
+    await asyncio.to_thread(_forget_outcome, connection, run_id)
+    trust.forget(connection.settings, run_id)
     ownership.forget(connection.settings, ownership.own_queue(run_id))
+
+
+def _forget_outcome(connection: Connection, run_id: str) -> None:
+    from smythe_temporal.memory.outcomes import Outcomes
+
+    Outcomes(connection.settings.database()).forget(run_id)
 
 
 async def _delete_history(connection: Connection, run_id: str, latest: str) -> None:

@@ -1,29 +1,33 @@
 """The Python front: what a worker has, and the calls that start and resume runs."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from datetime import datetime
-from decimal import Decimal
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, Unpack
 
+from smythe_temporal.client import trust
 from smythe_temporal.client.blocking import block_on
+from smythe_temporal.client.costing import costed
+from smythe_temporal.client.evidence import require_documents, uploaded
 from smythe_temporal.client.handle import AsyncRunHandle, RunHandle
 from smythe_temporal.client.launching import Launcher, working_on
 from smythe_temporal.client.reading import list_runs
 from smythe_temporal.client.results import SwarmResult
+from smythe_temporal.client.reusing import reuse_of
+from smythe_temporal.client.submission import Amount, RunOptions, Work, request_for, run_id
+from smythe_temporal.planning.architects import Architect, LLMArchitect, Router
+from smythe_temporal.planning.engine_tools import RESERVED
 from smythe_temporal.planning.registry import Registry
+from smythe_temporal.planning.synthesis import Synthesis
 from smythe_temporal.runtime.connection import Connection, connect
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.base import Model, Usd
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.graph import Concurrency, ExecutionGraph
+from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
-from smythe_temporal.spec.mistakes import graph_mistakes
-from smythe_temporal.spec.parsing import parse, refuse
+from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.provider import Provider
 from smythe_temporal.spec.request import SHARED_QUEUE, RunRequest
@@ -33,23 +37,9 @@ from smythe_temporal.steps.own_activity import by_name
 from smythe_temporal.steps.resolve import make_plan
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.verify import verify
-
-Amount = float | Decimal | str
-Work = ExecutionGraph | None
-
-
-class RunOptions(TypedDict, total=False):
-    """What one run may set, ahead of its file and its Swarm."""
-
-    id: str | None
-    inputs: Mapping[str, str]
-    constraints: Iterable[str]
-    model: str | None
-    max_budget_usd: Amount | None
-    max_concurrency: Concurrency
-    tenant: str
-    detach: bool
-    """Hand the run to the workers of the shared queue."""
+from smythe_temporal.tools import built_in
+from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
+from smythe_temporal.tools.python import PythonTool
 
 
 class _Limits(Model):
@@ -70,6 +60,11 @@ class Swarm:
         parallel: bool = True,
         registry: Registry | None = None,
         activities: Iterable[Callable[..., Any]] = (),
+        tools: Iterable[Callable[..., Any]] = (),
+        tool_runtime: MCPToolRuntime | None = None,
+        architect: Architect | None = None,
+        router: Router | None = None,
+        synthesizer: Synthesis | None = None,
         task_queue: str = SHARED_QUEUE,
     ) -> None:
         given = {
@@ -78,6 +73,8 @@ class Swarm:
             "prices": prices or {},
         }
         limits = parse(_Limits, given)
+        if architect and router:
+            raise BadInput("Pass either an architect or a router, which holds architects.")
         self.settings = Settings.from_environment()
         self.task_queue = task_queue
         self.graph: ExecutionGraph | None = None
@@ -88,6 +85,10 @@ class Swarm:
             models=Models(provider, default_model, limits.prices),
             registry=Registry() if registry is None else registry,
             activities=by_name(activities),
+            tools=_tools(tools),
+            mcp=tool_runtime or MCPToolRuntime(),
+            router=router or Router(autonomous=architect or LLMArchitect()),
+            synthesis=synthesizer or Synthesis(),
             max_budget_usd=limits.max_budget_usd,
             max_concurrency=limits.max_concurrency,
         )
@@ -98,6 +99,10 @@ class Swarm:
         swarm = cls(**options)
         swarm.graph = load_graph(path)
         return swarm
+
+    def plan(self, task: Task, **options: Unpack[RunOptions]) -> ExecutionGraph:
+        """The graph that `execute(task)` would run. It can be read, edited, saved and executed."""
+        return block_on(self.aplan(task, **options))
 
     def execute(self, work: Work = None, **options: Unpack[RunOptions]) -> SwarmResult:
         return block_on(self.execute_async(work, **options))
@@ -125,15 +130,35 @@ class Swarm:
         async with connect(self.settings) as connection:
             return await list_runs(connection, status)
 
+    async def aplan(self, task: Task, **options: Unpack[RunOptions]) -> ExecutionGraph:
+        own = {**options, "id": run_id(options.get("id"), "plan"), "stop_after": "planning"}
+        result = await _see_through(await self._start(task, own))
+        return await asyncio.to_thread(costed, result, self.toolbox, self.settings, options)
+
+    async def route_async(self, task: Task) -> str:
+        """The name of the architect that the router picks."""
+        options = {"id": run_id(None, "route"), "stop_after": "routing"}
+        return (await _see_through(await self._start(task, options))).output
+
     async def start_async(self, work: Work = None, **options: Unpack[RunOptions]) -> AsyncRunHandle:
-        id, detach = _run_id(options.pop("id", None)), options.pop("detach", False)
-        request = self._request(work, options)
+        return await self._start(work or self.graph, options)
+
+    async def _start(self, work: Work, options: Mapping[str, Any]) -> AsyncRunHandle:
+        id, detach = run_id(options.get("id")), options.get("detach", False)
+        request = request_for(work, options)
+        toolbox = replace(self.toolbox, trusted=trust.named_in(request))
         if detach:
             self._send_defaults_along(request)
         else:
-            await asyncio.to_thread(lambda: verify(make_plan(request, self.toolbox), self.toolbox))
+            await asyncio.to_thread(_check, request, toolbox)
 
         async def launch(connection: Connection, stack: AsyncExitStack) -> None:
+            if isinstance(files := options.get("docs"), Mapping):
+                request.docs = dict(await uploaded(connection.store.of(id), files))
+            if old := options.get("reuse"):
+                request.reuse = await reuse_of(connection, old, id, request.tenant)
+            if not detach:
+                trust.remember(self.settings, id, toolbox.trusted)
             await self._launcher(connection, stack, id, detach).start(request)
 
         return await AsyncRunHandle.launched(id, self.settings, launch, detach)
@@ -155,22 +180,20 @@ class Swarm:
         max_calls: int | None = None,
         max_budget_usd: Amount | None = None,
         drain_s: float = 600,
+        docs_root: str | Path | None = None,
     ) -> AsyncIterator[None]:
         """Serves the shared queue until the block is left, then finishes its calls in flight."""
         cap = parse(_Limits, {"max_budget_usd": max_budget_usd}).max_budget_usd
         cap = self.toolbox.max_budget_usd if cap is None else cap
         toolbox = replace(self.toolbox, shared=True, max_calls=max_calls, max_budget_usd=cap)
+        if docs_root is not None:
+            if not Path(docs_root).expanduser().is_dir():
+                raise BadInput(f"The documents' root {docs_root} is not a folder. Check the path.")
+            toolbox = replace(toolbox, docs_root=Path(docs_root).expanduser().resolve())
         async with connect(self.settings) as connection:
             await asyncio.to_thread(toolbox.models.preload)
             async with working_on(connection, toolbox, self.task_queue, drain_s):
                 yield
-
-    def _request(self, work: Work, options: Mapping[str, Any]) -> RunRequest:
-        graph = work or self.graph
-        if graph is None:
-            raise BadInput("There is nothing to run. Pass a graph, or use Swarm.from_yaml(path).")
-        refuse(graph_mistakes(graph))
-        return parse(RunRequest, {"graph": graph, **options})
 
     def _send_defaults_along(self, request: RunRequest) -> None:
         """The worker that takes the run has another Swarm, so this one's limits travel with it."""
@@ -185,7 +208,14 @@ class Swarm:
     def _launcher(
         self, connection: Connection, stack: AsyncExitStack, id: str, detach: bool
     ) -> Launcher:
-        return Launcher(connection, self.toolbox, id, self.task_queue if detach else None, stack)
+        toolbox = replace(self.toolbox, trusted=trust.recalled(self.settings, id))
+        return Launcher(connection, toolbox, id, self.task_queue if detach else None, stack)
+
+
+def _check(request: RunRequest, toolbox: Toolbox) -> None:
+    verify(make_plan(request, toolbox), toolbox)
+    if isinstance(request.docs, str):
+        require_documents(request.docs)
 
 
 async def _see_through(handle: AsyncRunHandle) -> SwarmResult:
@@ -195,9 +225,10 @@ async def _see_through(handle: AsyncRunHandle) -> SwarmResult:
         await handle.leave()
 
 
-def _run_id(given: str | None) -> str:
-    if given is None:
-        return f"run-{datetime.now():%Y%m%d}-{secrets.token_hex(4)}"
-    if not 0 < len(given) <= 200 or not given.isprintable():
-        raise BadInput(f"The id {given[:40]!r} must be 1 to 200 printable characters.")
-    return given
+def _tools(functions: Iterable[Callable[..., Any]]) -> dict[str, PythonTool]:
+    tools: dict[str, PythonTool] = {}
+    for tool in map(PythonTool, functions):
+        if tool.name in {*tools, *RESERVED, *built_in.NAMES}:
+            raise BadInput(f"The tool name {tool.name!r} is taken. Set another with @tool(name=…).")
+        tools[tool.name] = tool
+    return tools

@@ -30,9 +30,11 @@ class Span:
     output_tokens: int = 0
 
 
-async def executions_of(connection: Connection, run_id: str) -> list[Execution]:
+async def executions_of(
+    connection: Connection, run_id: str, requests: bool = False
+) -> list[Execution]:
     """Oldest first, as far back as Temporal keeps them."""
-    reader = HistoryReader(connection, run_id)
+    reader = HistoryReader(connection, run_id, requests)
     found: list[Execution] = []
     wanted = None
     while not found or wanted:

@@ -38,8 +38,12 @@ def read_folder(folder: str | Path) -> Iterator[Document]:
         try:
             yield read_document(name, Path(folder, name).read_bytes())
         except OSError as error:
-            yield _unread(name, _cannot_open(error))
+            yield cannot_open(name, error)
     yield from listing.skipped
+
+
+def cannot_open(name: str, error: OSError) -> Document:
+    return _unread(name, _cannot_open(error))
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -141,6 +141,14 @@ def open_folder(folder: str | Path) -> Iterator[Room]:
             yield room
 
 
+def room_of_bytes(index: bytes) -> Room:
+    """Its file has no name once it is open, so nothing of the documents can be left on disk."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(index)
+        file.flush()
+        return Room(file.name)
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     again = "Start a new run to read the documents again."
     try:

@@ -22,6 +22,8 @@ class Books:
         self.ending: tuple[RunStatus, str | None] | None = None
         self._execution = workflow.info().run_id
         self._changed: list[str] = []
+        self._changes_told = 0
+        self._told = {path: r.status for path, r in journal.nodes.items() if journal.watched}
 
     @property
     def plan(self) -> Plan:
@@ -41,6 +43,23 @@ class Books:
     def note(self, note: Note) -> None:
         self.journal.apply(note)
         workflow.upsert_memo({NOTE_MEMO: note, SUMMARY_MEMO: self.summary()})
+
+    @property
+    def has_news(self) -> bool:
+        return self.journal.watched and self._changes_told < len(self._changed)
+
+    def tell_watchers(self) -> None:
+        """Puts the nodes' changes into history, which is all that watchers read."""
+        if not self.has_news:
+            return
+        now = {
+            path: self.journal.nodes[path].status for path in self._changed[self._changes_told :]
+        }
+        news = {path: status for path, status in now.items() if self._told.get(path) != status}
+        self._changes_told = len(self._changed)
+        self._told.update(news)
+        if news:
+            workflow.upsert_memo({NOTE_MEMO: Note(statuses=news)})
 
     def outputs_of(self, paths: Iterable[str]) -> list[Input]:
         """What these nodes give their dependents, each source once."""
@@ -66,6 +85,7 @@ class Books:
         state = self.summary()
         state.nodes = [records[path].view(path) for path in (records if paths is None else paths)]
         state.waiting_for = [gate.view() for gate in self.open_gates.values()]
+        state.coverage = self.journal.coverage if paths is None else None
         state.decisions = self.journal.decisions
         state.ignored_decisions = self.journal.ignored_decisions
         return state

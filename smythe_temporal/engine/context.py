@@ -16,7 +16,7 @@ from smythe_temporal.spec.gates import Gate, Question
 from smythe_temporal.spec.journal import NodeRecord, Outcome, Ticket
 from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.request import Plan
-from smythe_temporal.spec.steps import R, Step
+from smythe_temporal.spec.steps import ModelStep, Output, R, Step
 from smythe_temporal.spec.values import Input, Ref, Value
 
 MAX_REPEATS = 5
@@ -42,6 +42,8 @@ class Run(Protocol):
     books: Books
     dispatcher: Dispatcher
     gates: Gates
+
+    def send_back(self, targets: list[str], comment: str, reviewer: str | None = None) -> None: ...
 
     async def expand(
         self,
@@ -80,6 +82,14 @@ class Context:
     def lineage(self) -> "list[Context]":
         return [self, *self.parent.lineage] if self.parent else [self]
 
+    @property
+    def room(self) -> Ref | None:
+        coverage = self.run.books.journal.coverage
+        return coverage.index if coverage else None
+
+    def outputs_of(self, sibling: str) -> list[Input]:
+        return self.run.books.outputs_of([self.path.removesuffix(self.node.id) + sibling])
+
     def idempotency_key(self, call: str = "") -> str:
         """The same through every retry, crash and resume, and new after a revision."""
         return digest(self.run.books.journal.token, self.path, self.record.revision, call)[:32]
@@ -116,6 +126,22 @@ class Context:
             elif repeat >= MAX_REPEATS:
                 raise NodeFailure(f"A step was cut off {repeat + 1} times. {outcome.error}")
         raise StepFailure(outcome)
+
+    async def ask(self, key: str, request: ModelStep, models: Sequence[str] = ()) -> Output:
+        """A model step. Tries the node's models in order, while each is rejected or stays busy."""
+        *preferred, last = enumerate(models or self.node.models)
+
+        async def call(number: int, model: str) -> Output:
+            update = {"model": model, "price": self.plan.prices[model], "reuse": self.plan.reuse}
+            return await self.step(f"{key}/m{number}", request.model_copy(update=update))
+
+        for number, model in preferred:
+            try:
+                return await call(number, model)
+            except StepFailure as failure:
+                if failure.outcome.status not in ("rejected", "busy"):
+                    raise
+        return await call(*last)
 
     async def gate(self, key: str, question: Question) -> Gate:
         gate = await self.run.gates.ask(self.path, self._key(key), question)

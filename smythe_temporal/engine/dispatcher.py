@@ -11,7 +11,7 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
 
 from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import HEARTBEAT_TIMEOUT
@@ -109,6 +109,7 @@ class Dispatcher:
     def _launch(self, order: Order, request: Step[Any]) -> None:
         ticket = order.ticket
         ticket.reserved_usd = request.worst_case() or Decimal(0)
+        ticket.watched = self._books.journal.watched
         self.sentinel.reserve(ticket)
         self._books.journal.node(ticket.node).acted |= ticket.acts
         size = len(request.model_dump_json(exclude_defaults=True).encode())
@@ -117,6 +118,8 @@ class Dispatcher:
             request.activity,
             args=[ticket, request],
             result_type=Outcome,
+            task_queue=request.task_queue,
+            schedule_to_start_timeout=HEARTBEAT_TIMEOUT if request.task_queue else None,
             start_to_close_timeout=NO_DEADLINE,
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=ONLY_RETRY_UNSENT,
@@ -132,7 +135,12 @@ class Dispatcher:
         if handle not in self._in_flight or not isinstance(error, ActivityError | None):
             return  # cut off, or the worker is dropping this run from its cache
         order = self._in_flight.pop(handle)
-        outcome = Outcome.lost() if error else handle.result()
+        outcome = _outcome_of(error) if error else handle.result()
         self.sentinel.settle(order.ticket, outcome)
         if not order.outcome.cancelled():
             order.outcome.set_result(outcome)
+
+
+def _outcome_of(error: ActivityError) -> Outcome:
+    timeout = error.cause.type if isinstance(error.cause, TimeoutError) else None
+    return Outcome.unsent() if timeout == TimeoutType.SCHEDULE_TO_START else Outcome.lost()

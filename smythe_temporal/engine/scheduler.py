@@ -14,12 +14,14 @@ from smythe_temporal.engine.context import Context, Done, ValuesByNode
 from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, Stop
 from smythe_temporal.engine.gates import Gates
-from smythe_temporal.engine.kinds import KINDS, NEED_A_SLOT
+from smythe_temporal.engine.kinds import ENGINE_NODES, KINDS, NEED_A_SLOT
 from smythe_temporal.engine.revision import plan_revision
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.shape import leaves, ranks
 from smythe_temporal.spec.values import Input
+
+MAX_RUN_NODES = 100_000
 
 
 @dataclass(slots=True)
@@ -61,14 +63,19 @@ class Scheduler:
         inputs: Sequence[Input],
         values: ValuesByNode,
     ) -> list[Input]:
+        prefix, known = f"{parent.path}/" if parent else "", self.books.journal.nodes
+        if len(known) + sum(prefix + node.id not in known for node in nodes) > MAX_RUN_NODES:
+            limit = f"A run may grow to {MAX_RUN_NODES:,} nodes. Split the work into several runs."
+            raise NodeFailure(limit, permanent=True)
         family = Family(parent, self._members(parent, nodes), inputs, values, asyncio.Future())
         self._families.append(family)
         self._survey(family)
         await family.done
         return self.books.outputs_of(family.members[node.id].path for node in leaves(nodes))
 
-    def send_back(self, targets: list[str], comment: str) -> None:
+    def send_back(self, targets: list[str], comment: str, reviewer: str | None = None) -> None:
         revision, affected = plan_revision(self.books.journal, targets, comment)
+        revision.reviewer = reviewer
         self.gates.withdraw(affected)
         self.books.note(Note(revision=revision))
         for path in [*revision.targets, *revision.downstream, *revision.reopened]:
@@ -127,7 +134,8 @@ class Scheduler:
 
     async def _run(self, family: Family, member: Member) -> None:
         try:
-            done = await KINDS[member.node.kind](self._context(family, member))
+            kind = ENGINE_NODES.get(member.path) or KINDS[member.node.kind]
+            done = await kind(self._context(family, member))
         except Stop as stop:
             self.books.mark(member.path, "failed" if stop.status == "rejected" else "pending")
             self.books.end(stop.status, str(stop))

@@ -12,8 +12,10 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import start_chore
+from smythe_temporal.engine.phases import conduct, lesson_of
 from smythe_temporal.engine.scheduler import Scheduler
 from smythe_temporal.spec.base import Usd, digest
+from smythe_temporal.spec.graph import SynthesisStrategy
 from smythe_temporal.spec.journal import Carry, Note
 from smythe_temporal.spec.request import WORKFLOW_TYPE, Plan
 from smythe_temporal.spec.state import FINAL_STATE_MEMO, SUMMARY_MEMO, Progress, RunState
@@ -70,6 +72,10 @@ class SmytheRun:
         with suppress(ValidationError, IndexError):
             self._budgets.append(BUDGET.validate_python(args[0]))
 
+    @workflow.signal
+    def watch(self, *args: Any) -> None:
+        self.books.journal.watched = True
+
     @workflow.signal(dynamic=True)
     def _unknown_signal(self, name: str, args: Sequence[RawValue]) -> None:
         """Without a handler the SDK would keep each one in memory."""
@@ -92,6 +98,7 @@ class SmytheRun:
         if not self.books.ending:
             self._conductor = asyncio.create_task(self._conduct())
         await self._drive()
+        self.books.tell_watchers()
         return await self._close() if self.books.ending else None
 
     async def _check(self) -> None:
@@ -103,14 +110,14 @@ class SmytheRun:
         if not check.done():
             check.cancel()
         try:
-            journal.plan = await check
+            journal.adopt(await check)
         except ActivityError as error:
             reason = error.cause.message if isinstance(error.cause, ApplicationError) else None
             self.books.end("cancelled" if _cancelled() else "failed", reason)
         self._scheduler.gates.turn_away_early()
 
     async def _conduct(self) -> None:
-        self._output = await self._scheduler.expand(None, self.books.plan.graph.nodes, [], {})
+        self._output = await conduct(self._scheduler)
         self.books.end("completed")
 
     async def _drive(self) -> None:
@@ -127,14 +134,19 @@ class SmytheRun:
                 self.books.end("cancelled")
             elif self._can_leave():
                 return
-            else:
+            elif self._can_dispatch():
                 await dispatcher.move()
+            else:
+                self.books.tell_watchers()
 
     def _has_move(self) -> bool:
         if self._budgets or self._scheduler.gates.inbox:
             return True
         if self._must_cut_off() or self._can_leave():
             return True
+        return self._can_dispatch() or self.books.has_news
+
+    def _can_dispatch(self) -> bool:
         return (
             not (self.books.ending or _history_is_full()) and self._scheduler.dispatcher.can_move()
         )
@@ -155,7 +167,10 @@ class SmytheRun:
         state = self.books.state().ended(*self.books.ending)
         fingerprint = journal.plan.fingerprint if journal.plan else None
         output = self._output if state.status == "completed" else None
-        chore = Close(state=state, fingerprint=fingerprint, output=output)
+        chore = Close(state=state, fingerprint=fingerprint, output=output, watched=journal.watched)
+        chore.lesson = lesson_of(journal)
+        if journal.plan and not journal.plan.stop_after:
+            chore.structured = journal.plan.graph.synthesis == SynthesisStrategy.STRUCTURED
         closed: Closed = await start_chore(chore, f"close as {state.status}", Closed)
         summary = self.books.summary().ended(*self.books.ending)
         if closed.notify:

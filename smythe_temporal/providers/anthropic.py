@@ -158,7 +158,9 @@ def _blocks(message: Message) -> list[Json]:
     blocks = [_result(result) for result in message.tool_results]
     if message.role == "user":
         blocks += [_image(image) for image in message.images]
-    blocks += [{"type": "text", "text": message.text}] if message.text.strip() else []
+    shared, own = message.text[: message.shared_chars], message.text[message.shared_chars :]
+    blocks += [{"type": "text", "text": shared, **_CACHED}] if shared.strip() else []
+    blocks += [{"type": "text", "text": own}] if own.strip() else []
     blocks += [
         {"type": "tool_use", "id": portable_id(call.id), "name": call.name, "input": call.arguments}
         for call in message.tool_calls

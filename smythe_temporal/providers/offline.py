@@ -5,17 +5,18 @@ import json
 import re
 import struct
 import zlib
+from typing import Any
 
+from smythe_temporal.providers import _excerpts as excerpts
 from smythe_temporal.providers._example import example_of
 from smythe_temporal.spec.prices import Usage
-from smythe_temporal.spec.provider import Image, ModelReply, ModelRequest
+from smythe_temporal.spec.provider import Image, ModelReply, ModelRequest, ToolCall
 
 LABEL = "[offline: no model wrote this]"
 _SENTENCES = 4
-_LONGEST_SENTENCE = 300
+_CITATIONS_CARRIED = 20
 _IMAGE_SIDE = 64
 _BYTES_PER_TOKEN = 4
-_COMMON_WORDS = {"about", "each", "from", "have", "into", "that", "their", "this", "what", "with"}
 
 
 class OfflineProvider:
@@ -27,17 +28,18 @@ class OfflineProvider:
         asked = next((m.text for m in request.messages if m.role == "user"), "")
         if request.output == "image":
             return ModelReply(text=LABEL, images=(_swatch(asked),), usage=_usage(request, LABEL))
-        text = _answer(asked, request)
+        material, instruction = _split(excerpts.without_documents(asked).replace(LABEL, "\n\n"))
+        if call := _call(request, instruction):
+            return ModelReply(tool_calls=(call,), usage=_usage(request, LABEL))
+        results = [result.text for message in request.messages for result in message.tool_results]
+        documents = "\n".join([asked, *results])
+        if request.output_schema is not None:
+            text = _filled(request.output_schema, documents)
+        else:
+            quoted = _quotes(material, documents, instruction)
+            text = "\n".join([LABEL, "", *(f"- {each}" for each in quoted)]).strip()
         request.on_text(text)
         return ModelReply(text=text, usage=_usage(request, text))
-
-
-def _answer(asked: str, request: ModelRequest) -> str:
-    if request.output_schema is not None:
-        return json.dumps(example_of(request.output_schema, LABEL), ensure_ascii=False)
-    material, instruction = _split(asked)
-    best = _best_sentences(material, instruction)
-    return "\n".join([LABEL, *(f"- {sentence}" for sentence in best)])
 
 
 def _split(asked: str) -> tuple[str, str]:
@@ -46,33 +48,40 @@ def _split(asked: str) -> tuple[str, str]:
     if found:
         inputs = before[max(before.find("<input "), 0) :]
         return re.sub(r"<input [^<>]*>|</input>", "\n\n", inputs), instruction
-    return asked, asked.strip().rpartition("\n\n")[2]
+    return re.sub(r"\AGoal: .*\n", "", asked), asked.strip().rpartition("\n\n")[2]
 
 
-def _best_sentences(material: str, instruction: str) -> list[str]:
-    sentences = _sentences(material) or _sentences(instruction)
-    wanted = _stems(instruction)
-    ranked = sorted(sentences, key=lambda s: (-len(wanted & _stems(s)), len(s.split()) < 4))
-    chosen = set(ranked[:_SENTENCES])
-    return [sentence for sentence in sentences if sentence in chosen]
+def _call(request: ModelRequest, instruction: str) -> ToolCall | None:
+    """It searches the documents once, and hands over to each agent once. It calls nothing else."""
+    tools = {tool.name: tool for tool in request.tools}
+    made = [call for message in request.messages for call in message.tool_calls]
+    id = f"offline_{len(made)}"
+    if "search_documents" in tools and not made:
+        return ToolCall(id=id, name="search_documents", arguments={"query": instruction[:500]})
+    if "handoff" in tools:
+        targets = tools["handoff"].input_schema["properties"]["target_agent"]["enum"]
+        visited = [call.arguments.get("target_agent") for call in made]
+        for target in (each for each in targets if each not in visited):
+            return ToolCall(id=id, name="handoff", arguments={"target_agent": target})
+    return None
 
 
-def _sentences(text: str) -> list[str]:
-    """Each one once, without headings, bullets or the labels of earlier offline replies."""
-    text = re.sub(r"(?m)^#+ .*$", "", text.replace(LABEL, "\n\n"))
-    pieces = re.split(r"\n\s*\n|\n[ \t]*[-*] |(?<=[.!?])\s+(?![a-z])", f"\n{text}")
-    tidy = (" ".join(piece.split()).removeprefix("- ").removeprefix("* ") for piece in pieces)
-    return list(dict.fromkeys(_shortened(sentence) for sentence in tidy if sentence))
+def _quotes(material: str, documents: str, instruction: str) -> list[str]:
+    carried = excerpts.best(excerpts.citations_made(material), instruction, _CITATIONS_CARRIED)
+    if carried or excerpts.has_documents(documents):
+        found = excerpts.best(excerpts.citations_possible(documents), instruction, _SENTENCES, 2)
+        return list(dict.fromkeys([*carried, *([] if carried else found)]))
+    sentences = excerpts.sentences(material) or excerpts.sentences(instruction)
+    return excerpts.best(sentences, instruction, _SENTENCES)
 
 
-def _shortened(sentence: str) -> str:
-    too_long = len(sentence) > _LONGEST_SENTENCE
-    return f"{sentence[: _LONGEST_SENTENCE - 1]}…" if too_long else sentence
-
-
-def _stems(text: str) -> set[str]:
-    words = set(re.findall(r"\w{4,}", text.lower())) - _COMMON_WORDS
-    return {word.removesuffix("s")[:6] for word in words}
+def _filled(schema: dict[str, Any], documents: str) -> str:
+    value, citations = example_of(schema, LABEL), excerpts.citations_possible(documents)
+    if citations and isinstance(value, dict):
+        for key in [key for key, text in value.items() if text == LABEL]:
+            about = f"{key.replace('_', ' ')} {schema['properties'][key].get('description', '')}"
+            value[key] = " ".join([LABEL, *excerpts.best(citations, about, 1, 2)])
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _usage(request: ModelRequest, text: str) -> Usage:

@@ -1,7 +1,9 @@
 """A tuned Temporal worker for SmytheRun."""
 
+import asyncio
+import secrets
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -10,7 +12,7 @@ from temporalio.worker import Worker
 from smythe_temporal.engine.workflow import SmytheRun
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.steps.call import Activity, Site
-from smythe_temporal.steps.catalogue import all_activities
+from smythe_temporal.steps.catalogue import all_activities, session_activities
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.webhook import Webhook
 
@@ -34,13 +36,28 @@ async def polling(
     """On leaving, takes no more work and gives the calls in flight `drain_s` to finish."""
     settings = connection.settings
     webhook = settings.webhook_url and Webhook.of(settings.webhook_url, settings.webhook_secret)
-    site = Site(toolbox, connection.store, webhook or None)
-    async with Worker(
-        connection.client,
-        task_queue=task_queue,
-        workflows=[SmytheRun],
-        activities=activities(site),
-        graceful_shutdown_timeout=timedelta(seconds=drain_s),
-        **TUNING,
-    ):
-        yield
+    own_queue = f"{task_queue}-worker-{secrets.token_hex(6)}" if toolbox.shared else None
+    site = Site(toolbox, connection.store, webhook or None, settings.database, own_queue)
+    options = {"graceful_shutdown_timeout": timedelta(seconds=drain_s), **TUNING}
+    client = connection.client
+    workers = [
+        Worker(
+            client,
+            task_queue=task_queue,
+            workflows=[SmytheRun],
+            activities=activities(site),
+            **options,
+        )
+    ]
+    if own_queue:
+        workers.append(
+            Worker(client, task_queue=own_queue, activities=session_activities(site), **options)
+        )
+    async with AsyncExitStack() as stack:
+        for worker in workers:
+            await stack.enter_async_context(worker)
+        try:
+            yield
+        finally:
+            # Together, or one would go on taking work while the other drains.
+            await asyncio.gather(*(worker.shutdown() for worker in workers))

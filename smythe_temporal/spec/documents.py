@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from smythe_temporal.spec.base import Frozen
+from smythe_temporal.spec.values import Ref
 
 ProblemKind = Literal["scanned", "locked", "damaged", "unknown", "limit", "empty", "skipped"]
 
@@ -67,6 +68,19 @@ class FileInfo(Frozen):
     chars: int
     """0 when nothing of the file could be read."""
     problems: list[Problem]
+
+
+class Coverage(Frozen):
+    """What a run could read of its documents."""
+
+    index: Ref
+    """The file that `Room` opens."""
+    files: int
+    unread_files: int
+    pages: int
+    problems: list[Problem]
+    """The first thousand. The index holds them all."""
+    more_problems: int = 0
 
 
 class Piece(Frozen):

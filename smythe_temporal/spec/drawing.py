@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from textwrap import shorten
 
-from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.node import Node, name_of, walk
 from smythe_temporal.spec.shape import depths
 
 Branch = tuple[str, Sequence["Branch"]]
@@ -13,7 +13,8 @@ Branch = tuple[str, Sequence["Branch"]]
 
 def tree(nodes: Sequence[Node], topology: str) -> str:
     depth = max(depths(nodes).values(), default=0)
-    agents = {node.agent_id or node.id for node in nodes if node.kind == "agent"}
+    agents = {node.agent_id or node.id for node in walk(nodes) if node.kind == "agent"}
+    agents |= {name_of(agent) for node in walk(nodes) for agent in node.agents}
     title = f"Graph ({topology})" if topology else "Graph"
     totals = f"Nodes: {len(nodes)} | Depth: {depth} | Agents: {len(agents)}"
     return "\n".join([title, *_lines(_stages(nodes)), "", totals])
@@ -23,18 +24,30 @@ def _stages(nodes: Sequence[Node]) -> list[Branch]:
     depth = depths(nodes)
     stages: dict[int, list[Branch]] = defaultdict(list)
     for node in nodes:
-        stages[depth[node.id]].append((_describe(node), []))
+        stages[depth[node.id]].append((_describe(node), _inside(node)))
     return [
         stage[0] if len(stage) == 1 else (f"{len(stage)} side by side", stage)
         for _, stage in sorted(stages.items())
     ]
 
 
+def _inside(node: Node) -> list[Branch]:
+    templates = {"each": node.each, "reduce": node.reduce}
+    named = [each.model_copy(update={"id": id}) for id, each in templates.items() if each]
+    return [*_stages(node.nodes), *((_describe(each), _inside(each)) for each in named)]
+
+
 def _describe(node: Node) -> str:
-    who = node.agent_id if node.kind == "agent" else node.kind
+    notes = [
+        node.agent_id if node.kind == "agent" else node.kind,
+        *map(name_of, node.agents),
+        node.reviews and f"reviews {node.reviews}",
+        isinstance(node.over, str) and f"over {node.over}",
+    ]
+    who = ", ".join(note for note in notes if note)
     text = f"{node.id} [{who}]" if who else node.id
-    if node.label:
-        text += ": " + shorten(node.label[:500], 64, placeholder="…")
+    if about := node.label or node.goal:
+        text += ": " + shorten(about[:500], 64, placeholder="…")
     if node.depends_on:
         more = len(node.depends_on) - 4
         text += f" ← {', '.join(node.depends_on[:4])}" + (f" and {more} more" if more > 0 else "")

@@ -9,7 +9,7 @@ from smythe_temporal.spec.base import AnySpelling, Model, View
 from smythe_temporal.spec.values import Value
 
 Choice = Literal["approve", "reject", "revise"]
-GateKind = Literal["approval", "unknown_outcome"]
+GateKind = Literal["approval", "unknown_outcome", "tool_call", "plan"]
 
 
 class Question(Model):
@@ -61,7 +61,8 @@ class Gate(Model):
 
     @property
     def stops_the_run(self) -> bool:
-        return self.verdict in ("reject", "expired")
+        """A tool call that is turned down is only an answer to the model."""
+        return self.verdict in ("reject", "expired") and self.question.kind != "tool_call"
 
     def view(self) -> OpenGate:
         return OpenGate(

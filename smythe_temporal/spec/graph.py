@@ -2,14 +2,16 @@
 
 import json
 import re
+from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic.json_schema import SkipJsonSchema
 
 from smythe_temporal.spec import drawing
 from smythe_temporal.spec.agents import Agent, AgentProfile
-from smythe_temporal.spec.base import AnySpelling, Model, Names, Usd
+from smythe_temporal.spec.base import AnySpelling, Model, Names, Usd, dollars
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.prices import Price
 
@@ -28,10 +30,12 @@ class Topology(StrEnum):
 
 class SynthesisStrategy(StrEnum):
     CONCATENATE = "concatenate"
+    LLM_MERGE = "llm_merge"
+    STRUCTURED = "structured"
 
 
 class Task(Model):
-    goal: str = Field(min_length=1)
+    goal: str = Field(pattern=r"\S")
     constraints: Names = []
 
 
@@ -77,10 +81,21 @@ class ExecutionGraph(Model):
     """Agents that nodes refer to by name or by capability."""
     prices: dict[str, Price] = {}
     """By model, in US dollars per million tokens."""
+    planning_cost_usd: Usd = Decimal(0)
+    """What making this plan cost. A run of it starts with that spent."""
+    estimated_cost_usd: SkipJsonSchema[Usd | None] = Field(default=None, exclude=True)
+    worst_case_usd: SkipJsonSchema[Usd | None] = Field(default=None, exclude=True)
     nodes: list[Node] = []
 
     def __str__(self) -> str:
-        return drawing.tree(self.nodes, " → ".join(self.topology).replace("_", "-"))
+        costs = {
+            "Expected cost": self.estimated_cost_usd,
+            "Worst case": self.worst_case_usd,
+            "Spent on planning": self.planning_cost_usd or None,
+        }
+        known = [f"{name}: {dollars(usd)}" for name, usd in costs.items() if usd is not None]
+        tree = drawing.tree(self.nodes, " → ".join(self.topology).replace("_", "-"))
+        return "\n".join(filter(None, [tree, " | ".join(known)]))
 
     def to_mermaid(self) -> str:
         return drawing.mermaid(self.nodes)

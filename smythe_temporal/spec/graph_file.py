@@ -18,7 +18,7 @@ MAX_EXPANDED = 50_000_000
 """The size with every alias written out, counting 40 for each value besides its text."""
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_FREE_FORM_KEYS = {"output_schema", "args"}
+_FREE_FORM_KEYS = {"output_schema", "args", "over"}
 
 
 def load_graph(path: str | Path) -> ExecutionGraph:
@@ -33,7 +33,16 @@ def load_graph(path: str | Path) -> ExecutionGraph:
 
 def dump_graph(graph: ExecutionGraph) -> str:
     data = graph.model_dump(mode="json", exclude_defaults=True)
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def parse_graph(dumped: str) -> ExecutionGraph:
+    return ExecutionGraph.model_validate(yaml.safe_load(dumped))
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
 def file_schema() -> dict[str, Any]:

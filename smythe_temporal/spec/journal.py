@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, ValidationError
 
 from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.documents import Coverage
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.request import Plan
@@ -32,12 +33,13 @@ class Ticket(Model):
     timeout_s: float | None = None
     acts: bool = False
     """It may change something outside the run."""
+    watched: bool = False
 
 
 class Outcome(Model):
-    status: Literal["ok", "failed", "rejected", "busy", "squeezed", "timeout", "lost"]
-    """`rejected` would fail again; `squeezed` was cut short to fit the budget; the last two
-    leave it unknown what happened."""
+    status: Literal["ok", "failed", "rejected", "busy", "squeezed", "unsent", "timeout", "lost"]
+    """`rejected` would fail again; `squeezed` was cut short to fit the budget; `unsent` never
+    reached the one worker that it was meant for; the last two leave it unknown what happened."""
     result: Any = None
     error: str = ""
     cost_usd: Usd | None = None
@@ -51,6 +53,10 @@ class Outcome(Model):
     def lost(cls) -> Self:
         return cls(status="lost", error="Its worker was lost, or the run was stopped.")
 
+    @classmethod
+    def unsent(cls) -> Self:
+        return cls(status="unsent", error="Its worker is gone.", cost_usd=Decimal(0))
+
 
 class NodeRecord(Model):
     status: NodeStatus = "pending"
@@ -59,6 +65,8 @@ class NodeRecord(Model):
     output: Value | None = None
     images: list[Ref] = Field(default_factory=list)
     hands_on: list[str] = Field(default_factory=list)
+    model: str | None = None
+    route: list[str] = Field(default_factory=list)
     error: str | None = None
     cost_usd: Usd = Decimal(0)
     attempts: int = 0
@@ -67,6 +75,8 @@ class NodeRecord(Model):
     revision: int = 0
     feedback: list[str] = Field(default_factory=list)
     earlier_output: Value | None = None
+    sent_back: list[int] = Field(default_factory=list)
+    """For a reviewer: the epoch of each time that it sent the work back."""
     steps: dict[str, Outcome] = Field(default_factory=dict)
     gates: dict[str, Gate] = Field(default_factory=dict)
 
@@ -83,6 +93,7 @@ _SHOWN_KEYS = [key for key in NodeState.model_fields if key != "id"]
 
 class Revision(Model):
     comment: str
+    reviewer: str | None = None
     targets: dict[str, Value | None]
     """The nodes that were sent back, with what they had written."""
     downstream: list[str]
@@ -97,6 +108,8 @@ class Note(Model):
     decision: tuple[int, Decision] | None = None
     revision: Revision | None = None
     budget_usd: Usd | None = None
+    statuses: dict[str, NodeStatus] = {}
+    """What has changed, for a run that somebody watches."""
 
 
 class Journal(Model):
@@ -110,6 +123,8 @@ class Journal(Model):
     earlier_execution: str | None = None
     cost_usd: Usd = Decimal(0)
     unconfirmed_usd: Usd = Decimal(0)
+    watched: bool = False
+    coverage: Coverage | None = None
     nodes: dict[str, NodeRecord] = {}
     rounds: dict[str, int] = {}
     decisions: list[Decision] = []
@@ -117,6 +132,11 @@ class Journal(Model):
 
     def begin(self, first_execution: str, at: datetime) -> None:
         self.token, self.started_at = self.token or first_execution, self.started_at or at
+
+    def adopt(self, plan: Plan) -> None:
+        if self.plan is None:
+            self.cost_usd += plan.graph.planning_cost_usd
+        self.plan, self.watched = plan, self.watched or plan.stream
 
     def node(self, path: str) -> NodeRecord:
         if path not in self.nodes:
@@ -147,11 +167,13 @@ class Journal(Model):
         record.cost_usd += charge
         record.seconds += outcome.seconds
         record.acted |= ticket.acts
+        record.model = outcome.model or record.model
 
     def apply(self, note: Note) -> None:
         if gate := note.gate:
             self.node(gate.node).gates[gate.key] = gate
-            self.rounds[gate.question.name] = gate.round
+            name = gate.question.name
+            self.rounds[name] = max(gate.round, self.rounds.get(name, 0))
         if note.decision:
             number, decision = note.decision
             self.decisions[number : number + 1] = [decision]
@@ -162,6 +184,7 @@ class Journal(Model):
             self.plan.budget_usd = note.budget_usd if cap is None else min(note.budget_usd, cap)
 
     def _revise(self, revision: Revision) -> None:
+        sent_back = self.node(revision.reviewer).sent_back if revision.reviewer else []
         for path in [*revision.targets, *revision.downstream]:
             old = self.node(path)
             kept = {"depends_on", "cost_usd", "seconds", "acted", "feedback", "earlier_output"}
@@ -171,6 +194,8 @@ class Journal(Model):
         for path, output in revision.targets.items():
             self.nodes[path].feedback.append(revision.comment)
             self.nodes[path].earlier_output = output
+        if revision.reviewer:
+            self.nodes[revision.reviewer].sent_back = [*sent_back, self.epoch]
         for path in revision.reopened:
             self.node(path).status = "pending"
 

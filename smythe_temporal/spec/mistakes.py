@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.errors import did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph
-from smythe_temporal.spec.node import COMMON_KEYS, OWN_KEYS, Node
+from smythe_temporal.spec.node import COMMON_KEYS, ITEM, OWN_KEYS, Node, name_of, walk
 from smythe_temporal.spec.schemas import schema_mistake
 from smythe_temporal.spec.shape import in_order
 from smythe_temporal.spec.values import placeholders
@@ -34,8 +34,8 @@ def graph_mistakes(graph: ExecutionGraph) -> list[Mistake]:
 
 
 def _graph_mistakes(graph: ExecutionGraph) -> Iterator[Mistake]:
-    edges = sum(len(node.depends_on) for node in graph.nodes)
-    if len(graph.nodes) > MAX_NODES or edges > MAX_EDGES:
+    edges = [len(node.depends_on) for node in walk(graph.nodes)]
+    if len(edges) > MAX_NODES or sum(edges) > MAX_EDGES:
         limits = f"{MAX_NODES:,} nodes and {MAX_EDGES:,} dependencies"
         yield Mistake(("nodes",), f"A graph may have {limits}. Split it into several runs.")
         return
@@ -90,15 +90,55 @@ def _node_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[M
             kinds = " or ".join(f"`kind: {kind}`" for kind in OWN_KEYS if key in OWN_KEYS[kind])
             text = f"`{key}` means nothing on the {node.kind} node {node.id!r}. It needs {kinds}."
             yield Mistake((*at, key), text)
-    yield from _unknown_inputs([node.label], inputs, (*at, "label"))
-    if isinstance(node.agent, AgentProfile):
-        yield from _unknown_inputs([node.agent.persona], inputs, (*at, "agent", "persona"))
+    for key in ("label", "goal"):
+        yield from _unknown_inputs([getattr(node, key)], inputs, (*at, key))
+    personas = [agent.persona for agent in node.team if isinstance(agent, AgentProfile)]
+    yield from _unknown_inputs(personas, inputs, (*at, "agent" if node.agent else "agents"))
     if node.output_schema is not None and (wrong := schema_mistake(node.output_schema)):
         yield Mistake((*at, "output_schema"), f"This is not a usable JSON Schema: {wrong}")
     if node.approvers and (node.quorum or 1) > len({name.casefold() for name in node.approvers}):
         yield Mistake((*at, "quorum"), "The quorum is more than the approvers. Lower it.")
-    if node.kind == "activity":
-        yield from _activity_mistakes(node, inputs, at)
+    if node.reviews and (node.output_schema or node.coverage):
+        yield Mistake(
+            (*at, "reviews"), "A reviewer's output is its verdict. Remove the other form."
+        )
+    if node.coverage and node.output_schema:
+        yield Mistake((*at, "coverage"), "A coverage section would break the JSON. Remove one.")
+    if node.output == "image" and (node.output_schema or node.reviews or node.cite):
+        yield Mistake((*at, "output"), "An image is no JSON, verdict or cited text. Use two nodes.")
+    if own := _BY_KIND.get(node.kind):
+        yield from own(node, inputs, at)
+
+
+def _map_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
+    if node.over is None or not (node.each or node.reduce):
+        yield Mistake(at, f"The map {node.id!r} needs `over`, and `each` or `reduce`.")
+    for key, template, names in (("each", node.each, [ITEM]), ("reduce", node.reduce, [])):
+        if template and template.depends_on:
+            text = f"`{key}` has no siblings to depend on or review. Put `depends_on` on the map."
+            yield Mistake((*at, key), text)
+        elif template:
+            yield from _node_mistakes(template, [*inputs, *names], (*at, key))
+    if node.reduce and node.reduce.kind != "agent":
+        yield Mistake((*at, "reduce"), "`reduce` is an agent. Put other kinds after the map.")
+
+
+def _subgraph_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
+    if bool(node.nodes) == bool(node.goal):
+        yield Mistake(at, f"The subgraph {node.id!r} needs either `nodes` or a `goal`.")
+    yield from _sibling_mistakes(node.nodes, inputs, (*at, "nodes"))
+
+
+def _handoff_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
+    names = [name_of(agent) for agent in node.agents]
+    if not names or len(set(names)) < len(names):
+        yield Mistake((*at, "agents"), f"{node.id!r} needs `agents`, each with a name of its own.")
+    places: list[tuple[Place, str | None]] = [(("entry",), node.entry)]
+    places += [(("edges", n), name) for n, edge in enumerate(node.edges or ()) for name in edge]
+    for place, name in places:
+        if name is not None and name not in names:
+            hint = did_you_mean(name, names) or " Add it to `agents`."
+            yield Mistake((*at, *place), f"{name!r} is not one of this node's agents.{hint}")
 
 
 def _activity_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
@@ -107,6 +147,14 @@ def _activity_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterat
     yield from _unknown_inputs(strings_in(node.args), {*inputs, *node.depends_on}, (*at, "args"))
     for name in sorted({*inputs} & {*node.depends_on}):
         yield Mistake((*at, "args"), f"{name!r} is both an input and a node. Rename one.")
+
+
+_BY_KIND = {
+    "activity": _activity_mistakes,
+    "map": _map_mistakes,
+    "subgraph": _subgraph_mistakes,
+    "handoff": _handoff_mistakes,
+}
 
 
 def strings_in(value: Any) -> list[str]:

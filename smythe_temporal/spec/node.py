@@ -1,6 +1,7 @@
 """One node of a graph. Every kind shares this class, as every kind shares the file's syntax."""
 
 import re
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
@@ -11,20 +12,27 @@ from smythe_temporal.spec.base import AnySpelling, Model, Names, Seconds, digest
 
 DEFAULT_MAX_TOKENS = 8192
 
-Kind = Literal["agent", "approval", "activity"]
+DEFAULT_MAX_DEPTH = 3
+DOCS = "docs"
+ITEM = "item"
+DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE = "_documents", "_plan", "_synthesis"
+
+Kind = Literal["agent", "approval", "activity", "map", "subgraph", "handoff"]
 
 COMMON_KEYS = {"id", "kind", "label", "depends_on", "failure_policy", "max_retries", "timeout_s"}
+_MODEL_KEYS = {"model", "fallback_models", "max_tokens", "output_schema"}
+_TOOL_KEYS = {"max_tool_iterations", "tool_timeout_s", "docs", "cite", "coverage"}
 OWN_KEYS: dict[Kind, set[str]] = {
     "agent": {
-        "agent",
-        "required_capabilities",
-        "model",
-        "fallback_models",
-        "max_tokens",
-        "output_schema",
+        *("agent", "required_capabilities", "output", "reviews", "max_revisions", "delegate"),
+        *_MODEL_KEYS,
+        *_TOOL_KEYS,
     },
     "approval": {"approvers", "quorum"},
     "activity": {"activity", "args", "idempotent", "read_only"},
+    "map": {"over", "each", "reduce"},
+    "subgraph": {"nodes", "goal", "max_depth"},
+    "handoff": {"agents", "entry", "edges", "max_turns", *_MODEL_KEYS, *_TOOL_KEYS},
 }
 
 
@@ -39,6 +47,31 @@ def _profile_of(agent: Any) -> Any:
 
 
 AgentOrName = Annotated[AgentProfile | str, BeforeValidator(_profile_of)]
+
+
+class Delegation(Model):
+    max_depth: int = Field(default=DEFAULT_MAX_DEPTH, ge=1, le=10)
+    """Levels of sub-tasks below this node."""
+    max_children: int = Field(default=8, ge=1, le=1000)
+    """Sub-tasks that any one agent may start."""
+
+
+def _switch(value: Any) -> Any:
+    word = str(value).lower()
+    return (
+        {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+    )
+
+
+def _edge(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() == {"from", "to"}:
+        return value["from"], value["to"]
+    return re.split(r"\s*(?:->|→)\s*", value.strip()) if isinstance(value, str) else value
+
+
+Edge = Annotated[
+    tuple[str, str], BeforeValidator(_edge, json_schema_input_type=tuple[str, str] | str)
+]
 
 
 class Node(Model):
@@ -65,6 +98,24 @@ class Node(Model):
     """The longest reply. Left out, it is 8192, or fewer at the end of a budget."""
     output_schema: dict[str, Any] | None = None
     """A JSON Schema that the reply must satisfy."""
+    output: Annotated[Literal["text", "image"], AnySpelling] = "text"
+    max_tool_iterations: int = Field(default=10, ge=1, le=10_000)
+    """Replies with tool calls that one attempt may have."""
+    tool_timeout_s: Seconds = 30
+    reviews: str | None = None
+    """The node whose output this one approves or sends back."""
+    max_revisions: int = Field(default=2, ge=0, le=100)
+    """How often a reviewer may send the work back."""
+    delegate: Annotated[
+        Delegation | None, BeforeValidator(_switch, json_schema_input_type=Delegation | bool | None)
+    ] = None
+    """The agent may split its task into sub-tasks, which may split again."""
+    docs: bool = False
+    """The agent may list, search and read the run's documents."""
+    cite: bool = False
+    """The agent must cite the documents, and gets one chance to mend quotes that fail."""
+    coverage: bool = False
+    """The engine ends the output with a section on what was read, and what was not."""
 
     approvers: Names = []
     """The only people whose decisions count. Anyone, when left out."""
@@ -80,6 +131,34 @@ class Node(Model):
     read_only: bool = False
     """It changes nothing, so it may also run again after a revision."""
 
+    over: str | list[Any] | None = None
+    """`docs`, a node whose output is a list, or a list written out."""
+    each: "Node | None" = None
+    """Runs once for each item, with `${item}` standing for it."""
+    reduce: "Node | None" = None
+    """Gets the items' results, in stages if they do not fit its model."""
+
+    nodes: "list[Node]" = []
+    goal: str = ""
+    """For the architect to plan when the subgraph starts, in place of `nodes`."""
+    max_depth: int = Field(default=DEFAULT_MAX_DEPTH, ge=1, le=10)
+    """Levels of planning, this one included."""
+
+    agents: list[AgentOrName] = []
+    entry: str | None = None
+    """The agent that starts. The first, when left out."""
+    edges: list[Edge] | None = None
+    """Who may hand over to whom. Anyone to anyone, when left out."""
+    max_turns: int = Field(default=20, ge=1, le=1000)
+    """Turns of agents in one attempt. Each handoff starts one."""
+
+    @model_validator(mode="after")
+    def _depend_on_what_it_reads(self) -> Self:
+        for id in (self.reviews, None if self.over == DOCS else self.over):
+            if isinstance(id, str) and id not in self.depends_on:
+                self.depends_on = [*self.depends_on, id]
+        return self
+
     @model_validator(mode="after")
     def _name_itself(self) -> Self:
         if not self.id and self.label:
@@ -92,11 +171,30 @@ class Node(Model):
 
     @property
     def agent_id(self) -> str | None:
-        return self.agent.name if isinstance(self.agent, AgentProfile) else self.agent
+        return name_of(self.agent) if self.agent else None
+
+    @property
+    def team(self) -> list[AgentProfile | str]:
+        return [self.agent, *self.agents] if self.agent else self.agents
+
+    @property
+    def children(self) -> "list[Node]":
+        """The nodes and templates that are written inside this one."""
+        return [*self.nodes, *filter(None, (self.each, self.reduce))]
 
     @property
     def models(self) -> list[str]:
         return [self.model, *self.fallback_models] if self.model else []
+
+
+def name_of(agent: AgentProfile | str) -> str:
+    return agent if isinstance(agent, str) else agent.name
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        yield from walk(node.children)
 
 
 def _id_from(label: str) -> str:

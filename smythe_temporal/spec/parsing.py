@@ -92,6 +92,8 @@ def _sentence(details: ErrorDetails, place: Place, model: type[BaseModel]) -> st
     wanted = details["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if details["type"] in ("model_type", "dict_type"):
         wanted = "should be a mapping of keys to values"
+    if details.get("ctx", {}).get("pattern") == r"\S":
+        wanted = "should not be blank"
     if details["type"] == "string_type" and isinstance(details["input"], dict):
         wanted = "should be text (put text that holds a colon in quotes)"
     return f"`{key}` {wanted}; got {repr(details['input'])[:80]}."

@@ -47,6 +47,8 @@ class Native(Frozen):
 class Message(Frozen):
     role: Literal["user", "assistant"]
     text: str = ""
+    shared_chars: int = 0
+    """How much of the start of `text` other requests repeat, for a prompt cache."""
     images: tuple[Image, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
     tool_results: tuple[ToolResult, ...] = ()

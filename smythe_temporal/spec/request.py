@@ -1,6 +1,6 @@
 """What a client asks for, and the checked plan that a worker makes of it."""
 
-from typing import Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -8,34 +8,53 @@ from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import Model, Names, Usd, digest
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText
 from smythe_temporal.spec.prices import Price
-from smythe_temporal.spec.values import Value
+from smythe_temporal.spec.values import Ref, Value
 
 WORKFLOW_TYPE = "SmytheRun"
 SHARED_QUEUE = "smythe"
 
 
+Docs = str | dict[str, Ref]
+"""A folder, or by name the files that a client has put among the run's values."""
+
+
+class Reuse(Model):
+    run: str
+    index: Ref
+    """That run's model replies by request, as one of the new run's values."""
+
+
 class RunRequest(Model):
+    goal: str | None = Field(default=None, pattern=r"\S")
     graph: ExecutionGraph | None = None
     workflow: str | None = None
     """The name of a shipped graph."""
     constraints: Names = []
     inputs: dict[str, InputText] = {}
+    docs: Docs | None = None
     model: str | None = None
     max_budget_usd: Usd | None = None
     max_concurrency: Concurrency = "default"
     tenant: str = Field(default="default", min_length=1, max_length=200)
+    review_plan: bool = False
+    stop_after: Literal["routing", "planning"] | None = None
+    reuse: Reuse | None = None
+    stream: bool = False
+    """Keep tokens for watchers from the start, and not only once one has come."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if (self.graph is None) == (self.workflow is None):
-            raise ValueError("needs exactly one of `graph` and `workflow`")
+        if [self.goal, self.graph, self.workflow].count(None) != 2:
+            raise ValueError("needs exactly one of `goal`, `graph` and `workflow`")
+        if self.goal is None and (self.review_plan or self.stop_after):
+            raise ValueError("has no plan to review or stop at, since it has no `goal`")
         return self
 
     def fingerprint(self) -> str:
         """Equal for two requests that ask for the same work, whatever their limits."""
         limits = {"max_budget_usd": True, "max_concurrency": True}
-        asked = self.model_dump(exclude_defaults=True, exclude={**limits, "graph": limits})
-        return digest(_sorted(asked))
+        aside: dict[str, Any] = {**limits, "graph": limits, "reuse": True, "stream": True}
+        return digest(_sorted(self.model_dump(exclude_defaults=True, exclude=aside)))
 
 
 def _sorted(value: object) -> object:
@@ -50,7 +69,8 @@ class Plan(Model):
     fingerprint: str
     tenant: str
     graph: ExecutionGraph
-    """Each node names its own model, and its agent by a key of `agents`."""
+    """Each node names its own model, and its agent by a key of `agents`. With no nodes, the
+    architect has yet to plan it."""
     agents: dict[str, AgentProfile] = {}
     values: dict[str, Value] = {}
     """What each `${name}` stands for."""
@@ -60,3 +80,13 @@ class Plan(Model):
     budget_usd: Usd | None = None
     budget_cap_usd: Usd | None = None
     """A shared worker's own limit, which no later budget may pass."""
+    docs: Docs | None = None
+    merge_model: str | None = None
+    review_plan: bool = False
+    stop_after: Literal["routing", "planning"] | None = None
+    reuse: Reuse | None = None
+    stream: bool = False
+
+    def agent(self, agent: AgentProfile | str) -> AgentProfile:
+        """Nodes that were planned during the run hold their agents themselves."""
+        return self.agents[agent] if isinstance(agent, str) else agent

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import PlainSerializer
 
 from smythe_temporal.spec.base import View
+from smythe_temporal.spec.documents import Coverage
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.gates import Decision, IgnoredDecision, OpenGate
 from smythe_temporal.spec.values import Ref, Value
@@ -34,6 +35,10 @@ class NodeState(View):
     images: list[Ref] = []
     hands_on: list[str] = []
     """The nodes whose outputs it passes to its dependents."""
+    model: str | None = None
+    """The one that answered last."""
+    route: list[str] = []
+    """The agents that worked on it, in order, where there was a choice."""
     error: str | None = None
 
 
@@ -51,6 +56,7 @@ class RunState(View):
     tenant: str = "default"
     goal: str = ""
     started_at: datetime | None = None
+    coverage: Coverage | None = None
     nodes: list[NodeState] = []
     waiting_for: list[OpenGate] = []
     decisions: list[Decision] = []

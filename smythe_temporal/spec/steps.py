@@ -4,15 +4,16 @@ A step is journaled, budgeted and takes a slot. A chore is the engine's own hous
 safe to repeat, and retried by Temporal until it is done.
 """
 
+import html
 import json
 from decimal import Decimal
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from smythe_temporal.spec.base import Model
+from smythe_temporal.spec.base import Frozen, Model, digest
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS
 from smythe_temporal.spec.prices import Price
-from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.request import Plan, Reuse
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.values import Input, Ref, Value, size_of
 
@@ -21,6 +22,7 @@ WORKER_LOST = "WorkerLost"
 FRAMING_TOKENS = 1000
 """What a provider may add to a request, unseen."""
 LEAST_USEFUL_TOKENS = 1024
+IMAGE_TOKENS = 6000
 
 R = TypeVar("R", bound=Model)
 
@@ -55,6 +57,11 @@ class Step(Model, Generic[R]):
         """Whether it may run again when its outcome is unknown."""
         return True
 
+    @property
+    def task_queue(self) -> str | None:
+        """Set where only one worker will do."""
+        return None
+
     def worst_case(self) -> Decimal | None:
         """None when no price is known."""
         return Decimal(0)
@@ -64,8 +71,33 @@ class Step(Model, Generic[R]):
         return None
 
 
+class Transcript(Frozen):
+    """A conversation in the store. Each turn points to the one before, so none is copied."""
+
+    last_turn: Ref
+    size: int
+    images: int = 0
+
+
+class ToolUse(Frozen):
+    id: str
+    name: str
+    arguments: Value
+    """As JSON."""
+
+
 class Output(Model):
     text: Value
+    images: list[Ref] = []
+    calls: list[ToolUse] = []
+    transcript: Transcript | None = None
+
+
+class ToolReturn(Frozen):
+    call_id: str
+    name: str
+    text: Value
+    is_error: bool = False
     images: list[Ref] = []
 
 
@@ -73,25 +105,57 @@ Part = str | Ref | Input
 
 
 class ModelStep(Step[Output]):
+    """Sends `transcript`, then one user message that holds `results` and `prompt`."""
+
     activity = "smythe.model"
     returns = Output
 
-    model: str
+    model: str = ""
     price: Price | None = None
     system: list[Value] = []
     prompt: list[Part] = []
+    shared_parts: int = 0
+    """How many parts at the start of `prompt` other steps repeat."""
     max_tokens: int | None = None
     squeezed: bool = False
+    output: Literal["text", "image"] = "text"
     output_schema: dict[str, Any] | None = None
+    lenient: bool = False
+    """The caller checks the reply against the schema itself."""
+    inline: bool = False
+    """The workflow reads the reply, so it must not become a reference."""
+
+    speaker: str | None = None
+    """Who answers. Set it to get a transcript to go on from."""
+    transcript: Transcript | None = None
+    results: list[ToolReturn] = []
+    toolsets: list[Value] = []
+    """Each a JSON list of `ToolSpec`s."""
+    inline_calls: list[str] = []
+    """The tools whose arguments the workflow reads."""
+    end_marker: str | None = None
+    """Stripped where it is the reply's last word."""
+    reuse: Reuse | None = None
 
     @property
     def summary(self) -> str:
         return self.model
 
+    @property
+    def new_images(self) -> list[Ref]:
+        given = [image for part in self.prompt if isinstance(part, Input) for image in part.images]
+        return [*(image for result in self.results for image in result.images), *given]
+
     def input_bound(self) -> int:
         """No token is shorter than a byte."""
-        parts = sum(_bytes_in(part) for part in [*self.system, *self.prompt])
-        return FRAMING_TOKENS + parts + 2 * len(str(self.output_schema or "").encode())
+        parts = sum(bytes_in(part) for part in [*self.system, *self.prompt])
+        results = sum(400 + size_of(result.text) for result in self.results)
+        schemas = len(str(self.output_schema or "").encode()) + sum(map(size_of, self.toolsets))
+        earlier = self.transcript.size if self.transcript else 0
+        images = len(self.new_images) + (self.transcript.images if self.transcript else 0)
+        # That one model counts an image 33-fold, at a price per token that is as much lower.
+        per_image = 50_000 if "gpt-4o-mini" in self.model else IMAGE_TOKENS
+        return FRAMING_TOKENS + parts + results + 2 * schemas + earlier + images * per_image
 
     def worst_case(self) -> Decimal | None:
         allowed = self.max_tokens or DEFAULT_MAX_TOKENS
@@ -105,11 +169,26 @@ class ModelStep(Step[Output]):
             return None
         return self.model_copy(update={"max_tokens": allowed, "squeezed": True})
 
+    def content_key(self) -> str:
+        """Equal for two steps that ask a model the same thing."""
+        aside = {"price", "reuse", "shared_parts", "squeezed"}
+        aside |= {"max_tokens"} if self.squeezed else set()
+        return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=aside))
 
-def _bytes_in(part: Part) -> int:
+
+def bytes_in(part: Part) -> int:
     if not isinstance(part, Input):
         return size_of(part)
-    return 120 + 6 * size_of(part.source) + size_of(part.text or "")
+    return 120 + len(html.escape(part.source).encode()) + size_of(part.text or "")
+
+
+class Join(Step[Output]):
+    """Makes one value of several, which only a step can read."""
+
+    activity = "smythe.join"
+    returns = Output
+
+    pieces: list[Value]
 
 
 class ActivityStep(Step[Output]):
@@ -170,6 +249,18 @@ class Notify(Chore):
     gate: OpenGate | None = None
 
 
+class Lesson(Model):
+    """What the planner's memory keeps of a run, besides its state."""
+
+    key: str
+    goal: list[Value]
+    topology: list[str]
+    shape: list[str]
+    model: str | None
+    model_nodes: int
+    revisions: list[str]
+
+
 class Close(Chore):
     """Joins the output and writes the run's record."""
 
@@ -178,6 +269,9 @@ class Close(Chore):
     state: RunState
     fingerprint: str | None = None
     output: list[Input] | None = None
+    structured: bool = False
+    lesson: Lesson | None = None
+    watched: bool = False
 
 
 class Closed(Model):

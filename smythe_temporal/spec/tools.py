@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from smythe_temporal.spec.base import Frozen, digest, respell
 from smythe_temporal.spec.errors import SmytheError
@@ -60,6 +61,9 @@ class MCPServerSpec(Frozen):
 
     With a `url` and no `headers`, the one variable is sent as a bearer token.
     """
+
+    of_agent: SkipJsonSchema[str | None] = None
+    """The registered agent whose server this refers to. Its address stays out of history."""
 
     @property
     def is_reference(self) -> bool:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -17,13 +17,19 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.steps import Chore, Pulse, Step
-from smythe_temporal.spec.values import Value
+from smythe_temporal.spec.values import Ref, Value
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.webhook import Webhook
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.values import Store
 
+if TYPE_CHECKING:
+    from smythe_temporal.memory.outcomes import Outcomes
+    from smythe_temporal.storage.database import Database
+    from smythe_temporal.storage.streams import Streams
+
 LONGEST_ERROR = 2000
+KEPT_OPEN = 16
 
 S = TypeVar("S", bound=Step[Any])
 C = TypeVar("C", bound=Chore)
@@ -48,23 +54,39 @@ class Site:
     toolbox: Toolbox
     store: Store
     webhook: Webhook | None
+    database: "Callable[[], Database]"
+    own_queue: str | None = None
+    """On a fleet, where the calls go whose sessions this worker holds."""
+    opened: dict[tuple[str, str], asyncio.Task[Any]] = field(default_factory=dict)
+    """Large values that many steps use, most recently used last."""
     provider_slots: dict[str, asyncio.Semaphore] = field(init=False)
 
     def __post_init__(self) -> None:
         self.provider_slots = defaultdict(lambda: asyncio.Semaphore(self.toolbox.max_calls or 9999))
 
+    def streams(self) -> "Streams":
+        from smythe_temporal.storage.streams import Streams
+
+        return Streams(self.database())
+
+    def outcomes(self) -> "Outcomes":
+        from smythe_temporal.memory.outcomes import Outcomes
+
+        return Outcomes(self.database())
+
 
 class Call:
     """One attempt of one activity."""
 
-    def __init__(self, site: Site, timeout_s: float | None = None) -> None:
+    def __init__(self, site: Site, ticket: Ticket | None = None) -> None:
         info = activity.info()
         self.site, self.toolbox = site, site.toolbox
         self.run_id = info.workflow_id or ""
         self.values = site.store.of(self.run_id)
         self.pulse = Pulse.model_validate(next(iter(info.heartbeat_details), {}))
         self.seconds = 0.0
-        self._timeout_s = timeout_s
+        self.node, self.watched = (ticket.node, ticket.watched) if ticket else ("", False)
+        self._timeout_s = ticket.timeout_s if ticket else None
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
@@ -82,6 +104,19 @@ class Call:
 
     async def keep(self, text: str) -> Value:
         return await self.patiently(lambda: self.values.put_text(text))
+
+    async def cached(self, value: Ref, load: Callable[[bytes], T]) -> T:
+        async def fetch() -> T:
+            return await asyncio.to_thread(load, await self.values.get(value.ref))
+
+        opened, key = self.site.opened, (self.run_id, value.ref)
+        task: asyncio.Task[T] | None = opened.pop(key, None)
+        if task is None or (task.done() and task.exception()):
+            task = asyncio.create_task(fetch())
+        opened[key] = task
+        if len(opened) > KEPT_OPEN:
+            del opened[next(iter(opened))]
+        return await asyncio.shield(task)
 
     async def patiently(self, write: Callable[[], Awaitable[T]]) -> T:
         """A result that has been paid for waits for the store to mend, and `status` says so."""
@@ -124,7 +159,7 @@ def step(site: Site, kind: type[S], work: Callable[[Call, S], Awaitable[Outcome]
     """Whatever may have been billed comes back as an outcome, so that the workflow charges it."""
 
     async def run(ticket: Ticket, request: S) -> Outcome:
-        call = Call(site, ticket.timeout_s)
+        call = Call(site, ticket)
         try:
             async with call.beating():
                 outcome = await work(call, request)
@@ -133,6 +168,8 @@ def step(site: Site, kind: type[S], work: Callable[[Call, S], Awaitable[Outcome]
             raise _retry(error, error.retry_in_s) from None
         except StoreError as error:
             raise _retry(error, 5) from None
+        except BadInput as error:
+            outcome = failed(str(error), status="rejected", cost_usd=Decimal(0))
         except _OutOfTime:
             outcome = failed("It ran past its timeout_s. Raise that.", status="timeout")
         except Exception as error:

@@ -1,7 +1,9 @@
 """Every activity that a worker registers."""
 
+from smythe_temporal.spec import document_steps, tool_steps
 from smythe_temporal.spec import steps as messages
-from smythe_temporal.steps import chores, model, own_activity
+from smythe_temporal.spec.planning import Think
+from smythe_temporal.steps import chores, documents, items, model, own_activity, planning, tools
 from smythe_temporal.steps.call import Activity, Site, chore, step
 
 
@@ -14,10 +16,29 @@ def closing_activities(site: Site) -> list[Activity]:
     ]
 
 
+def session_activities(site: Site) -> list[Activity]:
+    """Those that must reach the worker that holds a session."""
+    return [
+        step(site, tool_steps.ToolStep, tools.call_tool),
+        step(site, tool_steps.CloseTools, tools.close_tools),
+    ]
+
+
 def all_activities(site: Site) -> list[Activity]:
     return [
         *closing_activities(site),
         chore(site, messages.Check, chores.check),
         step(site, messages.ModelStep, model.run),
         step(site, messages.ActivityStep, own_activity.run),
+        step(site, messages.Join, tools.join),
+        step(site, Think, planning.think),
+        step(site, tool_steps.ListTools, tools.list_tools),
+        step(site, tool_steps.ReadPart, tools.read_part),
+        *session_activities(site),
+        step(site, document_steps.Snapshot, documents.snapshot),
+        step(site, document_steps.ReadBatch, documents.read_batch),
+        step(site, document_steps.Index, documents.index),
+        step(site, document_steps.CheckQuotes, documents.check_quotes),
+        step(site, document_steps.Split, items.split),
+        step(site, document_steps.Collect, items.collect),
     ]

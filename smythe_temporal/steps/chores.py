@@ -1,22 +1,27 @@
 """The housekeeping activities: the first check, the time of a decision, notices and the close."""
 
 import asyncio
+import logging
 from datetime import UTC, datetime
 
 from temporalio import activity
 
+from smythe_temporal.planning.synthesis import structured
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.request import Plan
-from smythe_temporal.spec.state import Record
-from smythe_temporal.spec.steps import Check, Close, Closed, Notify, SignalTime
+from smythe_temporal.spec.state import Record, RunState
+from smythe_temporal.spec.steps import Check, Close, Closed, Lesson, Notify, SignalTime
 from smythe_temporal.steps.call import Call
 from smythe_temporal.steps.long_texts import move_to_store
 from smythe_temporal.steps.resolve import apply_limits, make_plan, read_request
 from smythe_temporal.steps.toolbox import Toolbox
+from smythe_temporal.steps.tools import close_sessions
 from smythe_temporal.steps.verify import verify
 
 OUTPUT_INLINE_BYTES = 100_000
 """A stock client gets an output up to this size as text."""
+
+log = logging.getLogger(__name__)
 
 
 async def check(call: Call, chore: Check) -> Plan:
@@ -57,8 +62,37 @@ async def notify(call: Call, chore: Notify) -> None:
 async def close(call: Call, chore: Close) -> Closed:
     state = chore.state
     if chore.output is not None:
-        texts = [each.text for each in chore.output if each.text]
-        joined = await call.values.join(texts, "\n\n")
+        texts = {
+            each.source: await call.values.text(each.text) for each in chore.output if each.text
+        }
+        joined = structured(texts) if chore.structured else "\n\n".join(texts.values())
         state.output = await call.values.put_text(joined, OUTPUT_INLINE_BYTES)
     await call.values.write_record(Record(version=1, fingerprint=chore.fingerprint, state=state))
+    await close_sessions(call)
+    try:
+        if chore.lesson:
+            await _learn(call, chore.lesson, state)
+        if chore.watched:
+            await call.site.streams().drop_run(call.run_id)
+    except SmytheError as error:  # the run's result does not depend on the database
+        log.warning("Run %s has closed without updating the database. %s", call.run_id, error)
     return Closed(output=state.output, notify=call.site.webhook is not None)
+
+
+async def _learn(call: Call, lesson: Lesson, state: RunState) -> None:
+    goal, now = (await call.values.join(lesson.goal))[:2000], datetime.now(UTC)
+
+    def record() -> None:
+        from smythe_temporal.memory.outcomes import PastRun
+
+        run = PastRun(
+            run=state.id,
+            goal=goal,
+            seconds=(now - (state.started_at or now)).total_seconds(),
+            ended_at=now,
+            **lesson.model_dump(exclude={"key", "goal"}),
+            **state.model_dump(include={"tenant", "cost_usd", "status", "error"}),
+        )
+        call.site.outcomes().record(lesson.key, run)
+
+    await asyncio.to_thread(record)

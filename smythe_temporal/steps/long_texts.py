@@ -5,6 +5,7 @@ Each long stretch becomes one more `${name}`, so a step carries a reference and 
 
 from collections.abc import Awaitable, Callable
 
+from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.values import INLINE_BYTES, Ref, escape, split_template
 from smythe_temporal.storage.values import Values
@@ -51,7 +52,7 @@ async def _rewrite(plan: Plan, change: Callable[[str], Awaitable[str]]) -> Plan:
     graph = plan.graph
     graph.goal = await change(graph.goal)
     graph.constraints = [await change(each) for each in graph.constraints]
-    for node in graph.nodes:
+    for node in walk(graph.nodes):
         if node.kind != "approval":  # people read a gate's question, so it stays in the state
             node.label = await change(node.label)
     for name, agent in plan.agents.items():

@@ -2,12 +2,12 @@
 
 import json
 import random
-from collections.abc import Sequence
+import re
+import sys
 from decimal import Decimal
 
 from temporalio import activity
 
-from smythe_temporal.planning.prompts import quoted
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS
@@ -18,19 +18,26 @@ from smythe_temporal.spec.provider import (
     ProviderBusy,
     ProviderRejected,
     StreamBroken,
+    ToolSpec,
 )
 from smythe_temporal.spec.schemas import parse_json, violation
-from smythe_temporal.spec.steps import ModelStep, Output, Part
-from smythe_temporal.spec.values import Input
+from smythe_temporal.spec.steps import ModelStep, Output, ToolUse
+from smythe_temporal.spec.values import INLINE_BYTES
+from smythe_temporal.steps import transcripts
 from smythe_temporal.steps.call import Call, NotSent, failed, succeeded
+from smythe_temporal.steps.reuse import reused
+from smythe_temporal.steps.streaming import streamed
 
 LONGEST_WAIT_S = 15 * 60
 FREE = Decimal(0)
 
 
 async def run(call: Call, step: ModelStep) -> Outcome:
+    if earlier := await reused(call, step):
+        return succeeded(earlier, model=step.model)
+    asked = await transcripts.new_message(call.values, step)
     try:
-        reply = await _send(call, step)
+        reply = await _send(call, step, asked)
     except ProviderBusy as busy:
         return _wait_out(call, step, busy)
     except ProviderRejected as error:
@@ -44,37 +51,50 @@ async def run(call: Call, step: ModelStep) -> Outcome:
     except ValueError as flaw:
         squeezed = step.squeezed and reply.stop == "truncated"
         return failed(str(flaw), status="squeezed" if squeezed else "failed", **bill)
-    return succeeded(Output(text=await call.keep(text)), **bill)
+    return succeeded(await call.patiently(lambda: _kept(call, step, asked, reply, text)), **bill)
 
 
-async def _send(call: Call, step: ModelStep) -> ModelReply:
+async def _send(call: Call, step: ModelStep, asked: Message) -> ModelReply:
     try:
         provider, model_id = await call.toolbox.models.ready(step.model)
     except BadInput as error:
         raise NotSent(str(error)) from None
-    async with call.site.provider_slots[step.model.partition(":")[0]]:
+    async with call.site.provider_slots[step.model.partition(":")[0]], streamed(call) as on_text:
         if activity.is_worker_shutdown():
             raise NotSent("The worker was stopping, and left this step to another.", 0.1)
+        sees_images = getattr(provider, "sees_images", True)
+        toolsets = [json.loads(await call.values.text(each)) for each in step.toolsets]
         request = ModelRequest(
             model=model_id,
-            system=await call.values.join(step.system),
-            messages=(Message(role="user", text=await _join(call, step.prompt)),),
+            system=(await call.values.join(step.system)).lstrip(),
+            messages=await transcripts.messages_for(call.values, step, asked, sees_images),
             max_tokens=step.max_tokens or DEFAULT_MAX_TOKENS,
+            tools=tuple(ToolSpec(**spec) for specs in toolsets for spec in specs),
             output_schema=step.output_schema,
+            output=step.output,
+            cache="conversation" if step.toolsets else "system" if step.shared_parts else None,
+            on_text=on_text,
         )
         async with call.working():
             return await provider.complete(request)
 
 
-async def _join(call: Call, parts: Sequence[Part]) -> str:
-    pieces = []
-    for part in parts:
-        if isinstance(part, Input):
-            text = None if part.text is None else await call.values.text(part.text)
-            pieces.append(quoted(part.source, text))
-        else:
-            pieces.append(await call.values.text(part))
-    return "".join(pieces)
+async def _kept(
+    call: Call, step: ModelStep, asked: Message, reply: ModelReply, text: str
+) -> Output:
+    def limit(read_by_workflow: bool) -> int:
+        return sys.maxsize if read_by_workflow else INLINE_BYTES
+
+    values = call.values
+    output = Output(text=await values.put_text(text, limit(step.inline)))
+    output.images = [await values.put(image.data, image.media_type) for image in reply.images]
+    for use in reply.tool_calls if step.toolsets else ():
+        arguments = json.dumps(use.arguments, ensure_ascii=False)
+        kept = await values.put_text(arguments, limit(use.name in step.inline_calls))
+        output.calls.append(ToolUse(id=use.id, name=use.name, arguments=kept))
+    if step.speaker:
+        output.transcript = await transcripts.extended(values, step, asked, reply)
+    return output
 
 
 def _wait_out(call: Call, step: ModelStep, busy: ProviderBusy) -> Outcome:
@@ -97,12 +117,19 @@ def _accepted_text(step: ModelStep, reply: ModelReply) -> str:
     if reply.stop != "done":
         verb = "refused" if reply.stop == "refused" else "could not finish"
         raise ValueError(f"{step.model} {verb}{detail}. Reword the node, or try another model.")
+    if reply.tool_calls and step.toolsets:
+        return reply.text
+    if step.output == "image":
+        if not reply.images:
+            raise ValueError(f"{step.model} drew no image. Give the node a model that draws.")
+        return reply.text.strip() or "(an image)"
     if not reply.text.strip():
         raise ValueError(f"{step.model} gave an empty reply. Set `failure_policy: retry`.")
-    if step.output_schema is None:
-        return reply.text
+    text = _without_last_word(reply.text, step.end_marker) if step.end_marker else reply.text
+    if step.output_schema is None or step.lenient:
+        return text
     try:
-        value = parse_json(reply.text)
+        value = parse_json(text)
     except ValueError as error:
         raise ValueError(
             f"The reply is not the JSON that output_schema asks for: {error}"
@@ -110,3 +137,9 @@ def _accepted_text(step: ModelStep, reply: ModelReply) -> str:
     if wrong := violation(value, step.output_schema):
         raise ValueError(f"The reply does not fit output_schema: {wrong}")
     return json.dumps(value, ensure_ascii=False)
+
+
+def _without_last_word(text: str, word: str) -> str:
+    start = max(len(text) - 100, 0)
+    found = re.compile(rf"(?<!\S)[*`]*{word}[*`.!]*\s*\Z").search(text, start)
+    return text[: found.start()].rstrip() if found else text

@@ -28,6 +28,16 @@ class Models:
         self._default = default
         self._prices = dict(prices or {})
 
+    def adopt(self, role: str, provider: Provider | None, model: str | None) -> str | None:
+        """The full name of a model that an architect or synthesizer came with, if any."""
+        if provider is None or provider is self._providers.get(self._own or ""):
+            return self.full_name(model) if model or provider else None
+        kind = getattr(provider, "name", CUSTOM)
+        self._providers[name := f"{kind}@{role}"] = provider
+        self._given.add(name)
+        id = (model or usual_model(kind) or "default").removeprefix(f"{kind}:")
+        return f"{name}:{id}"
+
     @property
     def has_default(self) -> bool:
         with suppress(BadInput):
@@ -42,7 +52,7 @@ class Models:
         try:
             provider, id = split_model(name)
         except BadInput:
-            if prefix == CUSTOM:
+            if prefix == CUSTOM or "@" in prefix:
                 return name
             if not self._own:
                 raise
@@ -62,7 +72,7 @@ class Models:
         for table in (declared, self._prices, getattr(given, "prices", None) or {}):
             if price := table.get(full_name) or table.get(id):
                 return Price.model_validate(price)
-        return known_price(provider, id)
+        return known_price(provider.partition("@")[0], id)
 
     def load(self, full_name: str) -> tuple[Provider, str]:
         """The provider and its own id for the model. The first use imports an SDK."""

@@ -1,21 +1,31 @@
 """From a request to a plan: every name looked up and every default settled."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from smythe_temporal.planning.prompts import MERGE
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.errors import BadInput, did_you_mean
-from smythe_temporal.spec.graph import DEFAULT_CONCURRENCY, Concurrency, ExecutionGraph
+from smythe_temporal.spec.graph import (
+    DEFAULT_CONCURRENCY,
+    Concurrency,
+    ExecutionGraph,
+    SynthesisStrategy,
+)
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.mistakes import graph_mistakes
-from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.node import ITEM, Node, walk
 from smythe_temporal.spec.parsing import parse, read_graph, refuse
+from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.request import Plan, RunRequest
 from smythe_temporal.spec.shipped import shipped_graph
-from smythe_temporal.spec.values import escape
+from smythe_temporal.spec.tools import MCPServerSpec
+from smythe_temporal.spec.values import escape, placeholders
 from smythe_temporal.steps.toolbox import Toolbox
 
 MAX_IN_FLIGHT = 1000
 """Under Temporal's own ceiling of 2,000 pending activities."""
+_AS_REQUESTED = ("tenant", "docs", "review_plan", "stop_after", "reuse", "stream")
 
 
 def read_request(given: Any) -> RunRequest:
@@ -32,37 +42,48 @@ def read_request(given: Any) -> RunRequest:
 
 
 def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
-    graph = request.graph or load_graph(shipped_graph(request.workflow or ""))
-    refuse(graph_mistakes(graph))
+    graph = graph_of(request)
     budgets = (request.max_budget_usd, graph.max_budget_usd, toolbox.max_budget_usd)
-    constraints = [*graph.constraints, *map(escape, request.constraints)]
+    settled = {
+        "constraints": [*graph.constraints, *map(escape, request.constraints)],
+        "model": request.model or graph.model,
+        "synthesis": graph.synthesis or toolbox.synthesis.strategy,
+    }
     plan = Plan(
         fingerprint=request.fingerprint(),
-        tenant=request.tenant,
-        graph=graph.model_copy(
-            update={
-                "constraints": constraints,
-                "model": request.model or graph.model,
-                "inputs": {},
-                "agents": [],
-            }
-        ),
-        agents={agent.name: agent for agent in graph.agents},
+        graph=graph.model_copy(update={**settled, "inputs": {}, "agents": []}),
+        agents={agent.name: _equipped(agent, toolbox) for agent in graph.agents},
         values=dict(_inputs(graph, request.inputs)),
         max_concurrency=_concurrency(
             request.max_concurrency, graph.max_concurrency, toolbox.max_concurrency
         ),
         budget_usd=next((budget for budget in budgets if budget is not None), None),
+        **{key: getattr(request, key) for key in _AS_REQUESTED},
     )
     plan.graph.nodes = resolve_nodes(graph.nodes, plan, toolbox)
+    if request.stop_after != "routing" and (
+        not graph.nodes or any(n.goal for n in walk(graph.nodes))
+    ):
+        plan.graph.model = _used(plan.graph.model, plan, toolbox)
+    if plan.graph.synthesis == SynthesisStrategy.LLM_MERGE:
+        own = toolbox.models.adopt("synthesis", toolbox.synthesis.provider, toolbox.synthesis.model)
+        plan.merge_model = _used(own or plan.graph.model, plan, toolbox)
     return apply_limits(plan, toolbox)
+
+
+def graph_of(request: RunRequest) -> ExecutionGraph:
+    if request.goal:
+        return ExecutionGraph(goal=escape(request.goal))
+    graph = request.graph or load_graph(shipped_graph(request.workflow or ""))
+    refuse(graph_mistakes(graph))
+    return graph
 
 
 def resolve_nodes(nodes: list[Node], plan: Plan, toolbox: Toolbox) -> list[Node]:
     """Adds their agents and models to the plan."""
-    for node in nodes:
-        if isinstance(node.agent, AgentProfile):
-            plan.agents.setdefault(node.agent.name, node.agent)
+    for agent in (agent for node in walk(nodes) for agent in node.team):
+        if isinstance(agent, AgentProfile):
+            plan.agents.setdefault(agent.name, _equipped(agent, toolbox))
     return [_resolve(node, plan, toolbox) for node in nodes]
 
 
@@ -72,49 +93,100 @@ def apply_limits(plan: Plan, toolbox: Toolbox) -> Plan:
     plan.budget_cap_usd = cap = toolbox.max_budget_usd if toolbox.shared else None
     if cap is not None:
         plan.budget_usd = min(cap, cap if plan.budget_usd is None else plan.budget_usd)
-    used = [model for node in plan.graph.nodes for model in node.models]
+    used = [model for node in walk(plan.graph.nodes) for model in node.models]
     for model in dict.fromkeys([*plan.prices, *used]):
-        price = toolbox.models.price(model) if toolbox.shared else None
-        if price is None and cap is None:
-            price = toolbox.models.price(model, plan.graph.prices)
-        plan.prices[model] = price
+        plan.prices[model] = price_of(model, plan.graph.prices, toolbox)
     return plan
 
 
+def price_of(model: str, declared: Mapping[str, Price], toolbox: Toolbox) -> Price | None:
+    """A submission cannot undercut a shared worker's prices, nor give any to one with a cap."""
+    price = toolbox.models.price(model) if toolbox.shared else None
+    capped = toolbox.shared and toolbox.max_budget_usd is not None
+    return price if price or capped else toolbox.models.price(model, declared)
+
+
 def _resolve(node: Node, plan: Plan, toolbox: Toolbox) -> Node:
-    if node.kind != "agent":
-        return node.model_copy()
-    name = _agent_for(node, plan, toolbox)
-    model = node.model or (plan.agents[name].model if name else None) or plan.graph.model
-    model, *fallbacks = map(toolbox.models.full_name, [model, *node.fallback_models])
-    plan.prices.update({each: plan.prices.get(each) for each in [model, *fallbacks]})
-    return node.model_copy(update={"agent": name, "model": model, "fallback_models": fallbacks})
+    own: dict[str, Any] = {
+        "fallback_models": [_used(model, plan, toolbox) for model in node.fallback_models]
+    }
+    if node.kind == "agent":
+        agent = _agent_for(node, plan, toolbox)
+        own["agent"] = agent and _key_for(agent, node, plan)
+        own["model"] = _used(
+            node.model or (agent and agent.model) or plan.graph.model, plan, toolbox
+        )
+    elif node.agents:
+        own["agents"] = [_member(each, node, plan, toolbox) for each in node.agents]
+        own["model"] = node.model and _used(node.model, plan, toolbox)
+    if node.nodes:
+        own["nodes"] = [_resolve(each, plan, toolbox) for each in node.nodes]
+    if node.each:
+        own["each"] = _resolve(_with_item(node.each), plan, toolbox)
+    if node.reduce:
+        label = node.reduce.label or MERGE
+        reducer = node.reduce.model_copy(update={"id": "reduce", "label": label})
+        own["reduce"] = _resolve(reducer, plan, toolbox)
+    return node.model_copy(update=own)
 
 
-def _agent_for(node: Node, plan: Plan, toolbox: Toolbox) -> str | None:
-    """A key of `plan.agents`."""
-    if isinstance(node.agent, str):
-        agent = plan.agents.get(node.agent) or _registered(node.agent, plan, toolbox)
-    elif node.agent:
-        agent = node.agent
-    elif node.required_capabilities:
-        agent = toolbox.registry.match(node.required_capabilities, also=plan.agents.values())
-    else:
-        return None
+def _with_item(each: Node) -> Node:
+    """An agent whose texts never mention the item would otherwise not get it."""
+    persona = each.agent.persona if isinstance(each.agent, AgentProfile) else ""
+    gets_it = each.kind not in ("agent", "handoff") or ITEM in placeholders(each.label + persona)
+    return each if gets_it else each.model_copy(update={"label": f"{each.label}\n\n${{{ITEM}}}"})
+
+
+def _used(model: str | None, plan: Plan, toolbox: Toolbox) -> str:
+    name = toolbox.models.full_name(model)
+    plan.prices.setdefault(name, None)
+    return name
+
+
+def _member(given: AgentProfile | str, node: Node, plan: Plan, toolbox: Toolbox) -> str:
+    """Each of a node's several agents names its own model."""
+    agent = _profile(given, plan, toolbox)
+    model = _used(node.model or agent.model or plan.graph.model, plan, toolbox)
+    return _key_for(agent.model_copy(update={"model": model}), node, plan)
+
+
+def _agent_for(node: Node, plan: Plan, toolbox: Toolbox) -> AgentProfile | None:
+    if node.agent or not node.required_capabilities:
+        return _profile(node.agent, plan, toolbox) if node.agent else None
+    match = toolbox.registry.match(node.required_capabilities, also=plan.agents.values())
+    return _profile(match.name, plan, toolbox)
+
+
+def _profile(agent: AgentProfile | str, plan: Plan, toolbox: Toolbox) -> AgentProfile:
+    if isinstance(agent, str):
+        return plan.agents.get(agent) or _registered(agent, plan, toolbox)
+    return _equipped(agent, toolbox)
+
+
+def _key_for(agent: AgentProfile, node: Node, plan: Plan) -> str:
     name = agent.name
     while plan.agents.setdefault(name, agent) != agent:
         name += f" ({node.id})"
     return name
 
 
+def _equipped(agent: AgentProfile, toolbox: Toolbox) -> AgentProfile:
+    """With its skills named, so that the workflow knows whether it has any."""
+    skills = [skill.name for skill in toolbox.registry.skills_of(agent)]
+    return agent.model_copy(update={"skills": skills}) if skills or agent.skills else agent
+
+
 def _registered(name: str, plan: Plan, toolbox: Toolbox) -> AgentProfile:
-    known = {agent.name: agent for agent in toolbox.registry}
-    if name not in known:
+    agent = toolbox.registry.get(name)
+    if agent is None:
+        known = [*plan.agents, *(each.name for each in toolbox.registry)]
         raise BadInput(
-            f"No agent is named {name!r}.{did_you_mean(name, [*plan.agents, *known])} "
+            f"No agent is named {name!r}.{did_you_mean(name, known)} "
             "Define it under `agents`, or register it with the worker's Swarm."
         )
-    return known[name].model_copy(update={"persona": escape(known[name].persona)})
+    servers = [MCPServerSpec(name=each.name, of_agent=name) for each in agent.mcp_servers]
+    own = {"persona": escape(agent.persona), "mcp_servers": servers}
+    return _equipped(agent.model_copy(update=own), toolbox)
 
 
 def _inputs(graph: ExecutionGraph, given: dict[str, str]) -> dict[str, str]:

@@ -3,11 +3,19 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
+from smythe_temporal.planning.architects import LLMArchitect, Router
 from smythe_temporal.planning.registry import Registry
+from smythe_temporal.planning.synthesis import Synthesis
+from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import Concurrency
+from smythe_temporal.spec.tools import MCPServerSpec
 from smythe_temporal.steps.models import Models
+from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
+from smythe_temporal.tools.python import PythonTool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +23,10 @@ class Toolbox:
     models: Models
     registry: Registry
     activities: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    tools: Mapping[str, PythonTool] = field(default_factory=dict)
+    mcp: MCPToolRuntime = field(default_factory=MCPToolRuntime)
+    router: Router = field(default_factory=lambda: Router(autonomous=LLMArchitect()))
+    synthesis: Synthesis = field(default_factory=Synthesis)
     max_budget_usd: Decimal | None = None
     """A default for an attached run, and a cap on the shared queue."""
     max_concurrency: Concurrency = "default"
@@ -22,3 +34,43 @@ class Toolbox:
     """Whether requests come from anyone who can reach the task queue."""
     max_calls: int | None = None
     """Model calls in flight per provider, across runs."""
+    docs_root: Path | None = None
+    trusted: frozenset[str] = frozenset()
+    """Digests of the servers and the folder that the caller of an attached run named."""
+
+    def __post_init__(self) -> None:
+        """A step on any worker may name the provider that came with an architect."""
+        askers = {"router": self.router, "synthesis": self.synthesis, **self.router.architects}
+        for role, asker in askers.items():
+            if provider := getattr(asker, "provider", None):
+                self.models.adopt(role, provider, getattr(asker, "model", None))
+
+    def server(self, spec: MCPServerSpec) -> MCPServerSpec:
+        """The server to connect to. Every path to a program or a URL leads through here."""
+        if spec.of_agent:
+            agent = self.registry.get(spec.of_agent)
+            own = [each for each in agent.mcp_servers if each.name == spec.name] if agent else []
+            if not own:
+                raise BadInput(
+                    f"This worker has no agent {spec.of_agent!r} with MCP server {spec.name!r}. "
+                    "Use the Swarm that has it: --app MODULE:SWARM."
+                )
+            return self.mcp.resolve(own[0])
+        if not spec.is_reference and digest(spec) not in self.trusted:
+            raise BadInput(
+                f"This run may not start or call the MCP server {spec.name!r}: only a graph that "
+                "is run attached, from this home, may give a `command` or `url`. Give the server "
+                "to the worker's Swarm as tool_runtime=MCPToolRuntime([…]), and name it."
+            )
+        return self.mcp.resolve(spec)
+
+    def folder(self, docs: str) -> Path:
+        if digest(docs) in self.trusted:
+            return Path(docs)
+        root = self.docs_root and self.docs_root.resolve()
+        if not root or not (folder := (root / docs).resolve()).is_relative_to(root):
+            raise BadInput(
+                f"This worker may not read the folder {docs!r}. "
+                "Start it with a --docs-root that holds the folder."
+            )
+        return folder

@@ -1,7 +1,8 @@
 """Refuses a plan that this worker could not finish. It calls no provider."""
 
+from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.errors import BadInput, did_you_mean
-from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.node import DOCS, Node, walk
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.steps.own_activity import bind
 from smythe_temporal.steps.toolbox import Toolbox
@@ -10,11 +11,32 @@ from smythe_temporal.steps.toolbox import Toolbox
 def verify(plan: Plan, toolbox: Toolbox) -> None:
     if plan.budget_usd is not None:
         require_prices([model for model, price in plan.prices.items() if not price])
-    for node in plan.graph.nodes:
+    nodes = list(walk(plan.graph.nodes))
+    for node in nodes:
         if node.activity:
             _verify_activity(node, node.activity, toolbox)
+        if plan.docs is None and (node.docs or node.cite or node.coverage or node.over == DOCS):
+            raise BadInput(f"Node {node.id!r} needs documents. Name their folder: --docs FOLDER.")
+    inline = [agent for node in nodes for agent in node.team if isinstance(agent, AgentProfile)]
+    for agent in [*plan.agents.values(), *inline]:
+        _verify_tools(agent, toolbox)
+    if isinstance(plan.docs, str):
+        toolbox.folder(plan.docs)
     for model in plan.prices:
         toolbox.models.load(model)
+
+
+def _verify_tools(agent: AgentProfile, toolbox: Toolbox) -> None:
+    for name in agent.tools:
+        if name not in toolbox.tools:
+            raise BadInput(
+                f"Agent {agent.name!r} needs the tool {name!r}, which this worker was not given."
+                f"{did_you_mean(name, toolbox.tools)} "
+                "Pass it in Swarm(tools=[…]), and name that Swarm with --app MODULE:SWARM."
+            )
+    for server in agent.mcp_servers:
+        toolbox.mcp.check(toolbox.server(server))
+        toolbox.mcp.preload()
 
 
 def require_prices(unpriced: list[str]) -> None:

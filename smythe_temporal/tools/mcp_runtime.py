@@ -40,6 +40,10 @@ class MCPToolRuntime:
         # Touched only on the sessions' loop. Retired connections stay here until they have ended.
         self._sessions: dict[str, dict[Connection, str]] = {}
 
+    @property
+    def has_sessions(self) -> bool:
+        return bool(self._sessions)
+
     @staticmethod
     def preload() -> None:
         """Spends the second that the SDK takes to import now, and not in the first call."""

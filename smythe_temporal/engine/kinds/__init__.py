@@ -1,9 +1,34 @@
 """A node kind is one async function over a `Context`."""
 
 from smythe_temporal.engine.context import Kind
-from smythe_temporal.engine.kinds import activity, agent, approval
+from smythe_temporal.engine.kinds import (
+    activity,
+    agent,
+    approval,
+    documents,
+    handoff,
+    map,
+    plan,
+    subgraph,
+    synthesis,
+)
+from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE
 
-KINDS: dict[str, Kind] = {"agent": agent.run, "approval": approval.run, "activity": activity.run}
+KINDS: dict[str, Kind] = {
+    "agent": agent.run,
+    "approval": approval.run,
+    "activity": activity.run,
+    "map": map.run,
+    "subgraph": subgraph.run,
+    "handoff": handoff.run,
+}
 
-NEED_A_SLOT = {"agent", "activity"}
+ENGINE_NODES: dict[str, Kind] = {
+    DOCS_NODE: documents.run,
+    PLAN_NODE: plan.run,
+    SYNTHESIS_NODE: synthesis.run,
+}
+"""What a run does before and after its graph. No user's id starts with an underscore."""
+
+NEED_A_SLOT = {"agent", "activity", "handoff"}
 """These can do nothing before their first step, so they are not started until a slot is free."""

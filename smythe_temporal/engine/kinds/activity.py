@@ -24,6 +24,5 @@ async def run(context: Context) -> Done:
 def _value_of(name: str, context: Context) -> list[Value] | None:
     if name not in context.node.depends_on:
         return [context.values[name]]
-    sibling = context.path.removesuffix(context.node.id) + name
-    texts = [each.text for each in context.run.books.outputs_of([sibling]) if each.text is not None]
+    texts = [each.text for each in context.outputs_of(name) if each.text is not None]
     return [piece for text in texts for piece in ("\n\n", text)][1:] or None

@@ -1,38 +1,35 @@
-"""A model answers the node's instruction."""
+"""A model answers the node's instruction, with whatever tools its agent has."""
 
+from smythe_temporal.engine import review
+from smythe_temporal.engine.briefing import opening, shared_parts
+from smythe_temporal.engine.citing import CheckedAnswer
 from smythe_temporal.engine.context import Context, Done
-from smythe_temporal.engine.failures import StepFailure
+from smythe_temporal.engine.conversation import Conversation, closing, speaker_for
+from smythe_temporal.engine.delegation import Delegator
+from smythe_temporal.engine.tooling import Shelf
 from smythe_temporal.planning import prompts
-from smythe_temporal.spec.steps import ModelStep, Output
-from smythe_temporal.spec.values import fill
+from smythe_temporal.spec.steps import Output
 
 
 async def run(context: Context) -> Done:
-    node, graph = context.node, context.plan.graph
-    agent = context.plan.agents.get(node.agent_id or "")
-    request = ModelStep(
-        model="",
-        system=fill(agent.persona, context.values) if agent else [],
-        prompt=prompts.task(graph, node, context.values, context.inputs, context.record),
-        max_tokens=node.max_tokens,
-        output_schema=node.output_schema,
-    )
-    output = await context.attempts(lambda: ask(context, "t0", request))
-    return Done(output.text, output.images)
+    node = context.node
+    if node.reviews and not any(each.text for each in review.under_review(context)):
+        return Done(hands_on=review.under_review(context))
+    speaker = speaker_for(context, context.plan.agent(node.agent) if node.agent else None, Shelf())
+    prompt = opening(context)
+    speaker.request.shared_parts = shared_parts(context, prompt, speaker.request.system)
+    if node.reviews:
+        speaker.request.output_schema, speaker.request.inline = prompts.VERDICT, True
+    delegator = node.delegate and Delegator(context, speaker, node.delegate)
+    conversation = Conversation(context, prompt, goes_on=node.cite)
 
+    async def reply() -> Output:
+        output = await conversation.answer(speaker)
+        assert output
+        output.text = delegator.resolved(output.text) if delegator else output.text
+        return output
 
-async def ask(context: Context, key: str, request: ModelStep) -> Output:
-    """Tries the node's models in order, while each is rejected or stays busy."""
-    *preferred, last = enumerate(context.node.models)
-
-    async def call(number: int, model: str) -> Output:
-        update = {"model": model, "price": context.plan.prices[model]}
-        return await context.step(f"{key}/m{number}", request.model_copy(update=update))
-
-    for number, model in preferred:
-        try:
-            return await call(number, model)
-        except StepFailure as failure:
-            if failure.outcome.status not in ("rejected", "busy"):
-                raise
-    return await call(*last)
+    answer = CheckedAnswer(context, conversation, reply)
+    async with closing([speaker]):
+        output = await context.attempts(answer.get)
+    return review.act_on(context, output.text) if node.reviews else Done(output.text, output.images)

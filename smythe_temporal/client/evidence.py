@@ -1,0 +1,47 @@
+"""A run's documents: on their way in, and opened again to check or show its quotes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.state import RunState
+from smythe_temporal.spec.values import Ref
+from smythe_temporal.storage.values import Values
+
+if TYPE_CHECKING:
+    from smythe_temporal.documents import Room
+
+
+@asynccontextmanager
+async def room_of(connection: Connection, state: RunState) -> "AsyncIterator[Room | None]":
+    if state.coverage is None:
+        yield None
+        return
+    from smythe_temporal.documents.room import room_of_bytes
+
+    index = await connection.store.of(state.id).get(state.coverage.index.ref)
+    with await asyncio.to_thread(room_of_bytes, index) as room:
+        del index
+        yield room
+
+
+async def uploaded(values: Values, files: Mapping[str, Path]) -> dict[str, Ref]:
+    stored = {}
+    for name, path in files.items():
+        try:
+            data = await asyncio.to_thread(Path(path).read_bytes)
+        except OSError as error:
+            raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        stored[name] = await values.put(data, "application/octet-stream")
+    return stored
+
+
+def require_documents(folder: str) -> None:
+    from smythe_temporal.documents import list_files
+
+    if not list_files(folder).files:
+        raise BadInput(f"{folder} holds no documents. Name the folder that does.")

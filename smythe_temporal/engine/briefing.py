@@ -1,0 +1,37 @@
+"""The first message to an agent: the goal, the inputs, any feedback, then the instruction."""
+
+from smythe_temporal.engine.citing import coverage_for
+from smythe_temporal.engine.context import Context
+from smythe_temporal.planning import prompts
+from smythe_temporal.spec.node import ITEM
+from smythe_temporal.spec.steps import Part, bytes_in
+from smythe_temporal.spec.values import Value, fill
+
+WORTH_CACHING_BYTES = 4096
+
+
+def opening(context: Context) -> list[Part]:
+    above = context.lineage[:0:-1]
+    aims = [fill(each.node.goal, each.values) for each in above if each.node.goal]
+    return [
+        *prompts.briefing(context.plan.graph, context.values, aims),
+        *coverage_for(context),
+        *context.inputs,
+        *prompts.feedback(*_comments(context)),
+        *fill(context.node.instruction, context.values),
+    ]
+
+
+def shared_parts(context: Context, prompt: list[Part], system: list[Value]) -> int:
+    """How many parts come before a map's item, if they are long enough for a prompt cache."""
+    item = context.values.get(ITEM)
+    if not context.parent or context.parent.node.kind != "map" or item not in prompt:
+        return 0
+    count = prompt.index(item)
+    return count if sum(map(bytes_in, [*system, *prompt[:count]])) >= WORTH_CACHING_BYTES else 0
+
+
+def _comments(context: Context) -> tuple[list[str], Value | None]:
+    """A comment on a map or a subgraph is meant for the agents inside it."""
+    comments = [comment for each in context.lineage for comment in each.record.feedback]
+    return comments, None if context.node.reviews else context.record.earlier_output

@@ -1,0 +1,99 @@
+"""One child node for each item, then their results in input order, collected or reduced."""
+
+from smythe_temporal.engine.briefing import WORTH_CACHING_BYTES
+from smythe_temporal.engine.context import Context, Done
+from smythe_temporal.engine.failures import NodeFailure
+from smythe_temporal.engine.reducing import reduce, room_for_inputs
+from smythe_temporal.planning import prompts
+from smythe_temporal.spec.document_steps import Collect, Item, Items, Result, Split
+from smythe_temporal.spec.node import DOCS, ITEM, Node, walk
+from smythe_temporal.spec.steps import bytes_in
+from smythe_temporal.spec.values import Input, fill
+
+PIECE_BYTES = 100_000
+"""Of a document. A model that is given more overlooks more."""
+FAILURES_LISTED = 200
+
+
+async def run(context: Context) -> Done:
+    node = context.node
+    sources = (
+        context.outputs_of(node.over) if isinstance(node.over, str) and node.over != DOCS else []
+    )
+    shared = [each for each in context.inputs if each not in sources]
+    items: Items | None = None
+
+    async def attempt() -> Done:
+        nonlocal items
+        items = items or await _split(context, sources, shared)
+        if node.each:
+            await _run_items(context, node.each, items.items, shared)
+        results = [_result(context, item) for item in items.items]
+        if results and all(result.error for result in results):
+            raise NodeFailure(f"Every item failed. The first: {results[0].error}")
+        if not node.reduce:
+            results += [Result(name=name, error=why) for name, why in items.unread.items()]
+            as_rows = bool(node.each and node.each.output_schema)
+            collect = Collect(results=results, as_rows=as_rows)
+            return Done((await context.step("collect", collect)).text)
+        return await _reduced(context, node.reduce, items.items, results, shared)
+
+    return await context.attempts(attempt)
+
+
+async def _split(context: Context, sources: list[Input], shared: list[Input]) -> Items:
+    node = context.node
+    if any(each.text is None for each in sources):
+        raise NodeFailure(f"Its list is missing, since {node.over!r} was skipped.", permanent=True)
+    readers = [each for each in walk(node.children[:1]) if each.model]
+    room = min((room_for_inputs(context, each, shared) for each in readers), default=PIECE_BYTES)
+    request = Split(
+        room=context.room if node.over == DOCS else None,
+        texts=[each.text or "" for each in sources],
+        listed=node.over if isinstance(node.over, list) else None,
+        max_bytes=min(room, PIECE_BYTES),
+    )
+    return await context.step("split", request)
+
+
+async def _run_items(context: Context, each: Node, items: list[Item], shared: list[Input]) -> None:
+    # Calls that start together would each write the shared prefix to the cache, and none read it.
+    alone = 1 if _prefix_bytes(context, each, shared) >= WORTH_CACHING_BYTES else 0
+    for batch in filter(None, (items[:alone], items[alone:])):
+        nodes = [each.model_copy(update={"id": item.id}) for item in batch]
+        await context.expand(nodes, shared, {item.id: {ITEM: item.text} for item in batch})
+
+
+def _prefix_bytes(context: Context, each: Node, shared: list[Input]) -> int:
+    persona = context.plan.agent(each.agent).persona if each.agent else ""
+    values = {**context.values, ITEM: ""}
+    own = fill(persona + each.label.partition("${item}")[0], values)
+    briefing = prompts.briefing(context.plan.graph, values)
+    return sum(map(bytes_in, [*own, *prompts.rules(each), *briefing, *shared])) if each.model else 0
+
+
+def _result(context: Context, item: Item) -> Result:
+    name, text = item.name or item.id, None if item.name else item.text
+    if not context.node.each:
+        return Result(name=name, texts=[item.text])
+    books, path = context.run.books, f"{context.path}/{item.id}"
+    record = books.journal.nodes[path]
+    outputs = [each.text for each in books.outputs_of([path]) if each.text is not None]
+    error = None if outputs else record.error or "It has no output."
+    return Result(name=name, item=text, texts=outputs, error=error)
+
+
+async def _reduced(
+    context: Context, reducer: Node, items: list[Item], results: list[Result], shared: list[Input]
+) -> Done:
+    paths = [f"{context.path}/{item.id}" for item in items]
+    if context.node.each:
+        inputs = context.run.books.outputs_of(paths)
+    else:
+        inputs = [
+            Input(source=path, text=item.text) for path, item in zip(paths, items, strict=True)
+        ]
+    outputs = await reduce(context, reducer, inputs, shared)
+    failed = {item.id: "" for item, result in zip(items, results, strict=True) if result.error}
+    heading = f"{len(failed)} of {len(items)} items failed, and are missing from the result:"
+    return Done(prompts.listing(heading, failed, FAILURES_LISTED) or None, hands_on=outputs)

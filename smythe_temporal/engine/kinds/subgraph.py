@@ -1,0 +1,28 @@
+"""Nodes inside a node: written out, or planned from a goal when their turn comes."""
+
+from smythe_temporal.engine.context import Context, Done
+from smythe_temporal.engine.failures import NodeFailure
+from smythe_temporal.engine.planner import brief_for, planned
+from smythe_temporal.spec.values import fill
+
+
+async def run(context: Context) -> Done:
+    nodes = context.node.nodes
+
+    async def attempt() -> Done:
+        nonlocal nodes
+        if not nodes:
+            brief = brief_for(context, fill(context.node.goal, context.values), _depth(context))
+            nodes = (await planned(context, "p", brief, context.inputs)).nodes
+        return Done(hands_on=await context.expand(nodes, context.inputs))
+
+    return await context.attempts(attempt)
+
+
+def _depth(context: Context) -> int:
+    """How many levels of planning may follow this one."""
+    planners = [each.node for each in context.lineage if each.node.goal]
+    depth = min(node.max_depth - level for level, node in enumerate(planners, 1))
+    if depth < 0:
+        raise NodeFailure("It would plan deeper than max_depth. Raise that.", permanent=True)
+    return depth

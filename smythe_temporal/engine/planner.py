@@ -1,0 +1,53 @@
+"""Carries messages between a worker's architect and a model, so each call is inside the budget."""
+
+from collections.abc import Sequence
+from itertools import count
+
+from smythe_temporal.engine.context import Context
+from smythe_temporal.engine.failures import StepFailure
+from smythe_temporal.spec.planning import Brief, Move, Think
+from smythe_temporal.spec.steps import ModelStep, Output
+from smythe_temporal.spec.values import Input, Value, fill
+
+
+def brief_for(context: Context, goal: list[Value], depth: int) -> Brief:
+    plan, journal = context.plan, context.run.books.journal
+    left = None if plan.budget_usd is None else max(plan.budget_usd - journal.cost_usd, 0)
+    return Brief(
+        goal=goal,
+        constraints=[fill(each, context.values) for each in plan.graph.constraints],
+        tenant=plan.tenant,
+        model=plan.graph.model,
+        agents=plan.agents,
+        prices=plan.graph.prices,
+        budget_usd=left,
+        has_docs=plan.docs is not None,
+        depth=depth,
+    )
+
+
+async def planned(context: Context, key: str, brief: Brief, inputs: Sequence[Input] = ()) -> Move:
+    move = await context.step(f"{key}/think", Think(brief=brief))
+    reply = Output(text="")
+    for turn in count():
+        if not (ask := move.ask):
+            break
+        context.plan.prices[ask.model] = ask.price
+        request = ModelStep(
+            system=[ask.system],
+            prompt=[ask.prompt] if ask.follows or ask.optional else [*inputs, ask.prompt],
+            output_schema=ask.output_schema,
+            lenient=True,
+            speaker="architect",
+            transcript=reply.transcript if ask.follows else None,
+        )
+        try:
+            reply = await context.ask(f"{key}/t{turn}", request, [ask.model])
+        except StepFailure:
+            if not ask.optional:
+                raise
+            reply = Output(text="")
+        think = Think(brief=brief, architect=move.architect, tries=move.tries, reply=reply.text)
+        move = await context.step(f"{key}/think{turn}", think)
+    context.plan.prices.update(move.prices)
+    return move

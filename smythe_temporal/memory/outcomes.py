@@ -1,0 +1,116 @@
+"""How past runs went, for the planner to learn from."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+from statistics import median
+
+import sqlalchemy as sa
+
+from smythe_temporal.spec.base import View, dollars
+from smythe_temporal.spec.state import Money, RunStatus
+from smythe_temporal.storage.database import Database, Schema, insert
+
+SEARCHED = 2000
+"""The newest of a tenant's runs."""
+LEAST_SIMILARITY = 0.2
+
+_OUTCOMES = sa.Table(
+    "planner_outcomes",
+    sa.MetaData(),
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("run", sa.Text, nullable=False, index=True),
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("ended", sa.Double, nullable=False),
+    sa.Column("outcome", sa.Text, nullable=False),
+    sa.Index("planner_outcomes_by_age", "tenant", "ended"),
+)
+SCHEMA = Schema("planner", [_OUTCOMES.create])
+
+
+class PastRun(View):
+    version: int = 1
+    run: str
+    tenant: str
+    goal: str
+    topology: list[str]
+    shape: list[str]
+    model: str | None
+    model_nodes: int
+    """How many nodes called a model."""
+    cost_usd: Money
+    seconds: float
+    status: RunStatus
+    error: str | None
+    revisions: list[str]
+    ended_at: datetime
+
+    def __str__(self) -> str:
+        facts = {
+            "goal": self.goal[:300],
+            "topology": self.topology,
+            "nodes": self.shape,
+            "outcome": self.status,
+            "reason": (self.error or "")[:200],
+            "sent back for": self.revisions,
+            "cost": dollars(self.cost_usd),
+            "seconds": round(self.seconds),
+        }
+        return json.dumps({k: v for k, v in facts.items() if v}, ensure_ascii=False)
+
+
+class Outcomes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def record(self, key: str, run: PastRun) -> None:
+        """A resumed run's outcome replaces its earlier one."""
+        row = {"run": run.run, "tenant": run.tenant, "ended": run.ended_at.timestamp()}
+        row["outcome"] = run.model_dump_json()
+        with self._database.transaction(SCHEMA) as connection:
+            statement = insert(connection, _OUTCOMES).values(key=key, **row)
+            connection.execute(statement.on_conflict_do_update(index_elements=["key"], set_=row))
+
+    def runs(self, tenant: str = "default", limit: int | None = None) -> list[PastRun]:
+        """Newest first."""
+        query = sa.select(_OUTCOMES.c.outcome).where(_OUTCOMES.c.tenant == tenant)
+        with self._database.transaction(SCHEMA, writes=False) as connection:
+            rows = connection.scalars(query.order_by(_OUTCOMES.c.ended.desc()).limit(limit))
+            return [PastRun.model_validate_json(row) for row in rows]
+
+    def recall(self, goal: str, tenant: str = "default", limit: int = 3) -> list[PastRun]:
+        """The most alike by the cosine of their goals' words, with rare words counting more."""
+        runs, wanted = self.runs(tenant, SEARCHED), _words(goal)
+        words = [_words(run.goal) for run in runs]
+        counts = Counter(word for each in [wanted, *words] for word in each)
+
+        def weight(some: set[str]) -> float:
+            return sum(math.log(2 + len(runs) / counts[word]) ** 2 for word in some)
+
+        own = weight(wanted)
+        scores = [weight(wanted & each) / (math.sqrt(own * weight(each)) or 1) for each in words]
+        ranked = sorted(zip(scores, runs, strict=True), key=lambda pair: -pair[0])
+        return [run for score, run in ranked[:limit] if score >= LEAST_SIMILARITY]
+
+    def export(self, path: str | Path, tenant: str = "default") -> None:
+        """JSON Lines, oldest first."""
+        lines = (f"{run.model_dump_json()}\n" for run in reversed(self.runs(tenant)))
+        Path(path).write_text("".join(lines), "utf-8")
+
+    def forget(self, run_id: str) -> None:
+        with self._database.transaction(SCHEMA) as connection:
+            connection.execute(_OUTCOMES.delete().where(_OUTCOMES.c.run == run_id))
+
+
+def usd_per_node(runs: Sequence[PastRun], model: str | None) -> Decimal | None:
+    alike = [r for r in runs if r.model == model and r.status == "completed" and r.model_nodes]
+    return median(run.cost_usd / run.model_nodes for run in alike) if alike else None
+
+
+def _words(text: str) -> set[str]:
+    return {word[:6] for word in re.findall(r"\w{3,}", text.casefold())} - {"the", "and", "for"}

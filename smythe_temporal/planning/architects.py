@@ -1,0 +1,157 @@
+"""Architects. Each builds requests and parses replies; the engine makes the calls."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from smythe_temporal.planning import model_plans
+from smythe_temporal.planning.model_plans import Prompt, Situation
+from smythe_temporal.planning.templates import SHIPPED_TEMPLATES, SubGraphTemplate, compose
+from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.spec.graph import ExecutionGraph, Task, Topology
+from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.provider import Provider
+
+
+class DeterministicArchitect(ABC):
+    """Plans in plain Python, at no cost."""
+
+    @abstractmethod
+    def plan(self, task: Task) -> ExecutionGraph:
+        """Labels are taken as they stand, so they may hold the task's own text."""
+
+
+class SimpleArchitect(DeterministicArchitect):
+    """One node does it all."""
+
+    def plan(self, task: Task) -> ExecutionGraph:
+        node = Node(id="task", label="Achieve the goal, and reply with the result.")
+        return ExecutionGraph(topology=[Topology.SERIAL], nodes=[node])
+
+
+class ModelArchitect(ABC):
+    """With no `provider` or `model`, it plans with the run's own."""
+
+    def __init__(
+        self, provider: Provider | None = None, model: str | None = None, max_retries: int = 2
+    ) -> None:
+        self.provider, self.model, self.max_retries = provider, model, max_retries
+
+    @abstractmethod
+    def prompt(self, situation: Situation) -> Prompt: ...
+
+    @abstractmethod
+    def read(self, reply: str, situation: Situation) -> ExecutionGraph:
+        """A `BadInput` goes back to the model."""
+
+
+class LLMArchitect(ModelArchitect):
+    """A model writes the graph."""
+
+    def prompt(self, situation: Situation) -> Prompt:
+        return model_plans.prompt_for(situation)
+
+    def read(self, reply: str, situation: Situation) -> ExecutionGraph:
+        return model_plans.read_plan(reply, situation)
+
+
+class ConstrainedArchitect(ModelArchitect):
+    """A model picks templates and fills them in. They run one after another."""
+
+    def __init__(
+        self,
+        provider: Provider | None = None,
+        templates: Iterable[SubGraphTemplate] = SHIPPED_TEMPLATES,
+        model: str | None = None,
+        max_retries: int = 2,
+    ) -> None:
+        super().__init__(provider, model, max_retries)
+        self.templates = {template.name: template for template in templates}
+
+    def prompt(self, situation: Situation) -> Prompt:
+        choices = [template.choice_schema() for template in self.templates.values()]
+        stages = {"type": "array", "minItems": 1, "items": {"anyOf": choices}}
+        menu = "\n".join(f"- {each.name}: {each.description}" for each in self.templates.values())
+        return Prompt(
+            system="You plan work for a team of AI agents by choosing templates and filling in "
+            "their parameters. The stages run in order, each on the results of the one before. "
+            f"Use as few as will do the job well.\n\nTemplates:\n{menu}",
+            user=situation.describe(),
+            schema={"type": "object", "properties": {"stages": stages}, "required": ["stages"]},
+        )
+
+    def read(self, reply: str, situation: Situation) -> ExecutionGraph:
+        stages = model_plans.json_object(reply).get("stages")
+        if not isinstance(stages, list) or not stages:
+            raise BadInput("`stages` must be a list with at least one choice of template.")
+        graph = compose([self._stage(each) for each in stages], situation.task)
+        model_plans.require_small(graph)
+        return model_plans.taken_literally(graph)
+
+    def _stage(self, choice: Any) -> tuple[SubGraphTemplate, Any]:
+        name = str(choice.get("template") if isinstance(choice, dict) else choice)
+        if name not in self.templates or not isinstance(choice, dict):
+            hint = did_you_mean(name, self.templates)
+            raise BadInput(f"A stage needs `template`, one of: {', '.join(self.templates)}.{hint}")
+        return self.templates[name], choice.get("params") or {}
+
+
+Architect = DeterministicArchitect | ModelArchitect
+
+CONSTRAINED, AUTONOMOUS = "constrained", "autonomous"
+
+
+class Router:
+    """A classifier picks the architect. With none, or no clear answer, it is `autonomous`."""
+
+    def __init__(
+        self,
+        *,
+        deterministic: Mapping[str, DeterministicArchitect] | None = None,
+        constrained: ConstrainedArchitect | None = None,
+        autonomous: Architect | None = None,
+        classifier_provider: Provider | None = None,
+        classifier_model: str | None = None,
+    ) -> None:
+        if autonomous is None:
+            raise BadInput("WhiteRabbit needs an architect to fall back on. Pass autonomous=…")
+        self.provider, self.model = classifier_provider, classifier_model
+        self.architects: dict[str, Architect] = {
+            **{f"deterministic:{name}": each for name, each in (deterministic or {}).items()},
+            **({CONSTRAINED: constrained} if constrained else {}),
+            AUTONOMOUS: autonomous,
+        }
+
+    @property
+    def classifies(self) -> bool:
+        return bool(self.provider or self.model) and len(self.architects) > 1
+
+    def prompt(self, task: Task) -> Prompt:
+        menu = "\n".join(f"- {name}: {_purpose(each)}" for name, each in self.architects.items())
+        route = {"type": "string", "enum": list(self.architects), "examples": [AUTONOMOUS]}
+        return Prompt(
+            system="Choose who should plan this task. Prefer the earliest that truly fits it.\n\n"
+            + menu,
+            user=model_plans.describe_task(task),
+            schema={"type": "object", "properties": {"route": route}, "required": ["route"]},
+        )
+
+    def read(self, reply: str) -> str:
+        try:
+            said = str(json.loads(reply)["route"])
+        except (ValueError, LookupError, TypeError):
+            said = reply
+        said = said.strip("`'\". \n").casefold()
+        names = (
+            n for n in self.architects if said in (n.casefold(), n.partition(":")[2].casefold())
+        )
+        return next(names, AUTONOMOUS) if said else AUTONOMOUS
+
+
+def _purpose(architect: Architect) -> str:
+    if isinstance(architect, ConstrainedArchitect):
+        return f"for work that fits the templates {', '.join(architect.templates)}"
+    if isinstance(architect, LLMArchitect):
+        return "for anything else"
+    return " ".join((type(architect).__doc__ or "a fixed plan for just this kind of task").split())

@@ -1,0 +1,99 @@
+"""The steps that read a data room, cut things into items, and check quotes."""
+
+from typing import Any
+
+from smythe_temporal.spec.base import Frozen, Model
+from smythe_temporal.spec.documents import Coverage
+from smythe_temporal.spec.request import Docs
+from smythe_temporal.spec.steps import Output, Step
+from smythe_temporal.spec.values import Ref, Value
+
+
+class Batches(Model):
+    batches: list[Ref]
+
+
+class Snapshot(Step[Batches]):
+    """Copies the files into the store, and sorts them into batches to read."""
+
+    activity = "smythe.snapshot"
+    returns = Batches
+
+    docs: Docs
+
+
+class ReadBatch(Step[Batches]):
+    activity = "smythe.read_documents"
+    returns = Batches
+
+    batch: Ref
+
+
+class Indexed(Model):
+    coverage: Coverage
+    text: Value
+    """The coverage in words."""
+
+
+class Index(Step[Indexed]):
+    activity = "smythe.index"
+    returns = Indexed
+
+    batches: list[Ref]
+
+
+class Checked(Model):
+    text: Value
+    """With pages corrected and failures marked."""
+    complaint: Value = ""
+
+
+class CheckQuotes(Step[Checked]):
+    activity = "smythe.check_quotes"
+    returns = Checked
+
+    room: Ref
+    text: Value
+    inline: bool = False
+
+
+class Item(Frozen):
+    id: str
+    text: Value
+    name: str | None = None
+    """The file that it is a piece of."""
+
+
+class Items(Model):
+    items: list[Item]
+    unread: dict[str, str] = {}
+    """Files that gave no item, with the reason."""
+
+
+class Split(Step[Items]):
+    """Of a room, a text that holds a list, or a list."""
+
+    activity = "smythe.split"
+    returns = Items
+
+    room: Ref | None = None
+    texts: list[Value] = []
+    listed: list[Any] | None = None
+    max_bytes: int
+
+
+class Result(Frozen):
+    name: str
+    item: Value | None = None
+    texts: list[Value] = []
+    error: str | None = None
+
+
+class Collect(Step[Output]):
+    """A map's results as one text: sections, or rows of JSON."""
+
+    activity = "smythe.collect"
+    returns = Output
+
+    results: list[Result]
+    as_rows: bool

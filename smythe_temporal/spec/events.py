@@ -1,0 +1,19 @@
+"""What a watcher of a run is told."""
+
+from typing import Any, Literal
+
+from smythe_temporal.spec.base import View
+
+EventType = Literal[
+    "node", "gate", "decision", "spend", "tool_call", "tool_result", "text", "restart", "end"
+]
+
+
+class RunEvent(View):
+    id: str = ""
+    """Pass it as `after` to get every later event once."""
+    type: EventType
+    node: str | None = None
+    text: str = ""
+    """A piece of a reply, a node's or the run's status, a gate's question, or a tool's name."""
+    data: dict[str, Any] = {}

@@ -1,0 +1,105 @@
+"""Cuts a list or a data room into a map's items, and puts their results together."""
+
+import asyncio
+import json
+import re
+from collections import Counter, defaultdict
+from typing import TYPE_CHECKING, Any
+
+from smythe_temporal.planning.prompts import listing
+from smythe_temporal.planning.synthesis import as_row, loosely_parsed
+from smythe_temporal.spec.document_steps import Collect, Item, Items, Result, Split
+from smythe_temporal.spec.documents import Document, Piece
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.journal import Outcome
+from smythe_temporal.spec.steps import Output
+from smythe_temporal.steps.call import Call, succeeded
+from smythe_temporal.steps.documents import room_at
+
+if TYPE_CHECKING:
+    from smythe_temporal.documents import Room
+
+MAX_ITEMS = 50_000
+FAILURES_LISTED = 1000
+_BULLET = re.compile(r"^(?:[-*•]|\d+[.)])[ \t]+", re.MULTILINE)
+
+
+async def split(call: Call, step: Split) -> Outcome:
+    if step.room:
+        return succeeded(await _pieces(call, await room_at(call, step.room), step.max_bytes))
+    listed = step.listed
+    if listed is None:
+        listed = [item for text in step.texts for item in _list_in(await call.values.text(text))]
+    _require_few(len(listed))
+    texts = (x if isinstance(x, str) else json.dumps(x, ensure_ascii=False) for x in listed)
+    items = [Item(id=str(n), text=await call.keep(text)) for n, text in enumerate(texts, 1)]
+    return succeeded(Items(items=items))
+
+
+async def collect(call: Call, step: Collect) -> Outcome:
+    by_name: dict[str, list[Result]] = defaultdict(list)
+    for result in step.results:
+        by_name[result.name].append(result)
+    rows, sections, failures = [], [], {}
+    for name, results in by_name.items():
+        texts = [await call.values.text(text) for result in results for text in result.texts]
+        title = await call.values.text(results[0].item or name)
+        if errors := [result.error for result in results if result.error]:
+            part = f"{len(errors)} of its {len(results)} parts failed. " if texts else ""
+            failures[f"{name}: {title[:80]}" if title != name else name] = error = part + errors[0]
+        if step.as_rows:
+            row = {"item": title, **as_row(map(loosely_parsed, texts))}
+            rows.append({**row, "error": error} if errors else row)
+        elif texts:
+            sections.append("\n\n".join([f"## {' '.join(title.split())[:100]}", *texts]))
+    sections += filter(None, [listing("## Items that failed", failures, FAILURES_LISTED)])
+    text = "\n\n".join(sections) or "The list was empty."
+    whole = json.dumps(rows, ensure_ascii=False, indent=1) if step.as_rows else text
+    return succeeded(Output(text=await call.keep(whole)))
+
+
+def _list_in(text: str) -> list[Any]:
+    value = loosely_parsed(text)
+    if isinstance(value, dict):
+        lists = [item for item in value.values() if isinstance(item, list)]
+        value = lists[0] if len(lists) == 1 else value
+    if isinstance(value, list):
+        return value
+    if isinstance(value, str) and len(bullets := _BULLET.split(value)[1:]):
+        # What follows the list after a blank line, unindented, is no part of its last item.
+        return [re.split(r"\n\s*\n(?=\S)", bullet)[0].strip() for bullet in bullets]
+    raise BadInput(
+        f"What it maps over is not one list: {text[:80]!r}. "
+        "Give that node an `output_schema` whose type is array."
+    )
+
+
+async def _pieces(call: Call, room: "Room", max_bytes: int) -> Items:
+    found = Items(items=[])
+    used: Counter[str] = Counter(["reduce"])
+    for file in await asyncio.to_thread(room.files):
+        if not file.chars:
+            found.unread[file.name] = (
+                " ".join(each.reason for each in file.problems[:1]) or "Empty."
+            )
+            continue
+        document = await asyncio.to_thread(room.document, file.name)
+        stem = re.sub(r"[\x00-\x1f\x7f/#:~]", "_", file.name)[-90:]
+        for piece in await asyncio.to_thread(_fitting, document, max_bytes):
+            used[stem] += 1
+            id = stem if used[stem] == 1 else f"{stem}~{used[stem]}"
+            found.items.append(Item(id=id, text=await call.keep(piece.text), name=file.name))
+        _require_few(len(found.items))
+    return found
+
+
+def _fitting(document: Document, max_bytes: int) -> list[Piece]:
+    from smythe_temporal.documents import split
+
+    text = document.text
+    return split(document, max(max_bytes * len(text) // len(text.encode(errors="replace")), 1000))
+
+
+def _require_few(count: int) -> None:
+    if count > MAX_ITEMS:
+        raise BadInput(f"A map may have {MAX_ITEMS:,} items. Split the work into several runs.")
