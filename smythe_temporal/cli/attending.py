@@ -6,6 +6,8 @@ import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 
+from rich.console import Console
+
 from smythe_temporal.cli import display
 from smythe_temporal.cli.asking import Asker
 from smythe_temporal.cli.common import say
@@ -22,7 +24,8 @@ async def hand_over(starting: Awaitable[AsyncRunHandle]) -> RunState:
 
 
 async def attend(starting: Awaitable[AsyncRunHandle], app: str | None, yes: bool) -> RunState:
-    handle = await starting
+    with Console(stderr=True).status("Checking and starting"):
+        handle = await starting
     resume = shlex.join(["smythe-temporal", "resume", handle.id, *(["--app", app] if app else [])])
     progress = Table(handle.id) if sys.stderr.isatty() else Lines(handle.id)
     watching = asyncio.create_task(_watch(handle, progress, yes))

@@ -4,7 +4,6 @@ import time
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.table import Table as Grid
 from rich.text import Text
 
 from smythe_temporal.cli import display
@@ -106,24 +105,28 @@ class Table(Progress):
 
     def _render(self) -> RenderableType:
         nodes = list(self.nodes.values())
-        grid = Grid.grid(padding=(0, 2))
-        for justify in ("left", "left", "right", "right", "left"):
-            grid.add_column(justify=justify, no_wrap=True)
-        for node in display.most_telling(nodes, max(self._console.height - 6, 3)):
-            grid.add_row(*self._row(node))
+        notes = [display.how_to_decide(self.state.id, gate) for gate in self.state.waiting_for[:1]]
+        notes = "\n".join([*notes, self.state.stalled or ""]).splitlines()
+        shown = display.most_telling(nodes, max(self._console.height - 6 - len(notes), 3))
+        # A narrow terminal cuts each line at its end, so state, time and cost stay whole.
+        rows = [
+            Text(printable(line), MARKS[node.status][1], no_wrap=True, overflow="ellipsis")
+            for node, line in zip(shown, display.columns([*map(self._row, shown)]), strict=True)
+        ]
         title = f"{self.state.id}  {display.tally(nodes)}  {display.spend(self.state)}"
-        stalled = [Text(printable(self.state.stalled), "yellow")] if self.state.stalled else []
-        return Group(Text(printable(title), "bold"), grid, *stalled)
+        below = [Text(printable(note), "yellow") for note in notes]
+        return Group(Text(printable(title), "bold"), *rows, *below)
 
-    def _row(self, node: NodeState) -> list[Text]:
-        mark, style = MARKS[node.status]
+    def _row(self, node: NodeState) -> list[str]:
         since = self._running_since.get(node.id)
         seconds = node.seconds if since is None else time.monotonic() - since
-        after = ", ".join(node.depends_on)
+        half = self._console.width // 4 - 2
+        name = node.id if len(node.id) <= 2 * half + 1 else f"{node.id[:half]}…{node.id[-half:]}"
+        after = f"← {', '.join(node.depends_on[:20])}" if node.depends_on else ""
         return [
-            Text(printable(f"{mark} {node.id}"), style),
-            Text(node.status, style),
-            Text(display.duration(seconds) if seconds else ""),
-            Text(dollars(node.cost_usd) if node.cost_usd else ""),
-            Text(printable(f"← {after[:36]}{'…' * (len(after) > 36)}" if after else ""), "dim"),
+            f"{MARKS[node.status][0]} {name}",
+            node.status,
+            display.duration(seconds) if seconds else "",
+            dollars(node.cost_usd) if node.cost_usd else "",
+            " ".join((node.error or after).split()),
         ]
