@@ -1,5 +1,6 @@
 """The `smythe-temporal` command. Each command imports what it needs, so `--help` stays quick."""
 
+import io
 import logging
 import sys
 
@@ -24,6 +25,8 @@ def main() -> None:
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s", level=logging.WARNING)
     # The run's state tells of each failed activity and replay, in the user's words.
     logging.getLogger("temporalio").setLevel(logging.ERROR)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a locale must not keep a result from printing
     try:
         app()
     except SmytheError as error:

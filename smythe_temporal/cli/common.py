@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 INTERRUPTED = 130
+MAX_INPUT_BYTES = 20_000_000
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
@@ -130,12 +131,22 @@ def read_inputs(pairs: list[str] | None) -> dict[str, str]:
 
 
 def read_text(path: Path) -> str:
+    from smythe_temporal.documents.readers.parts import Unread, decode
+
     try:
-        return path.expanduser().read_text("utf-8-sig")
+        with path.expanduser().open("rb") as file:
+            data = file.read(MAX_INPUT_BYTES + 1)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(data) > MAX_INPUT_BYTES:
+        raise BadInput(f"{path} is over {MAX_INPUT_BYTES // 10**6} MB. Split it.")
+    try:
+        text = decode(data)
+    except Unread as unread:
+        raise BadInput(f"{path}: {unread.reason}") from None
+    if not text.strip():
+        raise BadInput(f"{path} is empty. Check the export that wrote it.")
+    return text
 
 
 def write_file(path: Path, data: bytes) -> None:
