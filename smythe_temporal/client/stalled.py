@@ -13,6 +13,7 @@ from temporalio.client import WorkflowExecutionDescription
 from smythe_temporal.client import ownership
 from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.request import SHARED_QUEUE
 from smythe_temporal.spec.steps import Notify, Pulse
 
 UNTAKEN_S = 5
@@ -27,9 +28,10 @@ async def why_stalled(connection: Connection, run: WorkflowExecutionDescription)
     if await _has_no_worker(connection, run, pending):
         if ownership.is_own_queue(run.task_queue):
             return f"No worker is running it. Run: smythe-temporal resume {shlex.quote(run.id)}"
+        queue = [] if run.task_queue == SHARED_QUEUE else ["--task-queue", run.task_queue]
         return (
             f"No worker is taking its tasks from the queue {run.task_queue!r}. "
-            "Start one: smythe-temporal worker"
+            f"Start one: smythe-temporal {shlex.join(['worker', *queue])}"
         )
     if described.pending_workflow_task.attempt > 1 and (
         why := await _task_failure(connection, run)

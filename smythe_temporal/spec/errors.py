@@ -21,5 +21,6 @@ def missing_extra(feature: str, extra: str) -> BadInput:
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing when no known name is close."""
-    close = get_close_matches(word, list(known), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+    names = {name.casefold(): name for name in known}
+    close = get_close_matches(word.casefold(), names, n=1)
+    return f" Did you mean {names[close[0]]!r}?" if close else ""
