@@ -1,11 +1,14 @@
 from .client.handle import AsyncRunHandle as AsyncRunHandle
 from .client.handle import RunHandle as RunHandle
+from .client.memory_store import Memory as Memory
 from .client.planner_memory import PlannerMemory as PlannerMemory
 from .client.results import SwarmResult as SwarmResult
 from .client.standalone import Synthesizer as Synthesizer
 from .client.standalone import WhiteRabbit as WhiteRabbit
 from .client.swarm import Swarm as Swarm
 from .client.trace import Span as Span
+from .memory.embeddings import EmbeddingProvider as EmbeddingProvider
+from .memory.embeddings import FastEmbedProvider as FastEmbedProvider
 from .planning.architects import ConstrainedArchitect as ConstrainedArchitect
 from .planning.architects import DeterministicArchitect as DeterministicArchitect
 from .planning.architects import LLMArchitect as LLMArchitect
@@ -29,6 +32,11 @@ from .spec.graph import Task as Task
 from .spec.graph import Topology as Topology
 from .spec.graph_file import dump_graph as dump_graph
 from .spec.graph_file import load_graph as load_graph
+from .spec.memory import TenantScope as TenantScope
+from .spec.memory_config import DomainTemplate as DomainTemplate
+from .spec.memory_config import MemoryConfig as MemoryConfig
+from .spec.memory_config import MonitoringBlueprint as MonitoringBlueprint
+from .spec.memory_filter import ExtractionFilter as ExtractionFilter
 from .spec.node import Delegation as Delegation
 from .spec.node import FailurePolicy as FailurePolicy
 from .spec.node import Node as Node

@@ -12,8 +12,8 @@ from functools import cached_property
 
 from smythe_temporal.documents.folding import DASHES, HYPHENS, Folded, fold, gaps
 from smythe_temporal.documents.pieces import located, place_of
-from smythe_temporal.documents.terms import UNSPACED
 from smythe_temporal.spec.documents import Document, Location, Section
+from smythe_temporal.spec.words import UNSPACED
 
 _DASH, _HYPHEN = f"[{re.escape(DASHES)}]", f"[{re.escape(HYPHENS)}]"
 _CURRENCY = "(?:[A-Z]{0,3}[$€£¥₹] ?)"
