@@ -63,23 +63,31 @@ async def list_runs(connection: Connection, status: RunStatus | None = None) -> 
     query = f"WorkflowType = '{WORKFLOW_TYPE}' AND ExecutionStatus {which}"
     found = [run async for run in connection.client.list_workflows(query)]
     newest = {run.id: run for run in sorted(found, key=lambda run: run.start_time)}
-    states = [await summary_of(run) for run in reversed(newest.values())]
+    states = [await summary_of(connection, run) for run in reversed(newest.values())]
     return [state for state in states if status in (None, state.status)]
 
 
-async def summary_of(run: WorkflowExecution) -> RunState:
-    state = RunState(id=run.id, started_at=run.start_time)
-    with suppress(KeyError, ValueError, StoreError):
-        state = await run.memo_value(SUMMARY_MEMO, type_hint=RunState)
+async def summary_of(connection: Connection, run: WorkflowExecution) -> RunState:
+    state = RunState(id=run.id, started_at=run.start_time, tenant="")  # unreadable: nobody's
+    with suppress(ValueError, StoreError, RPCError):
+        memo: RunState | None = await run.memo_value(SUMMARY_MEMO, None, type_hint=RunState)
+        state = memo or await _summary_at_start(connection, run)
     # The memo of a run that was ended from outside is stale, so Temporal's word wins.
     if run.status == Status.RUNNING or not state.is_open:
         return state
     return state.ended("failed" if run.status == Status.FAILED else "cancelled", None)
 
 
+async def _summary_at_start(connection: Connection, run: WorkflowExecution) -> RunState:
+    """A run has no memo until a worker has checked it."""
+    handle = connection.client.get_workflow_handle(run.id, run_id=run.run_id)
+    first = await anext(handle.fetch_history_events(page_size=1))
+    return (await HistoryReader(connection, run.id).input_of(first)).journal.view(run.id)
+
+
 async def _open_state(connection: Connection, run: WorkflowExecutionDescription) -> RunState:
     events = await HistoryReader(connection, run.id).events(run.run_id)
-    state = await replayed_state(connection, run.id, events) or await summary_of(run)
+    state = await replayed_state(connection, run.id, events) or await summary_of(connection, run)
     state.stalled = await why_stalled(connection, run)
     return state
 

@@ -35,7 +35,9 @@ async def polling(
 ) -> AsyncIterator[None]:
     """On leaving, takes no more work and gives the calls in flight `drain_s` to finish."""
     settings = connection.settings
-    webhook = settings.webhook_url and Webhook.of(settings.webhook_url, settings.webhook_secret)
+    webhook = settings.webhook_url and Webhook.of(
+        settings.webhook_url, settings.webhook_secret, settings.public_url
+    )
     own_queue = f"{task_queue}-worker-{secrets.token_hex(6)}" if toolbox.shared else None
     site = Site(toolbox, connection.store, webhook or None, settings.database, own_queue)
     options = {"graceful_shutdown_timeout": timedelta(seconds=drain_s), **TUNING}

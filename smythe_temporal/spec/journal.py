@@ -115,6 +115,8 @@ class Note(Model):
 class Journal(Model):
     version: Literal[1]
     plan: Plan | None = None
+    tenant: str = "default"
+    """As the request names it, for a run that has no plan yet or failed its check."""
     token: str = ""
     """Tells this run from a deleted one that had the same id."""
     started_at: datetime | None = None
@@ -145,11 +147,11 @@ class Journal(Model):
 
     def view(self, id: str, **fields: Any) -> RunState:
         """The part of a run's state that follows from its journal."""
+        fields = {"tenant": self.plan.tenant if self.plan else self.tenant, **fields}
         if plan := self.plan:
             fields = {
                 "budget_usd": plan.budget_usd,
                 "unpriced_models": [model for model, price in plan.prices.items() if not price],
-                "tenant": plan.tenant,
                 "goal": preview(plan.graph.goal, plan.values)[:200],
                 **fields,
             }
@@ -213,4 +215,5 @@ class Carry(Model):
         given = args[0] if len(args) == 1 else list(args)
         with suppress(ValidationError):
             return cls.model_validate(given)
-        return cls(journal=Journal(version=1), request=given)
+        tenant = given.get("tenant", "default") if isinstance(given, dict) else "default"
+        return cls(journal=Journal(version=1, tenant=str(tenant)[:200]), request=given)
