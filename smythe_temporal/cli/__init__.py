@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from smythe_temporal.cli import documents, files, reading, running, serving, steering
+from smythe_temporal.cli import doctor, documents, files, reading, running, serving, steering
 from smythe_temporal.cli.common import say
 from smythe_temporal.spec.errors import SmytheError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (running, reading, steering, documents, files, serving):
+for module in (running, reading, steering, documents, files, serving, doctor):
     app.add_typer(module.commands)
 
 

@@ -28,13 +28,18 @@ def worker(
     drain: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="How long calls may take on SIGTERM.")
     ] = 600,
+    health: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Answer HTTP probes while polling.")
+    ] = None,
 ) -> None:
     """Take runs from the shared queue until told to stop."""
+    from smythe_temporal.runtime.health import answering_probes
+
     swarm = load_swarm(app)
     swarm.task_queue = task_queue or swarm.task_queue
 
     async def serve() -> None:
-        async with swarm.worker(max_calls, max_budget, drain, docs_root):
+        async with swarm.worker(max_calls, max_budget, drain, docs_root), answering_probes(health):
             say(f"Taking runs from the queue {swarm.task_queue!r}.")
             await _until_interrupted()
             say("Finishing the calls in flight. A second signal drops them.")

@@ -13,6 +13,7 @@ from temporalio.client import WorkflowExecutionDescription
 from smythe_temporal.client import ownership
 from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.runtime.encryption import message_of
 from smythe_temporal.spec.request import SHARED_QUEUE
 from smythe_temporal.spec.steps import Notify, Pulse
 
@@ -74,7 +75,8 @@ def _is_neglected(activity: PendingActivityInfo) -> bool:
 async def _trouble(connection: Connection, activity: PendingActivityInfo) -> str | None:
     if activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED:
         if activity.last_failure.HasField("application_failure_info"):
-            return f"A step is waiting to be tried again: {activity.last_failure.message}"
+            why = await message_of(connection.client.data_converter, activity.last_failure)
+            return f"A step is waiting to be tried again: {why}"
         return None
     beats = activity.heartbeat_details.payloads
     pulses = await connection.client.data_converter.decode(beats, [Pulse]) if beats else []
@@ -87,8 +89,9 @@ async def _task_failure(connection: Connection, run: WorkflowExecutionDescriptio
     for event in reversed(await HistoryReader(connection, run.id).events(run.run_id)):
         if event.HasField("workflow_task_completed_event_attributes"):
             break
-        if failure := event.workflow_task_failed_event_attributes.failure.message:
-            return failure[:500].rstrip(".") + "."
+        failure = event.workflow_task_failed_event_attributes.failure
+        if why := await message_of(connection.client.data_converter, failure):
+            return why[:500].rstrip(".") + "."
     return None
 
 

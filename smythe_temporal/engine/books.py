@@ -1,6 +1,6 @@
 """The journal of the running execution, and the views of it that clients read."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from temporalio import workflow
@@ -20,6 +20,8 @@ class Books:
         self.journal = journal
         self.open_gates: dict[str, Gate] = {}
         self.ending: tuple[RunStatus, str | None] | None = None
+        self.on_mark: Callable[[str], None] | None = None
+        """For telemetry, which only watches."""
         self._execution = workflow.info().run_id
         self._changed: list[str] = []
         self._changes_told = 0
@@ -38,6 +40,8 @@ class Books:
         self._changed.append(path)
         record = self.journal.node(path)
         record.status = status
+        if self.on_mark:
+            self.on_mark(path)
         return record
 
     def note(self, note: Note) -> None:

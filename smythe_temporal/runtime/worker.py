@@ -11,13 +11,13 @@ from temporalio.worker import Worker
 
 from smythe_temporal.engine.workflow import SmytheRun
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.runtime.telemetry.gates import counting_gates
 from smythe_temporal.steps.call import Activity, Site
 from smythe_temporal.steps.catalogue import all_activities, session_activities
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.webhook import Webhook
 
 TUNING: dict[str, Any] = {
-    "max_concurrent_activities": 2000,
     "max_eager_activity_reservations_per_workflow_task": 64,
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
     # A cancellation reaches an activity only with the answer to a heartbeat.
@@ -40,7 +40,11 @@ async def polling(
     )
     own_queue = f"{task_queue}-worker-{secrets.token_hex(6)}" if toolbox.shared else None
     site = Site(toolbox, connection.store, webhook or None, settings.database, own_queue)
-    options = {"graceful_shutdown_timeout": timedelta(seconds=drain_s), **TUNING}
+    options = {
+        "graceful_shutdown_timeout": timedelta(seconds=drain_s),
+        "max_concurrent_activities": settings.worker_slots,
+        **TUNING,
+    }
     client = connection.client
     workers = [
         Worker(
@@ -58,6 +62,8 @@ async def polling(
     async with AsyncExitStack() as stack:
         for worker in workers:
             await stack.enter_async_context(worker)
+        if toolbox.shared:
+            await stack.enter_async_context(counting_gates(client))
         try:
             yield
         finally:
