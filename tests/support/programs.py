@@ -86,10 +86,10 @@ def s3():
     with tempfile.TemporaryDirectory() as folder:
         flags += [f"-{part}.localSocket={folder}/{part}" for part in ("filer", "s3")]
         # The server takes its one user from the same variables as a client.
-        with serving([weed, "server", *flags], folder, lambda: listens(port), env=settings):
-            client = s3_client(settings)
-            client.create_bucket(Bucket="smythe")
-            client.put_object(Bucket="smythe", Key="ready", Body=b"x")  # the first takes seconds
+        # A new one would hold up writes for 13 s before it made a second volume.
+        env = settings | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        with serving([weed, "server", *flags], folder, lambda: listens(port), env=env):
+            s3_client(settings).create_bucket(Bucket="smythe")
             yield settings
 
 
