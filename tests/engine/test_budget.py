@@ -100,17 +100,28 @@ def random_nodes(draw):
     ]
 
 
-@settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(
-    nodes=random_nodes(),
-    rates=st.tuples(st.integers(0, 20), st.integers(1, 50)),
-    calls_per_budget=st.sampled_from([0.6, 1.5, 4]),
-    concurrency=st.integers(1, 4),
-    max_events=st.sampled_from([20, 10_000]),
-)
-def test_the_promises_hold_for_any_graph_failures_and_prices(
-    home, monkeypatch, nodes, rates, calls_per_budget, concurrency, max_events
-):
+@pytest.mark.parametrize("examples", [4, pytest.param(30, marks=pytest.mark.slow)])
+def test_the_promises_hold_for_any_graph_failures_and_prices(home, monkeypatch, examples):
+    @settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(
+        nodes=random_nodes(),
+        rates=st.tuples(st.integers(0, 20), st.integers(1, 50)),
+        calls_per_budget=st.sampled_from([0.6, 1.5, 4]),
+        concurrency=st.integers(1, 4),
+        max_events=st.sampled_from([20, 10_000]),
+    )
+    def check(**drawn):
+        run_to_the_end(monkeypatch, **drawn)
+
+    check()
+
+
+def run_to_the_end(monkeypatch, nodes, rates, calls_per_budget, concurrency, max_events):
     sim = Simulator()
     sim.usd_per_million = rates
     monkeypatch.setenv("ANTHROPIC_BASE_URL", sim.url)

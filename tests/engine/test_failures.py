@@ -88,6 +88,7 @@ async def test_skip_tells_dependents_without_the_error_and_holds_after_a_resume(
     assert "missing" in sim.of("memo")[0].prompt and "400" not in sim.of("memo")[0].prompt
 
 
+@pytest.mark.slow
 async def test_a_timeout_counts_work_and_not_time_in_the_queue(swarm, sim):
     work = graph(
         node("hangs", sim={"hold": 0}, timeout_s=3, failure_policy="skip"),

@@ -101,6 +101,7 @@ async def test_large_values_stay_out_of_history(swarm, sim, connection, run_id):
     assert (result.graph.goal, result.graph.nodes[1].label) == (work.goal, work.nodes[1].label)
 
 
+@pytest.mark.slow
 async def test_a_wide_join_of_inline_outputs_stays_under_the_limit_of_one_task(swarm, sim):
     sources = [node(f"s{i}", sim={"pad": 990}) for i in range(100)]
     joins = [node(f"j{i}", [each["id"] for each in sources]) for i in range(48)]

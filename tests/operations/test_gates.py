@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from smythe_temporal import BadInput
+from smythe_temporal import BadInput, RunState
 from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.client.trace import executions_of
 from tests.support.graphs import (
@@ -16,6 +16,7 @@ from tests.support.graphs import (
     node,
     resumed,
     statuses,
+    until,
     waiting_at,
 )
 
@@ -113,7 +114,10 @@ async def test_votes_and_the_deadline_cross_continue_as_new(
     handle = await swarm.start_async(
         graph(gate("board", quorum=2, timeout_s=3600), *chain), id=run_id
     )
-    (before,) = (await waiting_at(handle, "board")).waiting_for
+    await waiting_at(handle, "board")
+    # From the worker: a replay can be a task ahead of it, with a deadline that is not yet fixed.
+    run = connection.client.get_workflow_handle(run_id)
+    (before,) = (await run.query("status", result_type=RunState)).waiting_for
     await handle.approve("board", by="Ann")
     earlier = len(await executions_of(connection, run_id))
     sim.release()
@@ -125,6 +129,7 @@ async def test_votes_and_the_deadline_cross_continue_as_new(
     assert (await handle.wait()).status == "completed"
 
 
+@pytest.mark.slow
 async def test_a_deadline_still_fires_after_continue_as_new(swarm, continuing):
     chain = [node(f"n{i}", [f"n{i - 1}"] if i else []) for i in range(4)]
     state = await finish(swarm, graph(gate("signoff", timeout_s=2), *chain))
@@ -236,3 +241,23 @@ async def test_a_budget_can_be_raised_on_an_open_run(swarm, sim, run_id):
     await handle.approve("go")
     state = await handle.wait()
     assert (state.status, state.budget_usd) == ("completed", 1)
+
+
+async def test_skip_never_lets_work_past_an_expired_gate(swarm, sim):
+    work = graph(gate("signoff", timeout_s=0.1, failure_policy="skip"), node("send", ["signoff"]))
+    state = await finish(swarm, work)
+    assert state.status == "rejected" and "expired" in state.error and not sim.calls
+
+
+def test_a_handle_steers_a_run_from_code_that_does_not_await(swarm, sim):
+    work = graph(node("draft", sim=DRAFTS), gate("signoff", ["draft"]))
+    handle = swarm.start(work)
+
+    def at(name):
+        return until(lambda: name in [each.gate for each in handle.status().waiting_for])
+
+    at("signoff")
+    handle.revise("signoff", "Again")
+    at("signoff#2")
+    swarm.handle(handle.id).approve("signoff#2", by="cfo")
+    assert handle.result().output == "SECOND DRAFT"

@@ -128,6 +128,16 @@ async def test_a_submission_cannot_loosen_the_workers_cap_or_prices(swarm, sim, 
         assert "no price" in (await failure_of(run))["error"]
 
 
+async def test_a_stock_client_raises_the_budget_of_an_open_run(swarm, submit):
+    nodes = [gate("g"), node("a", ["g"], max_tokens=100_000)]
+    async with swarm.worker():
+        run = await submit({"graph": {"nodes": nodes}, "max_budget_usd": 0.01})
+        await waiting_at(AsyncRunHandle(run.id, swarm.settings), "g")
+        await run.signal("set_budget", 2.5)
+        await run.signal("decide", {"gate": "g", "decision": "approve", "by": "ops"})
+        assert (await run.result())["budget_usd"] == 2.5
+
+
 async def test_max_calls_holds_across_runs(swarm, sim):
     work = graph(*(node(f"n{i}", sim={"sleep": 0.1}) for i in range(4)))
     async with swarm.worker(max_calls=2):
@@ -177,6 +187,7 @@ async def test_status_names_a_failing_workflow_task_and_a_resume_needs_no_replay
     assert (await handle.wait()).status == "completed" and sim.counts == {"a": 1, "b": 1}
 
 
+@pytest.mark.slow
 async def test_a_run_that_nobody_runs_can_be_cancelled_and_deleted(
     swarm, sim, connection, home, run_id
 ):
@@ -195,6 +206,7 @@ async def test_a_run_that_nobody_runs_can_be_cancelled_and_deleted(
     assert (await finish(swarm, graph(node("b")), id=run_id)).status == "completed"
 
 
+@pytest.mark.slow
 async def test_a_result_outlives_its_history(swarm, sim, connection, run_id):
     work = graph(node("a", sim={"pad": 5000}))
     before = await finish(swarm, work, id=run_id)

@@ -52,6 +52,7 @@ async def test_gates_and_endings_are_posted_signed_and_retried(posts):
     assert (ended["type"], ended["run"]["status"]) == ("run.ended", "rejected")
 
 
+@pytest.mark.slow
 async def test_a_dead_webhook_stops_nothing_and_its_url_stays_secret(
     posts, connection, run_id, monkeypatch
 ):
