@@ -12,7 +12,10 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/smythe-temporal run acquisition --model $(MODEL) --budget 2
+	$(eval ID := demo-$(shell date +%Y%m%d-%H%M%S))
+	$(BIN)/smythe-temporal run diligence --id $(ID) --docs workflows/data-room \
+		--input company="Quillfen Robotics" --model $(MODEL) --budget 5 --yes
+	$(BIN)/smythe-temporal report $(ID) -o demo-report.html
 
 test: install
 	$(BIN)/pytest -q -n auto -m "not slow"

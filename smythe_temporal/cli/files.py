@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 SCHEMA_FILE = "graph.schema.json"
+SAMPLE_ROOM = "data-room"
 
 
 @commands.command()
@@ -77,20 +78,23 @@ def _cost_line(plan: "Plan") -> str:
 def init(name: Annotated[str, typer.Argument(help="A shipped graph.")] = "acquisition") -> None:
     """Copy a shipped graph here to edit, with a schema that gives editors completion."""
     from smythe_temporal.spec.graph_file import file_schema, load_graph
+    from smythe_temporal.spec.node import DOCS, walk
     from smythe_temporal.spec.shipped import shipped_folder, shipped_graph
 
     source = shipped_graph(name)
-    needs_code = any(node.activity for node in load_graph(source).nodes)
-    for path in [source.name, *(["activities"] if needs_code else [])]:
-        if Path(path).exists():
-            raise BadInput(f"{path} is already here. Move it, or run init in another folder.")
+    nodes = list(walk(load_graph(source).nodes))
+    folders = [shipped_folder("activities")] if any(node.activity for node in nodes) else []
+    if any(node.over == DOCS for node in nodes) and not Path(SAMPLE_ROOM).exists():
+        folders.append(source.with_name(SAMPLE_ROOM))
+    for path in (source, *folders):
+        if Path(path.name).exists():
+            raise BadInput(f"{path.name} is already here. Move it, or run init in another folder.")
     try:
         shutil.copyfile(source, source.name)
         Path(SCHEMA_FILE).write_text(json.dumps(file_schema(), indent=1) + "\n", "utf-8")
-        if needs_code:
-            litter = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(shipped_folder("activities"), "activities", ignore=litter)
+        for folder in folders:
+            shutil.copytree(folder, folder.name, ignore=shutil.ignore_patterns("__pycache__"))
     except OSError as error:
         raise BadInput(f"Cannot write here: {error.strerror}. Use another folder.") from None
-    written = [source.name, SCHEMA_FILE, *(["activities/"] if needs_code else [])]
+    written = [source.name, SCHEMA_FILE, *(f"{folder.name}/" for folder in folders)]
     say(f"Wrote {', '.join(written)}. The top of {source.name} says how to run it.")

@@ -35,6 +35,8 @@ class OfflineProvider:
         documents = "\n".join([asked, *results])
         if request.output_schema is not None:
             text = _filled(request.output_schema, documents)
+        elif keys := _keys_in(request):
+            text = keys[0]
         else:
             quoted = _quotes(material, documents, instruction)
             text = "\n".join([LABEL, "", *(f"- {each}" for each in quoted)]).strip()
@@ -52,18 +54,36 @@ def _split(asked: str) -> tuple[str, str]:
 
 
 def _call(request: ModelRequest, instruction: str) -> ToolCall | None:
-    """It searches the documents once, and hands over to each agent once. It calls nothing else."""
+    """It searches, delegates or hands over, to show a graph's shape. Never a user's tool."""
     tools = {tool.name: tool for tool in request.tools}
     made = [call for message in request.messages for call in message.tool_calls]
     id = f"offline_{len(made)}"
     if "search_documents" in tools and not made:
         return ToolCall(id=id, name="search_documents", arguments={"query": instruction[:500]})
+    if "delegate" in tools:
+        return _delegating(request, id)
     if "handoff" in tools:
         targets = tools["handoff"].input_schema["properties"]["target_agent"]["enum"]
         visited = [call.arguments.get("target_agent") for call in made]
         for target in (each for each in targets if each not in visited):
             return ToolCall(id=id, name="handoff", arguments={"target_agent": target})
     return None
+
+
+def _delegating(request: ModelRequest, id: str) -> ToolCall | None:
+    """One sub-task for each bullet of the task, then a merge of their results."""
+    bullets = re.findall(r"(?m)^- (.+)$", request.messages[0].text.rpartition("</input>")[2])
+    if len(request.messages) == 1 and len(bullets) > 1:
+        return ToolCall(id=id, name="delegate", arguments={"tasks": bullets})
+    if len(request.messages) == 3 and (keys := _keys_in(request)):
+        return ToolCall(id=id, name="merge", arguments={"keys": keys})
+    return None
+
+
+def _keys_in(request: ModelRequest) -> list[str]:
+    results = request.messages[-1].tool_results
+    given = " ".join(each.text for each in results if each.name in ("delegate", "merge"))
+    return re.findall(r"key-[0-9a-f]{10}", given)
 
 
 def _quotes(material: str, documents: str, instruction: str) -> list[str]:

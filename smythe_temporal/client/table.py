@@ -1,0 +1,110 @@
+"""A map's rows as a spreadsheet, with each cell's quotes in a column beside it."""
+
+import csv
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+from smythe_temporal.documents import parse_citations
+from smythe_temporal.planning.synthesis import loosely_parsed
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.state import RunState
+
+NOT_FOUND = "Not found"
+XLSX_CELL_CHARS = 32_767
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+Cell = str | int | float
+
+
+async def write_table(connection: Connection, state: RunState, path: Path) -> None:
+    rows = table_of(await _rows(connection, state))
+    data = as_xlsx(rows) if path.suffix.lower() == ".xlsx" else as_csv(rows)
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def table_of(rows: list[dict[str, Any]]) -> list[list[Cell]]:
+    """The first row holds the headings."""
+    keys = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key == "error")
+    columns: list[list[Cell]] = []
+    for key in keys:
+        # An empty cell of a row that was only partly read proves nothing.
+        blanks = ["" if "error" in row or key == "error" else NOT_FOUND for row in rows]
+        cells = [_split(row.get(key), blank) for row, blank in zip(rows, blanks, strict=True)]
+        heading = key.replace("_", " ").capitalize()
+        columns.append([heading, *(answer for answer, _ in cells)])
+        if any(quotes for _, quotes in cells):
+            columns.append([f"{heading}: quote", *(quotes for _, quotes in cells)])
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def as_csv(rows: list[list[Cell]]) -> bytes:
+    def inert(cell: Cell) -> Cell:
+        runs = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
+        return f"'{cell}" if runs else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(inert, row) for row in rows)
+    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8
+
+
+def as_xlsx(rows: list[list[Cell]]) -> bytes:
+    from xlsxwriter import Workbook  # type: ignore[import-untyped]
+
+    data = io.BytesIO()
+    with Workbook(data, {"in_memory": True, "nan_inf_to_errors": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.set_column(
+            0, len(rows[0]) - 1, 45, book.add_format({"text_wrap": 1, "valign": "top"})
+        )
+        sheet.set_row(0, None, book.add_format({"bold": 1, "bottom": 1}))
+        sheet.freeze_panes(1, 1)
+        sheet.autofilter(0, 0, len(rows) - 1, len(rows[0]) - 1)
+        for y, row in enumerate(rows):
+            for x, cell in enumerate(row):
+                if not isinstance(cell, str):
+                    sheet.write_number(y, x, cell)
+                elif len(cell) > XLSX_CELL_CHARS:
+                    sheet.write_string(
+                        y, x, cell[: XLSX_CELL_CHARS - 40] + "… (cut; the CSV has it all)"
+                    )
+                elif cell:
+                    sheet.write_string(y, x, cell)
+    return data.getvalue()
+
+
+async def _rows(connection: Connection, state: RunState) -> list[dict[str, Any]]:
+    """The run's output, or else that of its last node that gave rows."""
+    outputs = [state.output, *(n.output for n in reversed(state.nodes) if "/" not in n.id)]
+    for output in filter(None, outputs):
+        rows = loosely_parsed(await connection.store.of(state.id).text(output))
+        if isinstance(rows, list) and rows and all(isinstance(row, dict) and row for row in rows):
+            return rows
+    raise BadInput(
+        f"The run {state.id!r} has no rows yet. They come from a map whose `each` has an "
+        "`output_schema`, as in contract-review. For a memo, write .html, .md or .json."
+    )
+
+
+def _split(value: Any, blank: str) -> tuple[Cell, str]:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = "\n".join(value)
+    if value is None or value == "":
+        return blank, ""
+    if not isinstance(value, str):
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        return value if is_number else json.dumps(value, ensure_ascii=False), ""
+    answer, quotes, done = [], [], 0
+    for citation in parse_citations(value):
+        answer += [
+            value[done : citation.start].rstrip(" "),
+            value[citation.end : citation.marks_end],
+        ]
+        quotes.append(value[citation.start : citation.marks_end])
+        done = citation.marks_end
+    return "".join([*answer, value[done:]]).strip(), "\n".join(quotes)
