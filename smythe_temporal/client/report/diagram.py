@@ -10,6 +10,7 @@ from graphlib import TopologicalSorter
 from math import ceil
 from statistics import fmean
 
+from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE
 from smythe_temporal.spec.state import NodeState
 
 MOST_ROWS, MOST_IN_A_ROW, MOST_CELLS = 14, 4, 2000
@@ -67,13 +68,27 @@ def diagram_of(nodes: Sequence[NodeState]) -> Diagram:
         top, slash, _ = node.id.partition("/")
         if slash:
             children[top].append(node)
-    rows = _rows([node for node in nodes if "/" not in node.id])
+    rows = _rows(_with_phases([node for node in nodes if "/" not in node.id]))
     _join(rows)
     height = _place(rows)
     boxes = [box for row in rows for box in row]
     width = max((2 * abs(box.x) + box.width for box in boxes), default=0)
     edges = [_edge(upper, box) for box in boxes for upper in box.above]
     return Diagram(width, height, [box for box in boxes if box.nodes], edges, dict(children))
+
+
+def _with_phases(nodes: list[NodeState]) -> list[NodeState]:
+    """The engine's own nodes run before and after the graph, though no edge says so."""
+    before = [node.id for node in nodes if node.id in (DOCS_NODE, PLAN_NODE)]
+    needed = {SYNTHESIS_NODE, *before, *(id for node in nodes for id in node.depends_on)}
+    implied = {id: before[:at][-1:] for at, id in enumerate(before)}
+    implied[SYNTHESIS_NODE] = [node.id for node in nodes if node.id not in needed]
+    return [
+        node
+        if node.depends_on
+        else node.model_copy(update={"depends_on": implied.get(node.id, before[-1:])})
+        for node in nodes
+    ]
 
 
 def _rows(nodes: Sequence[NodeState]) -> list[list[Box]]:

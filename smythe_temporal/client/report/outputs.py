@@ -9,18 +9,22 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import pydantic_core
 from pydantic import ConfigDict, Field
 
+from smythe_temporal.client.evidence import room_of
 from smythe_temporal.documents import Room, check, passage
+from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
-from smythe_temporal.spec.documents import Check, Passage
+from smythe_temporal.spec.documents import Check, FileInfo, Passage
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.state import NodeState, RunState
+from smythe_temporal.spec.values import Value
 from smythe_temporal.storage.values import Values
 
+MOST_NESTING = 10
 PLACEHOLDER = re.compile("\ue000([0-9]+)\ue001")
 _UNSHOWN = re.compile("[\ue000\ue001\u202a-\u202e\u2066-\u2069]")
 """Would forge a placeholder, or make text read in another order than it is stored."""
@@ -72,13 +76,6 @@ class Sources:
         digest = hashlib.sha256(text.encode()).hexdigest()
         return Output(node=node, text=text, sha256=digest, body=body)
 
-    async def outputs_of(self, nodes: Iterable[NodeState], values: Values) -> list[Output]:
-        return [
-            await self.read(node.id, await values.text(node.output))
-            for node in nodes
-            if node.output is not None
-        ]
-
     def _placed(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {self._placed(key): self._placed(item) for key, item in value.items()}
@@ -109,6 +106,27 @@ class Sources:
         return self._known[key]
 
 
+class Checked(NamedTuple):
+    outputs: list[Output]
+    sources: list[Source]
+    files: list[FileInfo] | None
+
+
+async def checked(
+    connection: Connection, state: RunState, texts: Iterable[tuple[str | None, Value | None]]
+) -> Checked:
+    """Texts by node, read together so that their citations share one numbering."""
+    values = connection.store.of(state.id)
+    async with room_of(connection, state) as room:
+        sources = Sources(room)
+        outputs = [
+            await sources.read(node, await values.text(text))
+            for node, text in texts
+            if text is not None
+        ]
+        return Checked(outputs, sources.all, await asyncio.to_thread(room.files) if room else None)
+
+
 def asked_about(state: RunState, gate: OpenGate) -> list[NodeState]:
     nodes = {node.id: node for node in state.nodes}
     return [nodes.get(id) or NodeState(id=id) for id in gate.about]
@@ -134,8 +152,15 @@ def _parsed(text: str) -> Any:
     if text.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
             pydantic_core.from_json(text)  # refuses deep nesting and broken surrogates
-            return json.loads(text, parse_float=str, parse_int=str, object_pairs_hook=_distinct)
+            value = json.loads(text, parse_float=str, parse_int=str, object_pairs_hook=_distinct)
+            return value if _depth(value) <= MOST_NESTING else text
     return text
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

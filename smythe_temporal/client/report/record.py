@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from smythe_temporal.client.report.outputs import Image, Output, Source, Sources, images_of
-from smythe_temporal.client.results import graph_of
+from smythe_temporal.client.report.outputs import Image, Output, Source, checked, images_of
+from smythe_temporal.client.results import graph_of, sources_of
 from smythe_temporal.client.trace import Span, executions_of, trace_of
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
@@ -36,13 +36,10 @@ async def gather(connection: Connection, state: RunState, every_output: bool = F
     executions = await executions_of(connection, state.id)
     plan = executions[-1].carry.journal.plan if executions else None
     goal = await values.join(fill(plan.graph.goal, plan.values)) if plan else state.goal
-    room = None
-    sources = Sources(room)
-    if state.output is None:
-        memo = await sources.outputs_of(_furthest(state), values)
-    else:
-        memo = [await sources.read(None, await values.text(state.output))]
-    documents = None
+    drafts = [(node.id, node.output) for node in _furthest(state)]
+    memo, citations, documents = await checked(
+        connection, state, drafts if state.output is None else [(None, state.output)]
+    )
     state = state.model_copy(deep=True)
     for node in state.nodes if every_output else []:
         node.output = node.output and await values.text(node.output)
@@ -51,7 +48,7 @@ async def gather(connection: Connection, state: RunState, every_output: bool = F
         goal=goal,
         run=state,
         memo=memo,
-        citations=sources.all,
+        citations=citations,
         documents=documents,
         images=await images_of(state.nodes, values),
         graph=await graph_of(plan, values) if plan else None,
@@ -64,7 +61,7 @@ def _furthest(state: RunState) -> list[NodeState]:
     asked = {id for gate in state.waiting_for for id in gate.about}
     if asked:
         return [node for node in state.nodes if node.id in asked]
-    done = [node for node in state.nodes if node.output is not None and "/" not in node.id]
+    done = [node for node in state.nodes if node.status == "completed" and "/" not in node.id]
     used = {id for node in done for id in node.depends_on}
-    used.update(id for node in state.nodes if node.id in used for id in node.hands_on)
-    return [node for node in done if node.id not in used]
+    last = [node for node in done if node.id not in used and not node.id.startswith("_")]
+    return list({each.id: each for node in last for each in sources_of(state, node.id)}.values())

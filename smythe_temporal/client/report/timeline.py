@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from smythe_temporal.client.report.words import node_of
 from smythe_temporal.client.trace import Span
 from smythe_temporal.spec.state import RunState
 
@@ -39,7 +40,7 @@ def timeline_of(state: RunState, trace: Sequence[Span]) -> Timeline:
         for span in trace
         if span.kind == "step"
     ]
-    votes = [(each.gate.partition("#")[0], each.at.timestamp()) for each in state.decisions]
+    votes = [(node_of(each.gate), each.at.timestamp()) for each in state.decisions]
     busy = _merged([*((start, end) for _, start, end in steps), *((at, at) for _, at in votes)], 0)
     axis = _Axis(busy)
     bars, decisions = defaultdict(list), defaultdict(list)

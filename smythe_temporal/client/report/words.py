@@ -37,6 +37,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s"
 
 
+def node_of(gate: str) -> str:
+    return gate.partition("#")[0].partition(":")[0]
+
+
 def place(source: Source) -> str:
     where = source.passage.place if source.passage else source.page and f"p.{source.page}"
     return f"{source.file}, {where}" if where else source.file
@@ -92,7 +96,7 @@ def spend(state: RunState) -> str:
 
 def workers(node: NodeState) -> str:
     """The agents in the order in which they worked, and the model."""
-    return ""
+    return visible(" · ".join(filter(None, [" → ".join(node.route), node.model])))
 
 
 def title(goal: str) -> str:
