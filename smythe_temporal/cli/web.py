@@ -1,0 +1,170 @@
+"""`serve`, and the `token` commands."""
+
+import asyncio
+import json
+import re
+from contextlib import AsyncExitStack, suppress
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from smythe_temporal.cli.common import App, AsJson, ModelName, emit, load_swarm, run_async, say
+from smythe_temporal.spec.errors import BadInput, missing_extra
+
+if TYPE_CHECKING:
+    from smythe_temporal.client.swarm import Swarm
+    from smythe_temporal.storage.tokens import Token, Tokens
+
+PORT = 8400
+
+commands = typer.Typer()
+token = typer.Typer(help="Make, list and revoke the tokens of `serve`.", no_args_is_help=True)
+commands.add_typer(token, name="token")
+
+
+@commands.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0: any.")] = PORT,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Put TLS in front of any other.")
+    ] = "127.0.0.1",
+    worker: Annotated[bool, typer.Option(help="Also take runs from the shared queue.")] = True,
+    app: App = None,
+    model: ModelName = None,
+    task_queue: Annotated[str | None, typer.Option(metavar="Q", help="[default: smythe]")] = None,
+    max_budget: Annotated[
+        str | None, typer.Option(metavar="USD", help="This worker's cap on every run's budget.")
+    ] = None,
+    codec_origin: Annotated[
+        str, typer.Option(metavar="URL", help="Temporal's web UI, to let it call /codec.")
+    ] = "",
+) -> None:
+    """Serve the HTTP API and the console."""
+    try:
+        from smythe_temporal.web.server import listen, serving
+    except ModuleNotFoundError:
+        raise missing_extra("`serve`", "web") from None
+    from smythe_temporal.runtime.connection import connect
+    from smythe_temporal.web.service import Service
+
+    if max_budget and not worker:
+        raise BadInput("--max-budget is a worker's cap. With --no-worker, give it to `worker`.")
+    if codec_origin and not re.fullmatch(r"https?://[^/*]+/?", codec_origin):
+        raise BadInput("--codec-origin is a scheme and a host, such as http://127.0.0.1:8233.")
+    listener = listen(host, port)
+    swarm = load_swarm(app)
+    swarm.task_queue = task_queue or swarm.task_queue
+    here = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+    address = f"http://{here}:{listener.getsockname()[1]}"
+
+    async def main() -> None:
+        async with connect(swarm.settings) as connection, AsyncExitStack() as stack:
+            service = Service(connection, swarm, _tokens(), model, codec_origin.rstrip("/"))
+            if worker:
+                await stack.enter_async_context(swarm.worker(max_budget_usd=max_budget))
+                say(_model_news(swarm, model))
+            await stack.enter_async_context(serving(service, listener))
+            say(await _welcome(service.tokens, swarm.settings.public_url or address))
+            say(f"Serving at {address}")
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+            say("Finishing the requests and calls in flight. A second signal drops them.")
+
+    run_async(main())
+
+
+@token.command()
+def create(
+    name: Annotated[str, typer.Argument(help="Whose it is. Decisions are made in this name.")],
+    role: Annotated[
+        list[str] | None,
+        typer.Option(metavar="R", help="view, submit or approve; several allowed. [default: view]"),
+    ] = None,
+    tenant: Annotated[str, typer.Option(metavar="T", help="acme, or acme/legal.")] = "default",
+    days: Annotated[
+        int | None, typer.Option(min=1, max=36500, metavar="N", help="It expires after these.")
+    ] = None,
+) -> None:
+    """Print a new token. It cannot be shown again."""
+    from smythe_temporal.runtime.settings import Settings
+    from smythe_temporal.spec.parsing import parse
+    from smythe_temporal.storage.tokens import Grant
+
+    roles = [each.strip() for given in role or ["view"] for each in given.split(",")]
+    grant = parse(Grant, {"name": name, "tenant": tenant, "roles": roles})
+    made, secret = asyncio.run(_tokens().create(grant, timedelta(days) if days else None))
+    base = Settings.from_environment().public_url or f"http://127.0.0.1:{PORT}"
+    say(f"Made {_described(made)}.\nSign in: {_sign_in_link(base, secret)}")
+    emit(secret)
+
+
+@token.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """List tokens, without their secrets."""
+    from smythe_temporal.cli.display import columns
+
+    tokens = asyncio.run(_tokens().all())
+    rows = [[t.id, t.name, t.tenant, ",".join(t.roles), _validity(t)] for t in tokens]
+    if as_json:
+        emit(json.dumps([{**t.model_dump(mode="json"), "valid": t.is_valid} for t in tokens]))
+    elif rows:
+        emit("\n".join(columns([["ID", "NAME", "TENANT", "ROLES", "STATE"], *rows])))
+    else:
+        say("There are no tokens. Make one with: smythe-temporal token create NAME")
+
+
+@token.command()
+def revoke(
+    which: Annotated[str, typer.Argument(metavar="ID|NAME", help="A name ends all its tokens.")],
+    tenant: Annotated[str | None, typer.Option(metavar="T", help="Only in this tenant.")] = None,
+) -> None:
+    """End a token and its console sessions, at once."""
+    for ended in asyncio.run(_tokens().revoke(which, tenant)):
+        say(f"Revoked {_described(ended)}.")
+
+
+def _tokens() -> "Tokens":
+    from smythe_temporal.runtime.settings import Settings
+    from smythe_temporal.storage.tokens import Tokens
+
+    return Tokens(Settings.from_environment().database())
+
+
+async def _welcome(tokens: "Tokens", base: str) -> str:
+    from smythe_temporal.client.steering import this_user
+    from smythe_temporal.storage.tokens import ROLES, Grant
+
+    if await tokens.all():
+        return "For a sign-in link: smythe-temporal token create NAME --role view,submit,approve"
+    name = "admin"
+    with suppress(BadInput):
+        name = this_user()
+    made, secret = await tokens.create(Grant(name=name, roles=list(ROLES)))
+    return f"Made {_described(made)}. It is shown only now.\nSign in: {_sign_in_link(base, secret)}"
+
+
+def _model_news(swarm: "Swarm", model: str | None) -> str:
+    try:
+        return f"Taking runs too, by default on {swarm.toolbox.models.full_name(model)}."
+    except BadInput as error:
+        if model:
+            raise
+        return f"Taking runs too, but one that names no model will fail. {error}"
+
+
+def _sign_in_link(base: str, secret: str) -> str:
+    """A browser sends no fragment, so the token reaches no server's log."""
+    return f"{base}/signin#{secret}"
+
+
+def _described(token: "Token") -> str:
+    return (
+        f"the token {token.id} for {token.name} (tenant {token.tenant}; {', '.join(token.roles)})"
+    )
+
+
+def _validity(token: "Token") -> str:
+    if token.ends_at is None:
+        return "valid"
+    return f"{'valid until' if token.is_valid else 'ended'} {token.ends_at:%Y-%m-%d %H:%M} UTC"

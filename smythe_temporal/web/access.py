@@ -1,0 +1,102 @@
+"""Who is calling, for which tenant, and whether they may."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from fastapi import Depends, Header, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from smythe_temporal.storage.tokens import TENANT_PART, Role, Token
+from smythe_temporal.web.service import Service, TheService
+
+COOKIE = "smythe_session"
+_BEARER = HTTPBearer(auto_error=False, description="From: smythe-temporal token create NAME")
+
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+Narrowing = Annotated[str | None, Header(description="Can only narrow the token's tenant.")]
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    tenant: str
+    """The token's, as narrowed by the request's headers."""
+    roles: list[Role]
+
+    def sees(self, tenant: str) -> bool:
+        return f"{tenant}/".startswith(f"{self.tenant}/")
+
+    def having(self, role: Role) -> Self:
+        if role not in self.roles:
+            raise HTTPException(
+                403, f"This needs the role {role!r}, which your token lacks. Ask for one with it."
+            )
+        return self
+
+
+async def token_of(request: Request, service: Service, trusted_origin: str = "") -> Token:
+    token = None
+    if bearer := await _BEARER(request):
+        token = await service.tokens.find(bearer.credentials)
+    elif session := request.cookies.get(COOKIE):
+        if not trusted_origin or request.headers.get("origin") != trusted_origin:
+            await same_origin(request, service)
+        token = await service.tokens.of_session(session)
+    if token is None:
+        raise HTTPException(
+            401,
+            "A valid token is needed, as `Authorization: Bearer TOKEN`. "
+            "Make one with: smythe-temporal token create NAME",
+            {"WWW-Authenticate": "Bearer"},
+        )
+    return token
+
+
+async def same_origin(request: Request, service: TheService) -> None:
+    """A browser adds its cookie to a request from any page, but says which page that was."""
+    if request.method in ("GET", "HEAD"):
+        return
+    if site := request.headers.get("sec-fetch-site"):
+        ours = site == "same-origin"
+    else:
+        hosts = (
+            request.headers.get("host"),
+            urlsplit(service.connection.settings.public_url).netloc,
+        )
+        origin = request.headers.get("origin", "").partition("://")[2]
+        ours = bool(origin) and origin in hosts
+    if not ours:
+        raise HTTPException(403, "This came from another site. Use the console's own pages.")
+
+
+async def _caller(
+    request: Request,
+    service: TheService,
+    _: Bearer,
+    x_tenant_id: Narrowing = None,
+    x_sub_tenant_id: Narrowing = None,
+    x_namespace: Narrowing = None,
+) -> Caller:
+    token = await token_of(request, service)
+    tenant = _narrowed(token.tenant, x_tenant_id, x_sub_tenant_id, x_namespace)
+    request.state.caller = caller = Caller(token.name, tenant, token.roles)
+    return caller
+
+
+def _narrowed(own: str, tenant: str | None, *parts: str | None) -> str:
+    top, _, own_part = own.partition("/")
+    named = {part for part in (own_part, *parts) if part}
+    if (tenant and tenant != top) or len(named) > 1:
+        raise HTTPException(
+            403,
+            f"This token is for the tenant {own!r}. X-Tenant-ID can only repeat it, and "
+            "X-Sub-Tenant-ID and X-Namespace can only name one part of it.",
+        )
+    if not all(re.fullmatch(TENANT_PART, part) for part in named):
+        raise HTTPException(422, "A sub-tenant is 1 to 99 characters, with no slash.")
+    return "/".join([top, *named])
+
+
+AnyCaller = Annotated[Caller, Depends(_caller)]

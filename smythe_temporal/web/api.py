@@ -1,0 +1,178 @@
+"""The HTTP API."""
+
+from decimal import Decimal
+from typing import Annotated, Any
+
+import pydantic_core
+from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
+
+from smythe_temporal.client import results, steering
+from smythe_temporal.client.report import Format, render_report
+from smythe_temporal.client.report.outputs import Image, asked_about, images_of
+from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.gates import OpenGate
+from smythe_temporal.spec.parsing import parse
+from smythe_temporal.spec.state import RunState, RunStatus
+from smythe_temporal.web import uploads
+from smythe_temporal.web.events import events
+from smythe_temporal.web.paths import GATE, RUN, path
+from smythe_temporal.web.runs import Approving, Body, Submission, Submitting, Verdict, Viewing
+
+PREFIX = "/api/v1"
+_REPORT_TYPES = {"html": "text/html", "md": "text/markdown", "json": "application/json"}
+_REPORT_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+)
+
+
+class Refusal(Model):
+    detail: str
+    """The cause and the next step."""
+
+
+class Result(Model):
+    output: str
+    images: list[Image]
+
+
+class GateView(Model):
+    gate: OpenGate
+    outputs: dict[str, str | None]
+    """What is being approved, by node. Null for one that was skipped."""
+    images: list[Image]
+
+
+class Resumption(Body):
+    max_budget_usd: Usd | None = None
+    """The new total."""
+
+
+router = APIRouter(
+    prefix=PREFIX,
+    responses={code: {"model": Refusal} for code in (400, 401, 403, 404, 409, 413, 422, 503)},
+)
+
+_SUBMISSION = {"$ref": "#/components/schemas/Submission"}
+_FORM = {
+    "type": "object",
+    "required": ["request"],
+    "properties": {
+        "request": _SUBMISSION,
+        "documents": {"type": "array", "items": {"type": "string", "format": "binary"}},
+    },
+}
+_BODY = {"application/json": {"schema": _SUBMISSION}, "multipart/form-data": {"schema": _FORM}}
+
+
+@router.post(
+    "/runs",
+    status_code=202,
+    max_body_size=uploads.MAX_UPLOAD_BYTES,
+    openapi_extra={"requestBody": {"required": True, "content": _BODY}},
+)
+async def submit(
+    runs: Submitting,
+    request: Request,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+) -> RunState:
+    """Starts a run. The same key and request give the same run; another request gives 409."""
+    if uploads.is_form(request):
+        async with uploads.read_form(request, runs.connection.settings) as upload:
+            submission = _submission(upload.fields.get("request", ""))
+            state = await runs.submit(submission, upload.documents, idempotency_key)
+    else:
+        state = await runs.submit(
+            _submission(await uploads.read_body(request)), {}, idempotency_key
+        )
+    response.headers["Location"] = PREFIX + path("runs", state.id)
+    return state
+
+
+@router.get("/runs")
+async def list_runs(
+    runs: Viewing,
+    status: RunStatus | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    offset: Annotated[int, Query(ge=0)] = 0,
+) -> list[RunState]:
+    """Newest first, without nodes, outputs or decisions."""
+    return (await runs.all(status))[offset : offset + limit]
+
+
+@router.get(RUN)
+async def status(runs: Viewing, id: str) -> RunState:
+    return await runs.state(id)
+
+
+@router.get(RUN + "/result")
+async def result(runs: Viewing, id: str, node: str | None = None) -> Result:
+    """The output of a completed run, or of one node."""
+    state, values = await runs.state(id), runs.connection.store.of(id)
+    if node is None and state.status != "completed":
+        raise HTTPException(409, f"The run is {state.status}. Read a finished node with ?node=ID.")
+    nodes = state.nodes if node is None else results.sources_of(state, node)
+    texts = [state.output or ""] if node is None else [each.output or "" for each in nodes]
+    return Result(output=await values.join(texts, "\n\n"), images=await images_of(nodes, values))
+
+
+@router.get(
+    RUN + "/report",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for kind in _REPORT_TYPES.values()}}},
+)
+async def report(runs: Viewing, id: str, format: Format = "html") -> Response:
+    text = await render_report(runs.connection, await runs.state(id), format)
+    headers = {"Content-Security-Policy": _REPORT_POLICY}
+    return Response(text, media_type=_REPORT_TYPES[format], headers=headers)
+
+
+router.get(
+    RUN + "/events",
+    response_class=Response,
+    responses={200: {"content": {"text/event-stream": {}}}, 204: {"description": "After `end`"}},
+)(events)
+
+
+@router.get(GATE)
+async def read_gate(runs: Viewing, id: str, gate: str) -> GateView:
+    """An open gate, and all that it asks about."""
+    state, values = await runs.state(id), runs.connection.store.of(id)
+    try:
+        asked = steering.open_gate(state, gate)
+    except BadInput as error:
+        raise HTTPException(409, str(error)) from None
+    asked.details = asked.details and await values.text(asked.details)
+    nodes = asked_about(state, asked)
+    outputs = {node.id: node.output and await values.text(node.output) for node in nodes}
+    return GateView(gate=asked, outputs=outputs, images=await images_of(nodes, values))
+
+
+@router.post(GATE)
+async def decide(runs: Approving, id: str, gate: str, verdict: Verdict) -> RunState:
+    """A gate's name includes its round (`signoff%232`), so a late decision gives 409."""
+    return await runs.decide(id, gate, verdict)
+
+
+@router.post(RUN + "/cancel")
+async def cancel(runs: Submitting, id: str) -> RunState:
+    return await runs.cancel(id)
+
+
+@router.post(RUN + "/resume")
+async def resume(runs: Submitting, id: str, resumption: Resumption | None = None) -> RunState:
+    """Goes on with a run that ended early, or sets an open run's budget."""
+    budget: Decimal | None = resumption.max_budget_usd if resumption else None
+    return await runs.resume(id, budget)
+
+
+def _submission(text: str | bytes) -> Submission:
+    try:
+        data: Any = pydantic_core.from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise BadInput(
+            f'The request is not JSON: {error}. Send one such as {{"workflow": "acquisition"}}, '
+            "as the body or as the form's `request` field."
+        ) from None
+    return parse(Submission, data)

@@ -1,0 +1,180 @@
+"""Runs as one caller may reach them. The API and the console have no other way to a run."""
+
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException
+from pydantic import ConfigDict, Field
+from temporalio.client import WorkflowExecutionDescription
+
+from smythe_temporal.client import reading, steering
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.base import Model, Names, Usd, digest
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.gates import Choice, Vote
+from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText, Task
+from smythe_temporal.spec.graph_file import load_graph
+from smythe_temporal.spec.node import DOCS, walk
+from smythe_temporal.spec.parsing import parse
+from smythe_temporal.spec.shipped import shipped_graph
+from smythe_temporal.spec.state import RunState, RunStatus
+from smythe_temporal.storage.tokens import Role
+from smythe_temporal.web.access import AnyCaller, Caller
+from smythe_temporal.web.service import Service, TheService
+
+
+class Submission(Model):
+    """Has one of `workflow`, `graph` and `goal`. The id and the tenant are the server's to set."""
+
+    workflow: str | None = Field(default=None, examples=["acquisition"])
+    """The name of a shipped graph."""
+    graph: ExecutionGraph | None = None
+    goal: str | None = None
+    """For the architect to plan."""
+    review_plan: bool = False
+    reuse: str | None = None
+    """An earlier run, whose model calls are not paid for again."""
+    constraints: Names = []
+    inputs: dict[str, InputText] = {}
+    model: str | None = None
+    max_budget_usd: Usd | None = None
+    max_concurrency: Concurrency = "default"
+    stream: bool = False
+    """Keep replies' text for event streams from the start, and not only once one is open."""
+
+
+class Body(Model):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that is built late
+
+
+class Verdict(Body):
+    """Its `by` is the token's name."""
+
+    decision: Choice
+    comment: str = Field(default="", max_length=10_000)
+    node: str | None = Field(default=None, max_length=1000)
+    """For `revise`: the one input to run again."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    service: Service
+    caller: Caller
+
+    @property
+    def connection(self) -> Connection:
+        return self.service.connection
+
+    async def require(self, id: str) -> WorkflowExecutionDescription | None:
+        """Answers alike for another tenant's run, another kind of workflow and an unused id."""
+        try:
+            run = await reading.describe(self.connection, id)
+            state = await (
+                reading.summary_of(self.connection, run) if run else self._unchecked_state(id)
+            )
+        except BadInput:
+            state = None
+        if state is None or not self.caller.sees(state.tenant):
+            raise HTTPException(404, f"There is no run {id!r}. Check the id, and your token.")
+        return run
+
+    async def state(self, id: str) -> RunState:
+        await self.require(id)
+        return await self._unchecked_state(id)
+
+    async def all(self, status: RunStatus | None = None) -> list[RunState]:
+        states = await reading.list_runs(self.connection, status)
+        return [state for state in states if self.caller.sees(state.tenant)]
+
+    async def submit(
+        self, submission: Submission, documents: Mapping[str, Path], key: str | None
+    ) -> RunState:
+        # Ids are global in Temporal. As no caller can choose one, none can find out whether
+        # another tenant uses it, or take it first.
+        id = f"run-{digest(self.caller.tenant, key or secrets.token_hex())[:20]}"
+        options = submission.model_dump(exclude={"workflow", "graph", "goal"}, exclude_unset=True)
+        work = _work_of(submission, bool(documents))
+        graph_model = work.model if isinstance(work, ExecutionGraph) else None
+        options["model"] = submission.model or (None if graph_model else self.service.model)
+        options["docs"] = documents or None
+        if submission.reuse is not None:
+            await self.require(submission.reuse)
+        try:
+            await self.service.swarm.start_async(
+                work, id=id, tenant=self.caller.tenant, detach=True, **options
+            )
+        except BadInput:
+            if key and await reading.describe(self.connection, id):
+                used = "This idempotency key was used for a different request. Use a new key."
+                raise HTTPException(409, used) from None
+            raise
+        return self._told(await self.state(id))
+
+    async def decide(self, id: str, gate: str, verdict: Verdict) -> RunState:
+        await self.require(id)
+        vote = parse(Vote, {**verdict.model_dump(), "gate": gate, "by": self.caller.name})
+        return await self._changed(steering.decide(self.connection, id, vote))
+
+    async def cancel(self, id: str) -> RunState:
+        await self.require(id)
+        return await self._changed(steering.cancel(self.connection, id))
+
+    async def resume(self, id: str, budget: Decimal | None) -> RunState:
+        async def resumed() -> RunState:
+            await self.service.swarm.reopen(id, budget, detach=True)
+            return await self._unchecked_state(id)
+
+        await self.require(id)
+        return await self._changed(resumed())
+
+    async def _unchecked_state(self, id: str) -> RunState:
+        return await reading.state_of(self.connection, id)
+
+    async def _changed(self, change: Awaitable[RunState]) -> RunState:
+        try:
+            return self._told(await change)
+        except BadInput as error:
+            raise HTTPException(409, str(error)) from None
+
+    def _told(self, state: RunState) -> RunState:
+        """A token that may only submit learns nothing of the work from the answers."""
+        if "view" in self.caller.roles:
+            return state
+        return RunState(id=state.id, status=state.status, tenant=state.tenant)
+
+
+def needs_documents(graph: ExecutionGraph) -> bool:
+    return any(n.docs or n.cite or n.coverage or n.over == DOCS for n in walk(graph.nodes))
+
+
+def _work_of(submission: Submission, has_documents: bool) -> ExecutionGraph | Task:
+    """Refuses now, in the caller's terms, what a worker would refuse later."""
+    if [submission.workflow, submission.graph, submission.goal].count(None) != 2:
+        raise BadInput("Give exactly one of `workflow`, `graph` and `goal`.")
+    if submission.goal is not None:
+        return parse(Task, {"goal": submission.goal})
+    graph = submission.graph or load_graph(shipped_graph(submission.workflow or ""))
+    if needs_documents(graph) and not has_documents:
+        raise BadInput("This workflow reads documents. Upload at least one.")
+    inputs = {**graph.inputs, **submission.inputs}
+    if wrong := [name for name, text in inputs.items() if text is None or name not in graph.inputs]:
+        problem = "is required" if wrong[0] in graph.inputs else "is unknown"
+        known = ", ".join(graph.inputs) or "none"
+        raise BadInput(f"The input {wrong[0]!r} {problem}. The graph's inputs: {known}.")
+    return graph
+
+
+def _runs_for(role: Role) -> Callable[..., Any]:
+    async def runs(service: TheService, caller: AnyCaller) -> Runs:
+        return Runs(service, caller.having(role))
+
+    return runs
+
+
+Viewing = Annotated[Runs, Depends(_runs_for("view"))]
+Submitting = Annotated[Runs, Depends(_runs_for("submit"))]
+Approving = Annotated[Runs, Depends(_runs_for("approve"))]

@@ -1,0 +1,132 @@
+// The pages work without this. It keeps them fresh, and guards and reports on their forms.
+
+const $ = (selector, root = document) => root.querySelector(selector);
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+function fillInToken() {
+  const field = $("#token");
+  if (!field || !location.hash) return;
+  field.value = location.hash.slice(1);
+  history.replaceState(null, "", location.pathname + location.search);
+}
+
+// What the server last sent for each part, so that an unchanged one is left as the reader has it.
+const sent = new Map();
+const partsOf = (main) => [...main.querySelectorAll(":scope > [id]")];
+
+function replace(part, fresh) {
+  const html = fresh.outerHTML;
+  if (sent.get(fresh.id) === html) return;
+  sent.set(fresh.id, html);
+  const focused = part.contains(document.activeElement) ? document.activeElement : null;
+  const scrolled = $(".scroll", part)?.scrollLeft;
+  const typing = $("#filter", part);
+  if (typing && !typing.hidden) $("#rows", part).replaceWith($("#rows", fresh));
+  else part.replaceWith(fresh);
+  const now = document.getElementById(fresh.id);
+  if (scrolled !== undefined) $(".scroll", now)?.scrollTo(scrolled, 0);
+  const address = focused?.getAttribute("href");
+  if (address) $(`[href="${CSS.escape(address)}"]`, now)?.focus({ preventScroll: true });
+}
+
+async function refresh(main) {
+  const headers = { Accept: "text/html", "If-None-Match": main.dataset.live };
+  const response = await fetch(location.href, { headers });
+  if (response.redirected) return location.reload();
+  if (response.status === 304) return;
+  if (!response.ok) throw new Error(response.statusText);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const fresh = $("main", page);
+  for (const part of partsOf(fresh)) replace(document.getElementById(part.id), part);
+  document.title = page.title;
+  if ("live" in fresh.dataset) main.dataset.live = fresh.dataset.live;
+  else delete main.dataset.live;
+}
+
+async function keepFresh(main) {
+  for (const part of partsOf(main)) sent.set(part.id, part.outerHTML);
+  let took = 0;
+  while ("live" in main.dataset) {
+    // A large run is slow to draw, so it is asked for less often.
+    await pause(Math.max(main.dataset.live ? 1000 : 4000, 3 * took));
+    followText();
+    if (document.hidden) continue;
+    const start = performance.now();
+    $("#offline").hidden = await refresh(main).then(() => true, () => false);
+    took = Math.min(performance.now() - start, 5000);
+  }
+  followText();
+}
+
+// A browser allows few connections to a host, so a hidden tab lets go of its stream.
+let followed = null;
+
+function followText() {
+  const box = document.hidden ? null : $("[data-events]");
+  if (box === (followed?.box ?? null)) return;
+  followed?.source.close();
+  followed = box && { box, source: new EventSource(box.dataset.events) };
+  if (!followed) return;
+  const on = (type, act) =>
+    followed.source.addEventListener(type, (message) => {
+      const event = JSON.parse(message.data);
+      if (event.node === box.dataset.node) act(event);
+    });
+  let reply = null;
+  on("text", (event) => {
+    if (event.data.reply !== reply) box.replaceChildren();
+    reply = event.data.reply;
+    box.append(event.text);
+  });
+  on("restart", () => box.replaceChildren());
+  on("node", () => box.replaceChildren());
+  on("tool_call", (event) => box.replaceChildren(`Calling ${event.text}…`));
+  followed.source.addEventListener("end", (message) => message.target.close());
+}
+
+function guard(event) {
+  const { target: form, submitter: button } = event;
+  const comment = form.elements.comment;
+  const question = button?.dataset.confirm ?? form.dataset.confirm;
+  if (button && "needsComment" in button.dataset && !comment.value.trim()) {
+    event.preventDefault();
+    comment.setCustomValidity("Say what should change.");
+    comment.reportValidity();
+    comment.setCustomValidity("");
+  } else if (question && !confirm(question)) {
+    event.preventDefault();
+  } else if (form.id === "start") {
+    event.preventDefault();
+    upload(form);
+  }
+}
+
+// Shows progress, and keeps the chosen files if the server refuses.
+function upload(form) {
+  const [button, progress, alert] = ["button", "progress", "[role=alert]"].map((s) => $(s, form));
+  const settle = (problem) => {
+    alert.textContent = problem;
+    alert.hidden = !problem;
+    button.disabled = !problem;
+    progress.hidden = Boolean(problem);
+  };
+  const request = new XMLHttpRequest();
+  request.open("POST", form.getAttribute("action"));
+  request.responseType = "json";
+  request.upload.onprogress = ({ loaded, total }) => (progress.value = loaded / total);
+  request.onerror = () => settle("The upload was cut off. Try again.");
+  request.onload = () => {
+    if (request.status === 200) location.replace(request.responseURL);
+    else settle(request.response?.detail ?? `The server refused it: ${request.statusText}.`);
+  };
+  settle("");
+  request.send(new FormData(form));
+}
+
+fillInToken();
+addEventListener("hashchange", fillInToken);
+addEventListener("submit", guard);
+const graph = $("#graph");
+graph?.scrollTo((graph.scrollWidth - graph.clientWidth) / 2, 0);
+followText();
+keepFresh($("main"));
