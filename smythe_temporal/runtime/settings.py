@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from platformdirs import user_data_path
 
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.storage.keys import Keyring
 
 if TYPE_CHECKING:
     from smythe_temporal.storage.database import Database
@@ -60,7 +61,8 @@ class Settings:
 
     def database(self) -> "Database":
         """One for each URL in a process. SQLAlchemy is slow to import, and most runs need none."""
-        return _database(self.database_url or f"sqlite:///{self.folder('sql') / 'smythe.db'}")
+        url = self.database_url or f"sqlite:///{self.folder('sql') / 'smythe.db'}"
+        return _database(url, self.encryption_key)
 
     def folder(self, name: str) -> Path:
         """A folder in the home, which only its owner may enter: it holds documents."""
@@ -75,7 +77,7 @@ class Settings:
 
 
 @cache
-def _database(url: str) -> "Database":
+def _database(url: str, keys: str) -> "Database":
     from smythe_temporal.storage.database import Database
 
-    return Database(url)
+    return Database(url, Keyring(keys))

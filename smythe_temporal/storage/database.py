@@ -14,13 +14,15 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from smythe_temporal.spec.errors import BadInput, missing_extra
-from smythe_temporal.storage.errors import StoreError
+from smythe_temporal.storage.errors import MissingKey, StoreError
+from smythe_temporal.storage.keys import Forged, Keyring
 
 T = TypeVar("T")
 Migration = Callable[[sa.Connection], None]
 
 IN_MEMORY = "sqlite://"
 LOCK_WAIT_S = 60
+_SEALED = b"\xff"  # which starts no UTF-8 text
 _MIGRATION_LOCK = 0x536D797468
 _VERSIONS = sa.Table(
     "smythe_versions",
@@ -41,7 +43,8 @@ class Schema:
 class Database:
     """Connects, and brings a schema up to date, on first use."""
 
-    def __init__(self, url: str = IN_MEMORY) -> None:
+    def __init__(self, url: str = IN_MEMORY, keyring: Keyring | None = None) -> None:
+        self._keyring = keyring or Keyring()
         self._engine = _engine(url)
         self._reader = self._engine.execution_options(writes=False)
         if self._engine.dialect.name == "postgresql":  # one snapshot for a read, as on SQLite
@@ -78,6 +81,20 @@ class Database:
             raise StoreError(
                 f"The database at {self} cannot be used: {reason}. Check SMYTHE_DATABASE."
             ) from error
+
+    def conceal(self, text: str, place: str) -> bytes:
+        """A run's text, for a binary column: encrypted if a key is set."""
+        data, key = text.encode(errors="replace"), self._keyring.current
+        return _SEALED + key.seal(data, f"row:{place}") if key else data
+
+    def reveal(self, data: bytes, place: str) -> str | None:
+        """None without its key, so that retiring one does not break every query."""
+        if not data.startswith(_SEALED):
+            return data.decode()
+        try:
+            return self._keyring.unseal(data[1:], f"row:{place}").decode()
+        except (MissingKey, Forged):
+            return None
 
     def close(self) -> None:
         self._engine.dispose()

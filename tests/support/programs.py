@@ -75,7 +75,10 @@ def redis():
 
 @contextmanager
 def s3():
-    """Gives the variables that reach an S3 server, which has one bucket: `smythe`."""
+    """Gives the variables that reach an S3 server, which has one bucket: `smythe`.
+
+    One of its first writes takes 13 s, while it waits for other volume servers.
+    """
     weed, port = conda_program("seaweedfs", "weed"), free_port()
     settings = s3_settings(port)
     flags = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-dir=.", "-master.telemetry=false"]
@@ -86,9 +89,7 @@ def s3():
     with tempfile.TemporaryDirectory() as folder:
         flags += [f"-{part}.localSocket={folder}/{part}" for part in ("filer", "s3")]
         # The server takes its one user from the same variables as a client.
-        # A new one would hold up writes for 13 s before it made a second volume.
-        env = settings | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-        with serving([weed, "server", *flags], folder, lambda: listens(port), env=env):
+        with serving([weed, "server", *flags], folder, lambda: listens(port), env=settings):
             s3_client(settings).create_bucket(Bucket="smythe")
             yield settings
 

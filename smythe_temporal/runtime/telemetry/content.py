@@ -11,6 +11,7 @@ from smythe_temporal.planning.prompts import quoted
 from smythe_temporal.runtime.telemetry.spans import Attributes
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.steps import ActivityStep, ModelStep, Output, Part, Step
+from smythe_temporal.spec.tool_steps import ToolReply, ToolStep
 from smythe_temporal.spec.values import Input
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.values import Values
@@ -25,22 +26,32 @@ async def of(step: Step[Any], outcome: Outcome, values: Values) -> Attributes:
             return await _of_model(step, outcome, values)
         if isinstance(step, ActivityStep):
             return await _of_tool(json.dumps(step.args), outcome, values)
-    except StoreError:
+        if isinstance(step, ToolStep):
+            return await _of_tool(step.arguments, outcome, values)
+    except (StoreError, ValueError):
         pass  # a step that is paid for must not fail over its span
     return {}
 
 
 async def _of_model(step: ModelStep, outcome: Outcome, values: Values) -> Attributes:
-    asked = await _text_parts(step.prompt, values)
+    results = [
+        {"type": "tool_call_response", "id": r.call_id, "response": await _text([r.text], values)}
+        for r in step.results
+    ]
+    messages = {"tool": results, "user": await _text_parts(step.prompt, values)}
     found = {
         "gen_ai.system_instructions": await _text_parts(step.system, values),
-        "gen_ai.input.messages": [{"role": "user", "parts": asked}],
+        "gen_ai.input.messages": [{"role": role, "parts": p} for role, p in messages.items() if p],
     }
     if outcome.status == "ok":
         reply = Output.model_validate(outcome.result)
         parts = await _text_parts([reply.text], values)
+        for use in reply.calls:
+            arguments = await _text([use.arguments], values)
+            parts += [{"type": "tool_call", "id": use.id, "name": use.name, "arguments": arguments}]
+        reason = "tool_call" if reply.calls else "stop"
         found["gen_ai.output.messages"] = [
-            {"role": "assistant", "parts": parts, "finish_reason": "stop"}
+            {"role": "assistant", "parts": parts, "finish_reason": reason}
         ]
     return {name: json.dumps(value, ensure_ascii=False) for name, value in found.items()}
 
@@ -48,7 +59,8 @@ async def _of_model(step: ModelStep, outcome: Outcome, values: Values) -> Attrib
 async def _of_tool(arguments: Part, outcome: Outcome, values: Values) -> Attributes:
     found = {"gen_ai.tool.call.arguments": await _text([arguments], values)}
     if outcome.status == "ok":
-        found["gen_ai.tool.call.result"] = await _text([Output(**outcome.result).text], values)
+        reply = ToolReply.model_validate(outcome.result)
+        found["gen_ai.tool.call.result"] = await _text([reply.text], values)
     return found
 
 

@@ -22,6 +22,7 @@ from smythe_temporal.runtime.telemetry.run_trace import Handover, Launch, RunTra
 from smythe_temporal.runtime.telemetry.spans import mark_failed, under
 from smythe_temporal.spec.journal import Carry, Outcome, Ticket
 from smythe_temporal.spec.request import WORKFLOW_TYPE
+from smythe_temporal.spec.tool_steps import ToolStep
 from smythe_temporal.storage.values import Store
 
 PARENT, HANDOVER = "smythe-parent", "smythe-spans"
@@ -162,6 +163,8 @@ class _Activity(worker.ActivityInboundInterceptor):
         span.set_attributes(bill(ticket, outcome))
         if outcome.status != "ok":
             self._fail(span, outcome.status, outcome.error)
+        elif isinstance(step, ToolStep) and outcome.result.get("is_error"):
+            mark_failed(span, "tool_error")
         if self._pipeline.captures_content and span.is_recording():
             values = self._store.of(activity.info().workflow_id or "")
             span.set_attributes(await content.of(step, outcome, values))
