@@ -45,20 +45,24 @@ class Finding:
 
 async def examine(settings: Settings, models: Models, task_queue: str) -> AsyncIterator[Finding]:
     """A failure stops only the checks that depend on it. No model is called."""
-    local = {"store": _store, "database": _database, "telemetry": _telemetry}
-    failures: set[str] = set()
-    for name, check in local.items():
-        yield (finding := await _finding(name, check(settings)))
-        failures.add(finding.text)
+    told: set[str] = set()
+    async for finding in _findings(settings, models, task_queue):
+        if finding.level == "failed" and finding.text in told:
+            finding = Finding(finding.check, "skipped", "Mend the setting above first.")
+        told.add(finding.text)
+        yield finding
+
+
+async def _findings(settings: Settings, models: Models, task_queue: str) -> AsyncIterator[Finding]:
+    yield await _finding("store", _store(settings))
+    yield await _finding("database", _database(settings))
+    yield await _finding("telemetry", _telemetry())
     yield await _finding("model", _model(models))
     async with AsyncExitStack() as stack:
         try:
             connection = await stack.enter_async_context(connect(settings))
         except SmytheError as error:
-            if str(error) in failures:
-                yield Finding("temporal", "skipped", "Mend the setting above first.")
-            else:
-                yield Finding("temporal", "failed", str(error))
+            yield Finding("temporal", "failed", str(error))
             for name in ("keys", "workers"):
                 yield Finding(name, "skipped", "It needs Temporal.")
             return
@@ -95,7 +99,7 @@ async def _database(settings: Settings) -> Verdict:
     return "ok", f"{database}: {', '.join(found) or 'no tables yet'}."
 
 
-async def _telemetry(settings: Settings) -> Verdict:
+async def _telemetry() -> Verdict:
     signals = [signal for signal in telemetry.SIGNALS if telemetry.exporters_of(signal)]
     if not signals:
         return "ok", "Off. OTEL_EXPORTER_OTLP_ENDPOINT turns it on."
