@@ -49,6 +49,7 @@ async def test_no_signal_wedges_a_run_or_opens_its_gate(swarm, sim, submit):
             {"by": {}},
             {"decision": "maybe"},
             {"comment": "x" * 50_000},
+            {"comment": "\ud800"},
             {"gate": "h"},
             {"extra": 1},
         ]
@@ -88,6 +89,7 @@ async def test_a_bad_submission_fails_with_its_reason(swarm, sim, submit):
         ([{"workflow": "../../etc/passwd"}], "No graph is named"),
         ([{"workflow": "acquisition", "max_budget_usd": -1}], "max_budget_usd"),
         ([{"workflow": "acquisition", "model": "who"}], "names no provider"),
+        ([{"workflow": "acquisition", "constraints": ["\ud800"]}], "not JSON"),
         ([{"workflow": "credit-memo"}], "compute_ratios"),
         ([{"journal": {"version": 1}}], "one JSON object"),
     ]
