@@ -75,7 +75,7 @@ services:
       - server
       - -s3
       - -ip=127.0.0.1
-      - -ip.bind=127.0.0.1 # only the S3 port, which checks credentials, is on the network
+      - -ip.bind=127.0.0.1 # only the S3 gateway is on the network
       - -s3.ip.bind=0.0.0.0
       - -s3.port.iceberg=0
       - -master.volumePreallocate=false

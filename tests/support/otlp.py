@@ -16,7 +16,7 @@ class Span:
     trace: str
     id: str
     parent: str
-    process: str
+    service: str
     attributes: dict
     raw: object
 
@@ -61,7 +61,7 @@ class Receiver:
                 span.trace_id.hex(),
                 span.span_id.hex(),
                 span.parent_span_id.hex(),
-                plain(batch.resource.attributes)["service.instance.id"],
+                plain(batch.resource.attributes)["service.name"],
                 plain(span.attributes),
                 span,
             )
