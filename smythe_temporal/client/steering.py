@@ -40,11 +40,24 @@ async def decide(connection: Connection, run_id: str, vote: Vote) -> RunState:
     if reason := objection(open_gate(before, vote.gate), vote):
         raise BadInput(reason)
     await send(connection, run_id, vote)
+    await _wait_for_the_task_under_way(connection, run_id)
     after = await state_of(connection, run_id)
     refused = [each for each in after.ignored_decisions if each not in before.ignored_decisions]
     if refused and len(after.decisions) == len(before.decisions):
         raise BadInput(f"The decision did not count. {refused[-1].reason}")
     return after
+
+
+async def _wait_for_the_task_under_way(connection: Connection, run_id: str) -> None:
+    """A signal stays out of history until that task ends, or times out if its worker has died."""
+
+    async def started_at() -> int:
+        run = await describe(connection, run_id)
+        return run.raw_description.pending_workflow_task.started_time.ToNanoseconds() if run else 0
+
+    first = await started_at()
+    while first and await started_at() == first:
+        await asyncio.sleep(0.05)
 
 
 async def send(connection: Connection, run_id: str, vote: Vote) -> None:
