@@ -6,7 +6,17 @@ import sys
 
 import typer
 
-from smythe_temporal.cli import doctor, documents, files, reading, running, serving, steering
+from smythe_temporal.cli import (
+    doctor,
+    documents,
+    files,
+    reading,
+    report,
+    running,
+    serving,
+    steering,
+    web,
+)
 from smythe_temporal.cli.common import say
 from smythe_temporal.spec.errors import SmytheError
 
@@ -17,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (running, reading, steering, documents, files, serving, doctor):
+for module in (running, reading, report, steering, documents, files, serving, web, doctor):
     app.add_typer(module.commands)
 
 
