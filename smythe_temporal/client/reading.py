@@ -1,7 +1,8 @@
 """The state of runs. Nothing here needs a worker."""
 
+import logging
 import shlex
-from contextlib import suppress
+from collections import Counter
 
 from temporalio.client import (
     WorkflowExecution,
@@ -19,7 +20,9 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import FINAL_STATE_MEMO, SUMMARY_MEMO, RunState, RunStatus
-from smythe_temporal.storage.errors import StoreError
+from smythe_temporal.storage.errors import MissingKey, StoreError
+
+log = logging.getLogger(__name__)
 
 
 class UnknownRun(BadInput):
@@ -63,15 +66,26 @@ async def list_runs(connection: Connection, status: RunStatus | None = None) -> 
     query = f"WorkflowType = '{WORKFLOW_TYPE}' AND ExecutionStatus {which}"
     found = [run async for run in connection.client.list_workflows(query)]
     newest = {run.id: run for run in sorted(found, key=lambda run: run.start_time)}
-    states = [await summary_of(connection, run) for run in reversed(newest.values())]
+    states, unreadable = [], Counter[str]()
+    for run in reversed(newest.values()):
+        try:
+            states.append(await summary_of(connection, run))
+        except MissingKey as error:
+            unreadable[str(error)] += 1
+    for reason, count in unreadable.items():
+        log.warning("Runs left out of the list: %d. %s", count, reason)
     return [state for state in states if status in (None, state.status)]
 
 
 async def summary_of(connection: Connection, run: WorkflowExecution) -> RunState:
     state = RunState(id=run.id, started_at=run.start_time, tenant="")  # unreadable: nobody's
-    with suppress(ValueError, StoreError, RPCError):
+    try:
         memo: RunState | None = await run.memo_value(SUMMARY_MEMO, None, type_hint=RunState)
         state = memo or await _summary_at_start(connection, run)
+    except MissingKey:
+        raise
+    except (ValueError, StoreError, RPCError):
+        pass
     # The memo of a run that was ended from outside is stale, so Temporal's word wins.
     if run.status == Status.RUNNING or not state.is_open:
         return state
@@ -86,8 +100,9 @@ async def _summary_at_start(connection: Connection, run: WorkflowExecution) -> R
 
 
 async def _open_state(connection: Connection, run: WorkflowExecutionDescription) -> RunState:
+    summary = await summary_of(connection, run)  # first, since a replay would hide a missing key
     events = await HistoryReader(connection, run.id).events(run.run_id)
-    state = await replayed_state(connection, run.id, events) or await summary_of(connection, run)
+    state = await replayed_state(connection, run.id, events) or summary
     state.stalled = await why_stalled(connection, run)
     return state
 

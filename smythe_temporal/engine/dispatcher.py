@@ -135,12 +135,12 @@ class Dispatcher:
         if handle not in self._in_flight or not isinstance(error, ActivityError | None):
             return  # cut off, or the worker is dropping this run from its cache
         order = self._in_flight.pop(handle)
-        outcome = _outcome_of(error) if error else handle.result()
+        outcome = outcome_of(error) if error else handle.result()
         self.sentinel.settle(order.ticket, outcome)
         if not order.outcome.cancelled():
             order.outcome.set_result(outcome)
 
 
-def _outcome_of(error: ActivityError) -> Outcome:
+def outcome_of(error: ActivityError) -> Outcome:
     timeout = error.cause.type if isinstance(error.cause, TimeoutError) else None
     return Outcome.unsent() if timeout == TimeoutType.SCHEDULE_TO_START else Outcome.lost()

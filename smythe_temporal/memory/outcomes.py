@@ -27,7 +27,7 @@ _OUTCOMES = sa.Table(
     sa.Column("run", sa.Text, nullable=False, index=True),
     sa.Column("tenant", sa.Text, nullable=False),
     sa.Column("ended", sa.Double, nullable=False),
-    sa.Column("outcome", sa.Text, nullable=False),
+    sa.Column("outcome", sa.LargeBinary, nullable=False),
     sa.Index("planner_outcomes_by_age", "tenant", "ended"),
 )
 SCHEMA = Schema("planner", [_OUTCOMES.create])
@@ -71,7 +71,7 @@ class Outcomes:
     def record(self, key: str, run: PastRun) -> None:
         """A resumed run's outcome replaces its earlier one."""
         row = {"run": run.run, "tenant": run.tenant, "ended": run.ended_at.timestamp()}
-        row["outcome"] = run.model_dump_json()
+        row["outcome"] = self._database.conceal(run.model_dump_json(), run.tenant)
         with self._database.transaction(SCHEMA) as connection:
             statement = insert(connection, _OUTCOMES).values(key=key, **row)
             connection.execute(statement.on_conflict_do_update(index_elements=["key"], set_=row))
@@ -81,7 +81,8 @@ class Outcomes:
         query = sa.select(_OUTCOMES.c.outcome).where(_OUTCOMES.c.tenant == tenant)
         with self._database.transaction(SCHEMA, writes=False) as connection:
             rows = connection.scalars(query.order_by(_OUTCOMES.c.ended.desc()).limit(limit))
-            return [PastRun.model_validate_json(row) for row in rows]
+            texts = [self._database.reveal(row, tenant) for row in rows]
+        return [PastRun.model_validate_json(text) for text in texts if text]
 
     def recall(self, goal: str, tenant: str = "default", limit: int = 3) -> list[PastRun]:
         """The most alike by the cosine of their goals' words, with rare words counting more."""

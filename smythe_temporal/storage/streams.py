@@ -30,7 +30,7 @@ class Streams:
         self._database = database
 
     async def append(self, run: str, reply: Reply, start: int, text: str) -> None:
-        data = text.encode(errors="replace")
+        data = self._database.conceal(text, run)
         row = _PIECES.insert().values(run=run, start=start, text=data, **reply._asdict())
         await self._database.write(SCHEMA, lambda connection: connection.execute(row))
 
@@ -45,7 +45,8 @@ class Streams:
         ordered = query.order_by(c.activity, c.attempt, c.start)
         rows = await self._database.read(SCHEMA, lambda sql: sql.execute(ordered).all())
         pieces = [(Reply(execution, row.activity, row.attempt), row) for row in rows]
-        return [(r, row.text.decode()) for r, row in pieces if row.start >= seen.get(r, 0)]
+        new = [(reply, row) for reply, row in pieces if row.start >= seen.get(reply, 0)]
+        return [(r, text) for r, row in new if (text := self._database.reveal(row.text, row.run))]
 
     async def drop(self, reply: Reply) -> None:
         own = (_PIECES.c.execution == reply.execution) & (_PIECES.c.activity == reply.activity)

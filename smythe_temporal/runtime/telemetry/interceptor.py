@@ -13,8 +13,9 @@ from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from temporalio import activity, client, worker, workflow
 from temporalio.api.common.v1 import Payload
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError
 
+from smythe_temporal.engine.dispatcher import outcome_of
 from smythe_temporal.runtime.telemetry import content
 from smythe_temporal.runtime.telemetry.conventions import RUN, bill, describe
 from smythe_temporal.runtime.telemetry.export import Pipeline
@@ -115,8 +116,12 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         super().continue_as_new(input)
 
     def _land(self, launch: Launch, handle: asyncio.Future[Outcome]) -> None:
-        lost = handle.cancelled() or handle.exception()
-        self.spans.landed(launch, None if lost else handle.result())
+        if handle.cancelled():
+            self.spans.lost(launch, Outcome.lost())
+        elif (error := handle.exception()) is None:
+            self.spans.landed(launch, handle.result())
+        elif isinstance(error, ActivityError):
+            self.spans.lost(launch, outcome_of(error))
 
 
 class _Activity(worker.ActivityInboundInterceptor):

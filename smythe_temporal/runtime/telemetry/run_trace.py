@@ -90,18 +90,19 @@ class RunTrace:
         id = self._new_id((ticket.node, ticket.key))
         return Launch(ticket, step, id, self._context_of(ticket.node), workflow.time_ns())
 
-    def landed(self, launch: Launch, outcome: Outcome | None) -> None:
-        """With no outcome the step was lost, and so was the span that its worker would send."""
-        if not self._is_news(launch.id):
-            return
-        ticket, step = launch.ticket, launch.step
-        self._metrics.count_step(self._books.plan.tenant, ticket, step, outcome or Outcome.lost())
-        if outcome is None:
-            name, kind, attributes = describe(self._books.id, ticket, step)
+    def landed(self, launch: Launch, outcome: Outcome) -> bool:
+        if news := self._is_news(launch.id):
+            self._metrics.count_step(self._books.plan.tenant, launch.ticket, launch.step, outcome)
+        return news
+
+    def lost(self, launch: Launch, outcome: Outcome) -> None:
+        """No worker reported on the step, so none has sent its span."""
+        if self.landed(launch, outcome):
+            name, kind, attributes = describe(self._books.id, launch.ticket, launch.step)
             own = with_id(self.run, launch.id)
             span = self._spans.start(name, own, launch.parent, kind=kind, start_time=launch.start)
-            span.set_attributes(attributes | bill(ticket, Outcome.lost()))
-            _end(span, "lost")
+            span.set_attributes(attributes | bill(launch.ticket, outcome))
+            _end(span, outcome.status)
 
     def ended(self, state: RunState) -> None:
         for path in list(self._open):
