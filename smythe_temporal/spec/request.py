@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import Model, Names, Usd, digest
@@ -25,6 +25,9 @@ class Reuse(Model):
 
 
 class RunRequest(Model):
+    # Any constraint makes pydantic refuse what UTF-8 cannot hold, such as a shell's stray bytes.
+    model_config = ConfigDict(str_min_length=0)
+
     goal: str | None = Field(default=None, pattern=r"\S")
     graph: ExecutionGraph | None = None
     workflow: str | None = None

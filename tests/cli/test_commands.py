@@ -44,6 +44,7 @@ def test_a_newcomer_copies_checks_runs_and_reads_a_graph(app):
         (["acquisition", "--model", "gpt-6-luna"], "OPENAI_API_KEY"),
         (["acquisition", "--budget", "lots"], "max_budget_usd"),
         (["acquisition", "--input", "compny=X"], "Did you mean 'company'"),
+        (["acquisition", "--input", "company=caf\udce9"], "inputs.company"),
         (["acquisition", "--app", "nowhere:swarm"], "No module named 'nowhere'"),
     ],
 )
