@@ -20,6 +20,7 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import OpenGate, Vote, objection
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.steps.catalogue import closing_activities
+from smythe_temporal.steps.exchange import Exchange
 from smythe_temporal.steps.models import Models
 from smythe_temporal.steps.toolbox import Toolbox
 
@@ -78,7 +79,8 @@ async def cancel(connection: Connection, run_id: str) -> RunState:
     async with AsyncExitStack() as stack:
         if not ownership.any_alive(connection.settings, run.task_queue, []):
             if ownership.is_own_queue(run.task_queue):  # nobody else would ever close it
-                empty = Toolbox(models=Models(), registry=Registry())
+                exchange = Exchange(connection.settings.database)
+                empty = Toolbox(models=Models(), registry=Registry(), exchange=exchange)
                 closer = working_on(connection, empty, run.task_queue, 0, None, closing_activities)
                 await stack.enter_async_context(closer)
             elif (state := await state_of(connection, run_id)).stalled:

@@ -32,6 +32,7 @@ from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.provider import Provider
 from smythe_temporal.spec.request import SHARED_QUEUE, RunRequest
 from smythe_temporal.spec.state import RunState, RunStatus
+from smythe_temporal.steps.exchange import Exchange
 from smythe_temporal.steps.models import Models
 from smythe_temporal.steps.own_activity import by_name
 from smythe_temporal.steps.resolve import make_plan
@@ -84,6 +85,7 @@ class Swarm:
         self.toolbox = Toolbox(
             models=Models(provider, default_model, limits.prices),
             registry=Registry() if registry is None else registry,
+            exchange=Exchange(self.settings.database),
             activities=by_name(activities),
             tools=_tools(tools),
             mcp=tool_runtime or MCPToolRuntime(),

@@ -51,8 +51,12 @@ def coverage_for(context: Context) -> list[Part]:
 
 def _coverage(context: Context) -> list[Value]:
     records = context.run.books.journal.nodes
+    # A winner that failed leaves no gap unless its auction, the parent with a route, failed too.
+    routed = {path for path, record in records.items() if record.route}
     gaps = {
-        path: record.error or "" for path, record in records.items() if record.status == "skipped"
+        path: record.error or ""
+        for path, record in records.items()
+        if record.status == "skipped" and path.rpartition("/")[0] not in routed
     }
     heading = "These parts of the analysis failed, so their findings are missing:"
     skipped = [f"\n\n{prompts.listing(heading, gaps, GAPS_LISTED)}"] if gaps else []

@@ -11,7 +11,8 @@ from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, StepFailure, Stop
 from smythe_temporal.engine.gates import Gates
-from smythe_temporal.spec.base import digest
+from smythe_temporal.market.terms import fits
+from smythe_temporal.spec.base import digest, dollars
 from smythe_temporal.spec.gates import Gate, Question
 from smythe_temporal.spec.journal import NodeRecord, Outcome, Ticket
 from smythe_temporal.spec.node import FailurePolicy, Node
@@ -173,6 +174,7 @@ class Context:
         if outcome is None:
             self._from_before_resume = False
             self._require_price(request)
+            self._require_allowance(request)
             ticket = Ticket(
                 node=self.path,
                 key=self._key(key),
@@ -198,6 +200,17 @@ class Context:
                 "Give the worker one, then resume.",
                 permanent=True,
             )
+
+    def _require_allowance(self, request: Step[R]) -> None:
+        """The winner of an auction has only its share of `budget_per_task`."""
+        if self.node.market and (needed := request.worst_case()):
+            left = self.node.market.budget_per_task - float(self.record.cost_usd)
+            if not fits(float(needed), left):
+                raise NodeFailure(
+                    f"Its next call may cost {dollars(needed)}, but only {dollars(max(left, 0))} "
+                    "of budget_per_task is left.",
+                    permanent=True,
+                )
 
     def _stop_if_new(self, request: Step[R]) -> None:
         if not self._from_before_resume:

@@ -48,10 +48,11 @@ def _calls(node: Node) -> bool:
 
 
 def _grows(plan: Plan, node: Node) -> bool:
+    if node.kind not in ("agent", "approval", "activity", "subgraph"):
+        return True
     agents = [plan.agent(each) for each in node.team]
     has_tools = any(each.tools or each.mcp_servers or each.skills for each in agents)
-    fixed = node.kind in ("agent", "approval", "activity", "subgraph")
-    return not fixed or has_tools or bool(node.goal or node.docs or node.cite or node.delegate)
+    return has_tools or bool(node.goal or node.docs or node.cite or node.delegate)
 
 
 def _worst_of(plan: Plan, nodes: Sequence[Node], given: int) -> tuple[Decimal, int]:

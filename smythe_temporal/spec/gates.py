@@ -9,7 +9,7 @@ from smythe_temporal.spec.base import AnySpelling, Model, View
 from smythe_temporal.spec.values import Value
 
 Choice = Literal["approve", "reject", "revise"]
-GateKind = Literal["approval", "unknown_outcome", "tool_call", "plan"]
+GateKind = Literal["approval", "unknown_outcome", "tool_call", "plan", "grade"]
 
 
 class Question(Model):

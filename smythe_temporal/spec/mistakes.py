@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.errors import did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph
+from smythe_temporal.spec.market import MAX_BIDDERS, PERSON
 from smythe_temporal.spec.node import COMMON_KEYS, ITEM, OWN_KEYS, Node, name_of, walk
 from smythe_temporal.spec.schemas import schema_mistake
 from smythe_temporal.spec.shape import in_order
@@ -129,7 +130,20 @@ def _subgraph_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterat
     yield from _sibling_mistakes(node.nodes, inputs, (*at, "nodes"))
 
 
-def _handoff_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
+def _auction_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
+    yield from _team_mistakes(node, inputs, at)
+    yield from _unknown_inputs([node.category or ""], inputs, (*at, "category"))
+    if len(node.agents) > MAX_BIDDERS:
+        yield Mistake((*at, "agents"), f"An auction may have {MAX_BIDDERS:,} agents. Name fewer.")
+    if node.judge and name_of(node.judge) in map(name_of, node.agents):
+        yield Mistake((*at, "judge"), "An agent may not judge its own work. Name another judge.")
+    if node.judge and node.grade:
+        yield Mistake((*at, "grade"), "Both `judge` and `grade` give a grade. Remove one.")
+    if (node.approvers or node.quorum) and node.judge != PERSON:
+        yield Mistake(at, f"`approvers` and `quorum` need `judge: {PERSON}`.")
+
+
+def _team_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
     names = [name_of(agent) for agent in node.agents]
     if not names or len(set(names)) < len(names):
         yield Mistake((*at, "agents"), f"{node.id!r} needs `agents`, each with a name of its own.")
@@ -153,7 +167,8 @@ _BY_KIND = {
     "activity": _activity_mistakes,
     "map": _map_mistakes,
     "subgraph": _subgraph_mistakes,
-    "handoff": _handoff_mistakes,
+    "handoff": _team_mistakes,
+    "auction": _auction_mistakes,
 }
 
 

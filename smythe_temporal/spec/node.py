@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.base import AnySpelling, Model, Names, Seconds, digest
+from smythe_temporal.spec.market import Grade, MarketPolicy
 
 DEFAULT_MAX_TOKENS = 8192
 
@@ -17,7 +18,7 @@ DOCS = "docs"
 ITEM = "item"
 DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE = "_documents", "_plan", "_synthesis"
 
-Kind = Literal["agent", "approval", "activity", "map", "subgraph", "handoff"]
+Kind = Literal["agent", "approval", "activity", "map", "subgraph", "handoff", "auction"]
 
 COMMON_KEYS = {"id", "kind", "label", "depends_on", "failure_policy", "max_retries", "timeout_s"}
 _MODEL_KEYS = {"model", "fallback_models", "max_tokens", "output_schema"}
@@ -33,6 +34,11 @@ OWN_KEYS: dict[Kind, set[str]] = {
     "map": {"over", "each", "reduce"},
     "subgraph": {"nodes", "goal", "max_depth"},
     "handoff": {"agents", "entry", "edges", "max_turns", *_MODEL_KEYS, *_TOOL_KEYS},
+    "auction": {
+        *("agents", "category", "market", "judge", "grade", "kwargs", "approvers", "quorum"),
+        *_MODEL_KEYS,
+        *_TOOL_KEYS,
+    },
 }
 
 
@@ -152,6 +158,16 @@ class Node(Model):
     max_turns: int = Field(default=20, ge=1, le=1000)
     """Turns of agents in one attempt. Each handoff starts one."""
 
+    category: str | None = Field(default=None, max_length=200)
+    """Reputation is kept by category. The first word of the label, when left out."""
+    market: MarketPolicy | None = None
+    judge: AgentOrName | None = None
+    """Grades the winners: an agent that does not bid, an activity, or `person`."""
+    grade: Grade | None = None
+    """Given to every answer, in place of a judge's."""
+    kwargs: dict[str, Any] = {}
+    """Passed as they stand to the bidders that are Python callables."""
+
     @model_validator(mode="after")
     def _depend_on_what_it_reads(self) -> Self:
         for id in (self.reviews, None if self.over == DOCS else self.over):
@@ -175,7 +191,7 @@ class Node(Model):
 
     @property
     def team(self) -> list[AgentProfile | str]:
-        return [self.agent, *self.agents] if self.agent else self.agents
+        return list(filter(None, [self.agent, *self.agents, self.judge]))
 
     @property
     def children(self) -> "list[Node]":

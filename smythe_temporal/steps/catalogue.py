@@ -1,9 +1,18 @@
 """Every activity that a worker registers."""
 
-from smythe_temporal.spec import document_steps, tool_steps
+from smythe_temporal.spec import document_steps, market_steps, tool_steps
 from smythe_temporal.spec import steps as messages
 from smythe_temporal.spec.planning import Think
-from smythe_temporal.steps import chores, documents, items, model, own_activity, planning, tools
+from smythe_temporal.steps import (
+    chores,
+    documents,
+    items,
+    market,
+    model,
+    own_activity,
+    planning,
+    tools,
+)
 from smythe_temporal.steps.call import Activity, Site, chore, step
 
 
@@ -41,4 +50,7 @@ def all_activities(site: Site) -> list[Activity]:
         step(site, document_steps.CheckQuotes, documents.check_quotes),
         step(site, document_steps.Split, items.split),
         step(site, document_steps.Collect, items.collect),
+        step(site, market_steps.HoldAuction, market.hold),
+        step(site, market_steps.CallAgent, market.call_agent),
+        step(site, market_steps.CountWork, market.count),
     ]

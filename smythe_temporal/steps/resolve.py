@@ -1,6 +1,7 @@
 """From a request to a plan: every name looked up and every default settled."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from smythe_temporal.planning.prompts import MERGE
@@ -13,6 +14,7 @@ from smythe_temporal.spec.graph import (
     SynthesisStrategy,
 )
 from smythe_temporal.spec.graph_file import load_graph
+from smythe_temporal.spec.market import PERSON
 from smythe_temporal.spec.mistakes import graph_mistakes
 from smythe_temporal.spec.node import ITEM, Node, walk
 from smythe_temporal.spec.parsing import parse, read_graph, refuse
@@ -119,6 +121,8 @@ def _resolve(node: Node, plan: Plan, toolbox: Toolbox) -> Node:
     elif node.agents:
         own["agents"] = [_member(each, node, plan, toolbox) for each in node.agents]
         own["model"] = node.model and _used(node.model, plan, toolbox)
+    if node.judge and node.judge != PERSON:
+        own["judge"] = _member(node.judge, node.model_copy(update={"model": None}), plan, toolbox)
     if node.nodes:
         own["nodes"] = [_resolve(each, plan, toolbox) for each in node.nodes]
     if node.each:
@@ -133,7 +137,9 @@ def _resolve(node: Node, plan: Plan, toolbox: Toolbox) -> Node:
 def _with_item(each: Node) -> Node:
     """An agent whose texts never mention the item would otherwise not get it."""
     persona = each.agent.persona if isinstance(each.agent, AgentProfile) else ""
-    gets_it = each.kind not in ("agent", "handoff") or ITEM in placeholders(each.label + persona)
+    gets_it = each.kind not in ("agent", "handoff", "auction") or ITEM in placeholders(
+        each.label + persona
+    )
     return each if gets_it else each.model_copy(update={"label": f"{each.label}\n\n${{{ITEM}}}"})
 
 
@@ -144,7 +150,11 @@ def _used(model: str | None, plan: Plan, toolbox: Toolbox) -> str:
 
 
 def _member(given: AgentProfile | str, node: Node, plan: Plan, toolbox: Toolbox) -> str:
-    """Each of a node's several agents names its own model."""
+    """Each of a node's several agents names its own model, unless it is an auction's callable."""
+    if node.kind == "auction" and isinstance(given, str):
+        callables = toolbox.activities if given == node.judge else toolbox.exchange.clients
+        if given in callables and given not in plan.agents and not toolbox.registry.get(given):
+            return given
     agent = _profile(given, plan, toolbox)
     model = _used(node.model or agent.model or plan.graph.model, plan, toolbox)
     return _key_for(agent.model_copy(update={"model": model}), node, plan)
@@ -153,7 +163,8 @@ def _member(given: AgentProfile | str, node: Node, plan: Plan, toolbox: Toolbox)
 def _agent_for(node: Node, plan: Plan, toolbox: Toolbox) -> AgentProfile | None:
     if node.agent or not node.required_capabilities:
         return _profile(node.agent, plan, toolbox) if node.agent else None
-    match = toolbox.registry.match(node.required_capabilities, also=plan.agents.values())
+    merits = partial(toolbox.exchange.merits, plan.tenant, node.required_capabilities)
+    match = toolbox.registry.match(node.required_capabilities, plan.agents.values(), merits)
     return _profile(match.name, plan, toolbox)
 
 
@@ -179,7 +190,7 @@ def _equipped(agent: AgentProfile, toolbox: Toolbox) -> AgentProfile:
 def _registered(name: str, plan: Plan, toolbox: Toolbox) -> AgentProfile:
     agent = toolbox.registry.get(name)
     if agent is None:
-        known = [*plan.agents, *(each.name for each in toolbox.registry)]
+        known = [*plan.agents, *toolbox.exchange.clients, *(each.name for each in toolbox.registry)]
         raise BadInput(
             f"No agent is named {name!r}.{did_you_mean(name, known)} "
             "Define it under `agents`, or register it with the worker's Swarm."

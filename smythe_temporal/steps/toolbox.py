@@ -13,6 +13,7 @@ from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import Concurrency
 from smythe_temporal.spec.tools import MCPServerSpec
+from smythe_temporal.steps.exchange import Exchange
 from smythe_temporal.steps.models import Models
 from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
 from smythe_temporal.tools.python import PythonTool
@@ -22,6 +23,7 @@ from smythe_temporal.tools.python import PythonTool
 class Toolbox:
     models: Models
     registry: Registry
+    exchange: Exchange
     activities: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     tools: Mapping[str, PythonTool] = field(default_factory=dict)
     mcp: MCPToolRuntime = field(default_factory=MCPToolRuntime)

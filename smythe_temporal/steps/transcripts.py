@@ -27,7 +27,7 @@ class Turn(Frozen):
 
 async def new_message(values: Values, step: ModelStep) -> Message:
     """Without its images, which stay values of their own."""
-    pieces = [await _text_of(values, part) for part in step.prompt]
+    pieces = [await text_of(values, part) for part in step.prompt]
     results = [
         ToolResult(
             call_id=each.call_id,
@@ -93,7 +93,7 @@ async def image_of(values: Values, image: Ref) -> Image:
     return Image(media_type=image.media_type or "image/png", data=await values.get(image.ref))
 
 
-async def _text_of(values: Values, part: Part) -> str:
+async def text_of(values: Values, part: Part) -> str:
     if isinstance(part, Input):
         return quoted(part.source, None if part.text is None else await values.text(part.text))
     return await values.text(part)

@@ -1,7 +1,9 @@
 """Refuses a plan that this worker could not finish. It calls no provider."""
 
+from smythe_temporal.market.bidding import profile_of
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.spec.market import DEFAULT_BUDGET, PERSON
 from smythe_temporal.spec.node import DOCS, Node, walk
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.steps.own_activity import bind
@@ -15,6 +17,8 @@ def verify(plan: Plan, toolbox: Toolbox) -> None:
     for node in nodes:
         if node.activity:
             _verify_activity(node, node.activity, toolbox)
+        if node.kind == "auction":
+            _verify_auction(node, plan, toolbox)
         if plan.docs is None and (node.docs or node.cite or node.coverage or node.over == DOCS):
             raise BadInput(f"Node {node.id!r} needs documents. Name their folder: --docs FOLDER.")
     inline = [agent for node in nodes for agent in node.team if isinstance(agent, AgentProfile)]
@@ -47,6 +51,23 @@ def require_prices(unpriced: list[str]) -> None:
             f'`prices: {{"{unpriced[0]}": {{input: 1, output: 5}}}}` in the graph file, or '
             "Swarm(prices=…), which is the only way on a worker that caps budgets."
         )
+
+
+def _verify_auction(node: Node, plan: Plan, toolbox: Toolbox) -> None:
+    models = [*node.fallback_models]
+    for agent in node.agents:
+        if profile := profile_of(plan, agent):
+            models.append(profile.model or "")
+        elif agent not in toolbox.exchange.clients:
+            raise BadInput(
+                f"Node {node.id!r} needs the agent {agent!r}, which this worker was not given. "
+                "Pass it in Market([…]), and name that Market's `swarm` with --app MODULE:SWARM."
+            )
+    if node.market and node.market.budget_per_task != DEFAULT_BUDGET:
+        require_prices([model for model in models if not plan.prices.get(model)])
+    if node.judge and node.judge != PERSON and not profile_of(plan, node.judge):
+        asked = node.model_copy(update={"args": ["task", "answer"]})
+        _verify_activity(asked, str(node.judge), toolbox)
 
 
 def _verify_activity(node: Node, name: str, toolbox: Toolbox) -> None:

@@ -96,7 +96,7 @@ class PythonTool:
 
     async def _attempt(self, arguments: Mapping[str, Any]) -> ToolOutput:
         try:
-            return _output(await _run(self._bind(arguments)))
+            return _output(await run_callable(self._bind(arguments)))
         except BadInput as error:
             return ToolOutput(text=str(error), is_error=True)
         except (Exception, SystemExit) as error:
@@ -119,6 +119,11 @@ class _Untitled(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+
+def is_repeatable(function: Any) -> bool:
+    options = _options_of(function) or _Options()
+    return options.idempotent or options.read_only
 
 
 def _options_of(function: Any) -> _Options | None:
@@ -163,7 +168,7 @@ def _spec(name: str, arguments: type[BaseModel], docstring: docstring_parser.Doc
     return ToolSpec(name=portable_name(None, name), description=description, input_schema=schema)
 
 
-async def _run(call: Callable[[], Any]) -> Any:
+async def run_callable(call: Callable[[], Any]) -> Any:
     result = call() if inspect.iscoroutinefunction(call) else await _in_thread(call)
     return await result if inspect.isawaitable(result) else result
 

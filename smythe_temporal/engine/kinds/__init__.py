@@ -5,6 +5,7 @@ from smythe_temporal.engine.kinds import (
     activity,
     agent,
     approval,
+    auction,
     documents,
     handoff,
     map,
@@ -21,6 +22,7 @@ KINDS: dict[str, Kind] = {
     "map": map.run,
     "subgraph": subgraph.run,
     "handoff": handoff.run,
+    "auction": auction.run,
 }
 
 ENGINE_NODES: dict[str, Kind] = {
@@ -30,5 +32,5 @@ ENGINE_NODES: dict[str, Kind] = {
 }
 """What a run does before and after its graph. No user's id starts with an underscore."""
 
-NEED_A_SLOT = {"agent", "activity", "handoff"}
+NEED_A_SLOT = {"agent", "activity", "handoff", "auction"}
 """These can do nothing before their first step, so they are not started until a slot is free."""
