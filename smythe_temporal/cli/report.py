@@ -14,7 +14,13 @@ commands = typer.Typer()
 def report(
     id: RunId,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="Ends in .html, .md or .json.")
+        Path,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Ends in .html, .md or .json; for rows, .csv or .xlsx.",
+        ),
     ],
 ) -> None:
     """Write a run's memo, sources, coverage, decisions and cost to a file."""

@@ -1,7 +1,9 @@
 """The HTTP API."""
 
 from decimal import Decimal
-from typing import Annotated, Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, Literal
 
 import pydantic_core
 from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
@@ -9,6 +11,7 @@ from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from smythe_temporal.client import results, steering
 from smythe_temporal.client.report import Format, render_report
 from smythe_temporal.client.report.outputs import Image, asked_about, images_of
+from smythe_temporal.client.table import write_table
 from smythe_temporal.spec.base import Model, Usd
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import OpenGate
@@ -21,6 +24,10 @@ from smythe_temporal.web.runs import Approving, Body, Submission, Submitting, Ve
 
 PREFIX = "/api/v1"
 _REPORT_TYPES = {"html": "text/html", "md": "text/markdown", "json": "application/json"}
+_TABLE_TYPES = {
+    "csv": "text/csv",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
 _REPORT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 )
@@ -133,6 +140,19 @@ router.get(
     response_class=Response,
     responses={200: {"content": {"text/event-stream": {}}}, 204: {"description": "After `end`"}},
 )(events)
+
+
+@router.get(
+    RUN + "/table",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for kind in _TABLE_TYPES.values()}}},
+)
+async def table(runs: Viewing, id: str, format: Literal["csv", "xlsx"] = "csv") -> Response:
+    """The rows of a run such as contract-review."""
+    state = await runs.state(id)
+    with TemporaryDirectory(dir=runs.connection.settings.folder("uploads")) as folder:
+        await write_table(runs.connection, state, file := Path(folder, f"table.{format}"))
+        return Response(file.read_bytes(), media_type=_TABLE_TYPES[format])
 
 
 @router.get(GATE)

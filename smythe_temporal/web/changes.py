@@ -93,7 +93,10 @@ async def _state_at(connection: Connection, run_id: str, gate: str) -> RunState 
     while True:
         events = await reader.events(execution)
         if end := await _opening_of(converter, events, gate):
-            return await replayed_state(connection, run_id, events[:end])
+            state = await replayed_state(connection, run_id, events[:end])
+            # A gate that was carried over may have been decided in the task that reopened it.
+            if state and any(each.gate == gate for each in state.waiting_for):
+                return state
         if not (execution := (await reader.input_of(events[0])).journal.earlier_execution):
             return None
 

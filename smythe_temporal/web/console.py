@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 
-from smythe_temporal.client.report.diagram import URGENCY
+from smythe_temporal.client.report.diagram import URGENCY, as_tree
 from smythe_temporal.client.report.outputs import checked, images_of
 from smythe_temporal.client.report.timeline import timeline_of
 from smythe_temporal.client.results import sources_of
@@ -118,18 +118,11 @@ async def _snapshot(request: Request, runs: Runs, id: str) -> tuple[str, RunStat
 
 
 def _listed(state: RunState, find: str, status: NodeStatus | None) -> list[NodeState]:
-    """Children follow their parent. Past one page, what needs attention comes first."""
-    order = {node.id: at for at, node in enumerate(state.nodes)}
-
-    def lineage(node: NodeState) -> list[int]:
-        parts = node.id.split("/")
-        return [order.get("/".join(parts[: at + 1]), 0) for at in range(len(parts))]
-
-    wanted = find.strip().casefold()
-    found = [n for n in state.nodes if wanted in n.id.casefold() and status in (None, n.status)]
-    if len(found) <= PAGE_ROWS:
-        return sorted(found, key=lineage)
-    calm = URGENCY.index("pending")
-    return sorted(
-        found, key=lambda n: ("/" in n.id, min(URGENCY.index(n.status), calm), order[n.id])
-    )
+    """Past one page, top-level nodes come first, and then what needs attention."""
+    wanted, calm = find.strip().casefold(), URGENCY.index("pending")
+    found = [
+        n for n in as_tree(state.nodes) if wanted in n.id.casefold() and status in (None, n.status)
+    ]
+    if len(found) > PAGE_ROWS:
+        found.sort(key=lambda node: ("/" in node.id, min(URGENCY.index(node.status), calm)))
+    return found

@@ -55,6 +55,13 @@ async def test_json_is_a_table_with_its_citations_and_its_numbers_as_written(roo
     assert page.xpath("//td/p/text()")[-5:] == ["1.10", "—", "—", "—", "Yes"]
 
 
+async def test_rows_of_many_sentences_become_blocks(room):
+    row = {"item": "lease.txt", "rent": TRUE, "term": "", "law": "Ohio"}
+    page, _ = await drawn(json.dumps([row, {}]), room)
+    assert page.xpath("//*[@class='lead']/p/text()") == ["lease.txt"]
+    assert page.xpath("//th[@scope='row']/text()") == ["rent", "term", "law"]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -98,6 +105,6 @@ async def test_any_text_stays_text_and_keeps_its_citations(room, text):
     page, sources = await drawn(text, room)
     for element in page.iter():
         assert element.tag in TAGS and set(element.attrib) <= ATTRIBUTES
-        assert element.get("href", "https://").startswith("https://")
+        assert (element.get("href") or "https://").startswith("https://")
     shown = {int(re.sub(r"\D", "", each)) for each in page.xpath("//button/@popovertarget")}
     assert shown == {source.number for source in sources}

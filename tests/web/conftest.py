@@ -4,13 +4,14 @@ import pytest
 from smythe_temporal.storage.tokens import ROLES, Grant, Tokens
 from smythe_temporal.web.server import listen, serving
 from smythe_temporal.web.service import Service
-from tests.web.site import Site
+from tests.web.site import TEMPORAL_UI, Site
 
 
 @pytest.fixture
 async def site(connection, swarm, run_id):
     """The service on a real socket, with no worker. Its tenant is the test's own."""
     service = Service(connection, swarm, Tokens(connection.settings.database()))
+    service.codec_origin = TEMPORAL_UI
     listener = listen("127.0.0.1", 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     _, secret = await service.tokens.create(Grant(name="ana", tenant=run_id, roles=list(ROLES)))

@@ -10,6 +10,7 @@ from smythe_temporal.web.service import Service
 from tests.support.graphs import eventually
 
 NOBODY = {"Authorization": ""}
+TEMPORAL_UI = "http://127.0.0.1:8233"
 HTML = {"Accept": "text/html"}
 
 

@@ -8,20 +8,27 @@ from smythe_temporal.client.reading import state_of
 from smythe_temporal.client.report.markdown import as_markdown
 from smythe_temporal.client.report.page import as_page
 from smythe_temporal.client.report.record import gather
+from smythe_temporal.client.table import write_table
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.state import RunState
 
 Format = Literal["html", "md", "json"]
 _FORMATS: dict[str, Format] = {".html": "html", ".htm": "html", ".md": "md", ".json": "json"}
+_TABLES = (".csv", ".xlsx")
 
 
 async def write_report(connection: Connection, run_id: str, path: str | Path) -> None:
     """The file's suffix chooses the format."""
     path = Path(path).expanduser()
-    if (suffix := path.suffix.lower()) not in _FORMATS:
-        raise BadInput(f"Cannot tell a format from {path.name!r}. End it in .html, .md or .json.")
-    text = await render_report(connection, await state_of(connection, run_id), _FORMATS[suffix])
+    if (suffix := path.suffix.lower()) not in (*_FORMATS, *_TABLES):
+        raise BadInput(
+            f"Cannot tell a format from {path.name!r}. End it in .html, .md, .json, .csv or .xlsx."
+        )
+    state = await state_of(connection, run_id)
+    if suffix in _TABLES:
+        return await write_table(connection, state, path)
+    text = await render_report(connection, state, _FORMATS[suffix])
     try:
         path.write_text(text, "utf-8")
     except OSError as error:

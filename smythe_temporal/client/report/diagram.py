@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
+from itertools import accumulate
 from math import ceil
 from statistics import fmean
 
@@ -60,6 +61,17 @@ def most_urgent(nodes: Sequence[NodeState], limit: int) -> list[NodeState]:
     ranked = sorted(nodes, key=lambda node: URGENCY.index(node.status))
     chosen = {node.id for node in ranked[:limit]}
     return [node for node in nodes if node.id in chosen]
+
+
+def as_tree(nodes: Sequence[NodeState]) -> list[NodeState]:
+    """Children follow their parent."""
+    order = {node.id: at for at, node in enumerate(nodes)}
+
+    def lineage(node: NodeState) -> list[int]:
+        paths = accumulate(node.id.split("/"), "{}/{}".format)
+        return [order.get(path, 0) for path in paths]
+
+    return sorted(nodes, key=lineage)
 
 
 def diagram_of(nodes: Sequence[NodeState]) -> Diagram:

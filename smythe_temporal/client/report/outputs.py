@@ -7,12 +7,13 @@ import asyncio
 import hashlib
 import json
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pydantic_core
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from smythe_temporal.client.evidence import room_of
 from smythe_temporal.documents import Room, check, passage
@@ -44,11 +45,10 @@ class Source(Model):
 
 
 class Image(Model):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
     node: str
     media_type: str
-    data: bytes
+    data: str
+    """Base64."""
 
 
 class Output(Model):
@@ -141,7 +141,9 @@ async def images_of(nodes: Sequence[NodeState], values: Values) -> list[Image]:
     makers = {image: node.id for node in reversed(nodes) for image in node.images}
     return [
         Image(
-            node=makers[image], media_type=image.media_type or "", data=await values.get(image.ref)
+            node=makers[image],
+            media_type=image.media_type or "",
+            data=b64encode(await values.get(image.ref)).decode(),
         )
         for image in dict.fromkeys(image for node in nodes for image in node.images)
     ]

@@ -1,6 +1,5 @@
 """The HTML report, and the templates' environment, which the console extends."""
 
-import base64
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -11,7 +10,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from smythe_temporal.client.report import words
-from smythe_temporal.client.report.diagram import diagram_of, most_urgent
+from smythe_temporal.client.report.diagram import as_tree, diagram_of, most_urgent
 from smythe_temporal.client.report.outputs import PLACEHOLDER, Image, Source, visible
 from smythe_temporal.client.report.prose import prose
 from smythe_temporal.client.report.record import Report
@@ -34,7 +33,11 @@ def templates(*packages: str) -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        words=words, diagram_of=diagram_of, columns_of=_columns_of, costs_of=_costs_of
+        words=words,
+        diagram_of=diagram_of,
+        columns_of=_columns_of,
+        fits_a_table=_fits_a_table,
+        costs_of=_costs_of,
     )
     environment.filters.update(
         dollars=dollars, prose=prose, cited=_cited, data_url=data_url, visible=visible
@@ -43,7 +46,7 @@ def templates(*packages: str) -> Environment:
 
 
 def as_page(report: Report) -> str:
-    nodes = report.run.nodes
+    nodes = as_tree(report.run.nodes)
     if len(nodes) > MOST_ROWS:
         nodes = most_urgent([node for node in nodes if "/" not in node.id], MOST_ROWS)
     page = templates().get_template("report.html")
@@ -57,11 +60,18 @@ def _cited(html: Markup, sources: Sequence[Source]) -> Markup:
 
 
 def _columns_of(rows: Sequence[Any]) -> list[str]:
-    """The keys of a list of records that fits a table, else none."""
+    """The keys of a list of records, and none of any other list."""
     if not all(isinstance(row, dict) for row in rows):
         return []
-    keys = list(dict.fromkeys(key for row in rows for key in row))
-    return keys if len(keys) <= MOST_COLUMNS else []
+    return list(dict.fromkeys(key for row in rows for key in row))
+
+
+def _fits_a_table(rows: Sequence[dict[str, Any]]) -> bool:
+    """Sentences in many narrow columns cannot be read, so each such row gets a block."""
+    columns = len(_columns_of(rows))
+    cells = (str(cell) for row in rows for cell in row.values())
+    has_sentences = any(len(cell) > 60 or PLACEHOLDER.search(cell) for cell in cells)
+    return columns <= (3 if has_sentences else MOST_COLUMNS)
 
 
 def _costs_of(nodes: Sequence[NodeState]) -> dict[str, Decimal]:
@@ -77,4 +87,4 @@ def _costs_of(nodes: Sequence[NodeState]) -> dict[str, Decimal]:
 
 def data_url(image: Image) -> str:
     kind = image.media_type if image.media_type in _PICTURES else _PICTURES[0]
-    return f"data:{kind};base64,{base64.b64encode(image.data).decode()}"
+    return f"data:{kind};base64,{image.data}"

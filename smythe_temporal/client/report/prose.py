@@ -25,8 +25,11 @@ class _Renderer(RendererHTML):
 
     def link_close(self, tokens: Sequence[Token], index: int, *_: Any) -> str:
         """Shows where a link leads, which its words need not tell."""
-        title, address = self._link.attrs.get("title", ""), self._link.attrs["href"]
-        return str(Markup(" ({}{})").format(_LINK.format(address), title and f" {title}"))
+        return _destination(self._link, "href")
+
+    def image(self, tokens: Sequence[Token], index: int, *_: Any) -> str:
+        token = tokens[index]
+        return f"[Image, not loaded: {escape(token.content)}]{_destination(token, 'src')}"
 
     def fence(self, tokens: Sequence[Token], index: int, *_: Any) -> str:
         token = tokens[index]
@@ -44,10 +47,13 @@ class _Renderer(RendererHTML):
         return around.get(token.type, "{}").format(html)
 
 
+def _destination(token: Token, key: str) -> str:
+    title = token.attrs.get("title", "")
+    return str(Markup(" ({}{})").format(_LINK.format(token.attrs[key]), title and f" {title}"))
+
+
 def _parser(*without: str) -> MarkdownIt:
-    return _Parser("js-default", {"breaks": True}).disable(
-        ["image", "reference", "autolink", *without]
-    )
+    return _Parser("js-default", {"breaks": True}).disable(["reference", "autolink", *without])
 
 
 _MARKDOWN, _WITHOUT_TABLES = _parser(), _parser("table")

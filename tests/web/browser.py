@@ -1,0 +1,57 @@
+"""Debian's Chromium, driven by Playwright, and the `serve` command for it to visit."""
+
+import os
+import re
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.graphs import until
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+
+
+def serve(app, *args):
+    """The process, its address, and the sign-in link if it printed one."""
+    server = app.start("serve", "--port", 0, *args)
+    until(lambda: "Serving at" in server.log() or server.poll() is not None)
+    assert server.poll() is None, server.log()
+    link = re.search(r"Sign in: (\S+)", server.log())
+    return server, re.search(r"Serving at (\S+)", server.log())[1], link and link[1]
+
+
+def _chromium():
+    if not shutil.which("chromium") and os.geteuid() == 0:
+        subprocess.run(["apt-get", "update", "-qq"], check=True)
+        install = ["apt-get", "install", "-qqy", "--no-install-recommends", "chromium"]
+        subprocess.run(install, check=True, env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
+    assert shutil.which("chromium"), "Install Chromium, as with: sudo apt-get install chromium"
+    return shutil.which("chromium")
+
+
+@contextmanager
+def signed_in(url, link):
+    """A page that fails the test if it errs, breaks its policy or asks another host."""
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=_chromium(), args=QUIET)
+        page, faults = browser.new_page(viewport={"width": 1200, "height": 850}), []
+        page.set_default_timeout(60_000)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda sent: sent.url.startswith((url, "data:")) or faults.append(sent))
+        page.goto(link)
+        page.get_by_label("Token").press("Enter")
+        page.wait_for_url(f"{url}/")
+        yield page
+        assert not faults
+
+
+def look(page, folder, name):
+    """Saves the page at a desk's and a phone's width. On neither may it scroll sideways."""
+    for width in (390, 1200):
+        page.set_viewport_size({"width": width, "height": 850})
+        page.screenshot(path=folder / f"{name}-{width}.png", full_page=True)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, name

@@ -1,0 +1,50 @@
+import json
+
+from smythe_temporal.documents import limits
+from tests.support.graphs import node
+from tests.web.site import api
+
+QUOTE = '[légal/lease.txt: "rises by 3%"]'
+REQUEST = {"graph": {"nodes": [node("memo", sim={"say": QUOTE}, cite=True)]}}
+
+
+async def upload(site, *documents, headers=None, **keys):
+    parts = [("request", ("run.json", json.dumps({**REQUEST, **keys})))]
+    parts += [("documents", each) for each in documents]
+    return await site.http.post(api(), files=parts, headers=headers)
+
+
+async def test_documents_are_read_cited_and_reused_only_by_their_tenant(site, worker, sim, home):
+    files = [("légal/lease.txt", "The rent rises by 3% a year."), ("big.bin", b"\0" * 3_000_000)]
+    key = {"Idempotency-Key": "k"}
+    id = (await upload(site, *files, headers=key)).json()["id"]
+    coverage = (await site.until(id, "completed"))["coverage"]
+    assert (coverage["files"], coverage["problems"][0]["file"]) == (2, "big.bin")
+    record = (await site.http.get(api(id, "report"), params={"format": "json"})).json()
+    assert record["citations"][0]["verified"] and record["documents"][0]["size"] == 3_000_000
+    assert (await upload(site, *files[::-1], headers=key)).json()["id"] == id
+    assert (await upload(site, (files[0][0], "changed"), files[1], headers=key)).status_code == 409
+    stranger = await site.bearer(tenant=site.tenant + "x")
+    assert (await upload(site, *files, headers=stranger, reuse=id)).status_code == 404
+    await site.until((await upload(site, *files, reuse=id)).json()["id"], "completed")
+    assert sim.counts == {"memo": 1} and not list((home / "uploads").iterdir())
+
+
+async def test_a_bad_upload_is_refused_and_leaves_nothing(site, home, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(limits, "MAX_FILES", 2)
+    for documents, status, says in [
+        ([("../x.txt", "a")], 422, "cannot name"),
+        ([("/x.txt", "a")], 422, "cannot name"),
+        ([("x.txt", "a"), ("x.txt", "b")], 422, "Two documents"),
+        ([("x.txt", "a" * 11)], 413, "x.txt is past a limit"),
+        ([(f"{n}.txt", "a") for n in range(3)], 413, "2.txt is past a limit"),
+        ([], 422, "Upload at least one"),
+    ]:
+        answer = await upload(site, *documents)
+        assert answer.status_code == status and says in answer.text
+    cut = b'--b\r\nContent-Disposition: form-data; name="documents"; filename="a.txt"\r\n\r\nhal'
+    for kind, says in [("; boundary=b", "before its end"), ("", "cannot be read")]:
+        headers = {"Content-Type": f"multipart/form-data{kind}"}
+        assert says in (await site.http.post(api(), content=cut, headers=headers)).text
+    assert (await site.http.get(api())).json() == [] and not list((home / "uploads").iterdir())
