@@ -7,7 +7,12 @@ from typing import Any
 
 from smythe_temporal.planning import model_plans
 from smythe_temporal.planning.model_plans import Prompt, Situation
-from smythe_temporal.planning.templates import SHIPPED_TEMPLATES, SubGraphTemplate, compose
+from smythe_temporal.planning.templates import (
+    EXAMPLE_STAGES,
+    SHIPPED_TEMPLATES,
+    SubGraphTemplate,
+    compose,
+)
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph, Task, Topology
 from smythe_temporal.spec.node import Node
@@ -72,6 +77,8 @@ class ConstrainedArchitect(ModelArchitect):
     def prompt(self, situation: Situation) -> Prompt:
         choices = [template.choice_schema() for template in self.templates.values()]
         stages = {"type": "array", "minItems": 1, "items": {"anyOf": choices}}
+        if all(each in self.templates.values() for each in SHIPPED_TEMPLATES):
+            stages["examples"] = [EXAMPLE_STAGES]
         menu = "\n".join(f"- {each.name}: {each.description}" for each in self.templates.values())
         return Prompt(
             system="You plan work for a team of AI agents by choosing templates and filling in "

@@ -103,3 +103,18 @@ SHIPPED_TEMPLATES = (
         Topology.ADVERSARIAL,
     ),
 )
+
+EXAMPLE_STAGES = [
+    {
+        "template": "fork-join",
+        "params": {
+            "branches": ["Make the case for.", "Make the case against."],
+            "join": "Weigh them.",
+        },
+    },
+    {
+        "template": "adversarial",
+        "params": {"draft": "Deliver the goal.", "challenge": "Find flaws."},
+    },
+]
+"""It shows a model the form, and it is the offline provider's choice for any goal."""

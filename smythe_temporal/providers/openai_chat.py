@@ -23,6 +23,8 @@ _STOPS: dict[str, Stop] = {
 
 class OpenAIChatProvider(SdkProvider):
     name = "openai-chat"
+    sees_images = False
+    """Many such servers refuse a request with an image. Set it on a provider whose model sees."""
 
     def _set_up(self, account: Account) -> None:
         self._completions = make_client(account, self._http).chat.completions

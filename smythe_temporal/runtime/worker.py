@@ -60,6 +60,7 @@ async def polling(
             Worker(client, task_queue=own_queue, activities=session_activities(site), **options)
         )
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(site.close)
         for worker in workers:
             await stack.enter_async_context(worker)
         if toolbox.shared:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -59,10 +60,15 @@ class Site:
     """On a fleet, where the calls go whose sessions this worker holds."""
     opened: dict[tuple[str, str], asyncio.Task[Any]] = field(default_factory=dict)
     """Large values that many steps use, most recently used last."""
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
     provider_slots: dict[str, asyncio.Semaphore] = field(init=False)
 
     def __post_init__(self) -> None:
         self.provider_slots = defaultdict(lambda: asyncio.Semaphore(self.toolbox.max_calls or 9999))
+
+    async def close(self) -> None:
+        if self.toolbox.mcp.has_sessions:
+            await self.toolbox.mcp.close(self.id)
 
     def streams(self) -> "Streams":
         from smythe_temporal.storage.streams import Streams

@@ -133,4 +133,4 @@ async def _skills(call: Call, kit: Kit) -> list[Skill]:
 
 
 def _session(call: Call, name: str) -> str:
-    return f"{call.run_id}\0{name}"
+    return f"{call.site.id}\0{call.run_id}\0{name}"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic_core import to_json
 
-from smythe_temporal.planning.prompts import quoted
+from smythe_temporal.planning.prompts import UNSEEN_IMAGES, quoted
 from smythe_temporal.spec.base import Frozen
 from smythe_temporal.spec.provider import Image, Message, ModelReply, ToolResult
 from smythe_temporal.spec.steps import ModelStep, Part, Transcript
@@ -49,7 +49,9 @@ async def messages_for(
     values: Values, step: ModelStep, asked: Message, sees_images: bool
 ) -> tuple[Message, ...]:
     async def shown(message: Message, images: Sequence[Ref]) -> Message:
-        loaded = [await image_of(values, image) for image in images if sees_images]
+        if images and not sees_images:
+            return message.model_copy(update={"text": message.text + UNSEEN_IMAGES})
+        loaded = [await image_of(values, image) for image in images]
         return message.model_copy(update={"images": tuple(loaded)}) if loaded else message
 
     newest_first = [await shown(asked, step.new_images)]

@@ -19,6 +19,12 @@ def verify(plan: Plan, toolbox: Toolbox) -> None:
             _verify_activity(node, node.activity, toolbox)
         if node.kind == "auction":
             _verify_auction(node, plan, toolbox)
+        for model in node.models if node.output == "image" else ():
+            if not getattr(toolbox.models.load(model)[0], "draws", True):
+                raise BadInput(
+                    f"Node {node.id!r} asks for an image, which {model} cannot make. "
+                    "Give it an openai: or gemini: image model."
+                )
         if plan.docs is None and (node.docs or node.cite or node.coverage or node.over == DOCS):
             raise BadInput(f"Node {node.id!r} needs documents. Name their folder: --docs FOLDER.")
     inline = [agent for node in nodes for agent in node.team if isinstance(agent, AgentProfile)]

@@ -49,7 +49,7 @@ async def test_it_quotes_what_matches_the_instruction():
     heard = []
     tools = (ToolSpec(name="t", input_schema={}),)
     reply = await answer(prompt(BRIEF), on_text=heard.append, tools=tools)
-    label, *lines = reply.text.splitlines()
+    label, _, *lines = reply.text.splitlines()
     assert (label, len(lines), reply.tool_calls, heard) == (LABEL, 4, (), [reply.text])
     assert "- Its debt of $4.5m falls due in May." in lines
     assert "- Lenders are nervous about the debts." in lines
