@@ -2,7 +2,7 @@ PYTHON ?= python3
 MODEL ?= offline
 BIN = .venv/bin
 
-.PHONY: install demo test test-slow check schema
+.PHONY: install demo test test-slow check bench schema
 
 install: .venv/installed
 
@@ -28,6 +28,14 @@ check: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+build/peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: install build/peers/installed
+	$(BIN)/python -m benchmarks.speed --peers $(CURDIR)/build/peers/bin/python
 
 schema: install
 	$(BIN)/python -c "import json, smythe_temporal.spec.graph_file as f; \

@@ -152,6 +152,9 @@ class Simulator:
             await self._released.wait()
         await asyncio.sleep(script.get("sleep", 0))
         call.end = time.monotonic()
+        if not request.get("stream"):
+            whole = {**_message(request), "content": blocks, "stop_reason": stop, "usage": usage}
+            return 200, {"content-type": "application/json"}, json.dumps(whole).encode()
         events = _events(request, blocks, stop, usage)
         events = events[:3] if earlier < script.get("cut", 0) else events
         body = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
@@ -202,8 +205,12 @@ def _error(status, retry_after):
     return status, headers, json.dumps({"type": "error", "error": error}).encode()
 
 
+def _message(request):
+    return {"id": "msg_sim", "type": "message", "role": "assistant", "model": request["model"]}
+
+
 def _events(request, blocks, stop, usage):
-    message = {"id": "msg_sim", "type": "message", "role": "assistant", "model": request["model"]}
+    message = _message(request)
     message |= {"content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     events = [{"type": "message_start", "message": message}]
     for index, block in enumerate(blocks):

@@ -1,0 +1,98 @@
+"""One graph with every kind of node, a Swarm for it, and a model whose replies follow from its
+input, so that a run's output is a checksum of all that happened in it."""
+
+import hashlib
+import json
+import os
+import re
+import time
+from urllib.request import urlopen
+
+from smythe_temporal import Swarm, idempotency_key, tool
+from tests.support.graphs import gate, graph
+from tests.support.simulator import text_of
+
+DOCUMENTS = {
+    "lease.txt": "A fictional lease. The rent rises by three percent each year.",
+    "loan.txt": "A fictional loan. It falls due on a change of control.",
+}
+QUOTE = '[loan.txt: "It falls due on a change of control"]'
+
+
+def _act(what):
+    """The counter is outside the product. The pause leaves time to die before reporting."""
+    if counter := os.environ.get("EFFECTS_URL"):
+        urlopen(counter, f"{what} {idempotency_key()}".encode(), timeout=60).close()
+        time.sleep(0.4)
+    return f"{what} done"
+
+
+def send(letter: str) -> str:
+    return _act(letter)
+
+
+@tool(needs_approval=True)
+def pay(payee: str) -> str:
+    return _act(payee)
+
+
+def archive(text: str) -> str:
+    return _act("archive")
+
+
+swarm = Swarm(tools=[send, pay], activities=[archive])
+
+
+def _node(id, *depends_on, **keys):
+    return {"id": id, "label": f"Task {id}.", "depends_on": list(depends_on), **keys}
+
+
+def _agent(name, **keys):
+    return {"name": name, "persona": f"Role {name}.", **keys}
+
+
+GRAPH = graph(
+    _node("flags", kind="map", over="docs", each={"label": "Task read."}, reduce=_node("sum")),
+    _node("research", "flags", docs=True, cite=True),
+    _node("clerk", agent=_agent("clerk", tools=["send", "pay"])),
+    _node("part", kind="subgraph", goal="Task plan."),
+    _node("desk", "part", kind="handoff", agents=[_agent("front"), _agent("back")]),
+    _node("book", delegate={"max_depth": 1}),
+    _node("tender", "book", kind="auction", agents=[_agent("bidder")], judge=_agent("judge")),
+    _node("draft", "research", "clerk", "desk", "tender"),
+    _node("red", reviews="draft"),
+    gate("signoff", ["red"]),
+    _node("file", "signoff", kind="activity", activity="archive", args=["${signoff}"]),
+    _node("letter", "signoff"),
+    goal="Exercise every kind of node.",
+    synthesis="llm_merge",
+    max_concurrency=4,
+)
+
+TURNS = {
+    "research": [["search_documents", {"query": "control"}]],
+    "clerk": [
+        [["send", {"letter": "first"}], ["send", {"letter": "second"}]],
+        ["pay", {"payee": "supplier"}],
+        ["send", {"letter": "third"}],
+    ],
+    "front": [["handoff", {"target_agent": "back", "message": "Yours."}]],
+    "book": [["delegate", {"tasks": ["Task one.", "Task two."]}]],
+}
+
+
+def brain(request):
+    prompt, system = text_of(request["messages"]), text_of(request.get("system"))
+    schema = json.dumps(request.get("output_config", ""))
+    name = re.findall(r"Role (\w+)", system) or re.findall(r"Task (\w+)\.", prompt) or ["merge"]
+    say = f"{name[-1]}:{hashlib.sha256(prompt.encode()).hexdigest()[:12]} {'word ' * 300}"
+    if "depends_on" in schema:
+        say = json.dumps({"nodes": [_node("p1"), _node("p2", "p1")]})
+    elif "approved" in schema:
+        say = json.dumps({"approved": "mended" in prompt, "feedback": "Mend it."})
+    elif name[-1] == "judge":
+        say = json.dumps({"quality": 0.9, "reason": "Sound."})
+    elif name[-1] in ("draft", "research"):
+        say += f"{'mended' * ('Mend it' in prompt)} {QUOTE}"
+    id = hashlib.sha256(json.dumps(request).encode()).hexdigest()[:12]
+    return {"id": f"{name[-1]} {id}", "say": say, "tools": TURNS.get(name[-1], [])}
