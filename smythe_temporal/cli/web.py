@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from smythe_temporal.cli.common import App, AsJson, ModelName, emit, load_swarm, run_async, say
-from smythe_temporal.spec.errors import BadInput, missing_extra
+from smythe_temporal.spec.errors import BadInput, SmytheError, missing_extra
 
 if TYPE_CHECKING:
     from smythe_temporal.client.swarm import Swarm
@@ -29,7 +29,7 @@ def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Put TLS in front of any other.")
     ] = "127.0.0.1",
-    worker: Annotated[bool, typer.Option(help="Also take runs from the shared queue.")] = True,
+    worker: Annotated[bool, typer.Option(help="Also start a worker for the shared queue.")] = True,
     app: App = None,
     model: ModelName = None,
     task_queue: Annotated[str | None, typer.Option(metavar="Q", help="[default: smythe]")] = None,
@@ -45,6 +45,7 @@ def serve(
         from smythe_temporal.web.server import listen, serving
     except ModuleNotFoundError:
         raise missing_extra("`serve`", "web") from None
+    from smythe_temporal.cli.companion import companion
     from smythe_temporal.runtime.connection import connect
     from smythe_temporal.web.service import Service
 
@@ -58,18 +59,23 @@ def serve(
     here = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     address = f"http://{here}:{listener.getsockname()[1]}"
 
+    given = {"--app": app, "--task-queue": swarm.task_queue, "--max-budget": max_budget}
+    worker_options = [f"{name}={value}" for name, value in given.items() if value]
+
     async def main() -> None:
         async with connect(swarm.settings) as connection, AsyncExitStack() as stack:
             service = Service(connection, swarm, _tokens(), model, codec_origin.rstrip("/"))
-            if worker:
-                await stack.enter_async_context(swarm.worker(max_budget_usd=max_budget))
-                say(_model_news(swarm, model))
+            news = [_model_news(swarm, model)] if worker else []
+            process = await stack.enter_async_context(companion(worker_options)) if worker else None
             await stack.enter_async_context(serving(service, listener))
-            say(await _welcome(service.tokens, swarm.settings.public_url or address))
-            say(f"Serving at {address}")
+            news.append(await _welcome(service.tokens, swarm.settings.public_url or address))
+            say("\n".join([*news, f"Serving at {address}"]))
             with suppress(asyncio.CancelledError):
-                await asyncio.Event().wait()
-            say("Finishing the requests and calls in flight. A second signal drops them.")
+                await (process or asyncio.Event()).wait()
+                raise SmytheError(
+                    "The worker has stopped. Mend what it said above, and start again."
+                )
+            say("Finishing the requests in flight.")
 
     run_async(main())
 
@@ -146,11 +152,11 @@ async def _welcome(tokens: "Tokens", base: str) -> str:
 
 def _model_news(swarm: "Swarm", model: str | None) -> str:
     try:
-        return f"Taking runs too, by default on {swarm.toolbox.models.full_name(model)}."
+        return f"A run that names no model uses {swarm.toolbox.models.full_name(model)}."
     except BadInput as error:
         if model:
             raise
-        return f"Taking runs too, but one that names no model will fail. {error}"
+        return f"A run that names no model will fail. {error}"
 
 
 def _sign_in_link(base: str, secret: str) -> str:

@@ -187,7 +187,7 @@ async def resume(runs: Submitting, id: str, resumption: Resumption | None = None
     return await runs.resume(id, budget)
 
 
-def _submission(text: str | bytes) -> Submission:
+def _submission(text: str) -> Submission:
     try:
         data: Any = pydantic_core.from_json(text, allow_inf_nan=False)
     except ValueError as error:

@@ -67,4 +67,4 @@ def _offer(name: str) -> Offer:
     graph = load_graph(file)
     comment = re.search(r"(?m)^#\n((?:# \S.*\n)+)", file.read_text("utf-8"))
     paragraph = " ".join(comment[1].replace("#", "").split()) if comment else graph.goal
-    return Offer(graph, re.split(r"(?<=\.) ", paragraph)[0], needs_documents(graph))
+    return Offer(graph, re.split(r"[.:](?: |$)", paragraph)[0] + ".", needs_documents(graph))

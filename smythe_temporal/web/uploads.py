@@ -72,13 +72,13 @@ def is_form(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request) -> str:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_REQUEST_BYTES:
             raise _request_too_large()
-    return bytes(body)
+    return _text(bytes(body))
 
 
 @asynccontextmanager
@@ -106,7 +106,9 @@ def _text(data: bytes | None) -> str:
     try:
         return (data or b"").decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise BadInput("A field or a file's name is not UTF-8. Send it as UTF-8.") from None
+        raise BadInput(
+            "The request, or a file's name in it, is not UTF-8. Send it as UTF-8."
+        ) from None
 
 
 def _request_too_large() -> HTTPException:

@@ -2,16 +2,26 @@ import httpx2
 import pytest
 
 from smythe_temporal.storage.tokens import ROLES, Grant, Tokens
+from smythe_temporal.web import server
+from smythe_temporal.web.app import create_app
 from smythe_temporal.web.server import listen, serving
 from smythe_temporal.web.service import Service
 from tests.web.site import TEMPORAL_UI, Site
 
 
+@pytest.fixture(scope="session")
+def application():
+    """Built once, since FastAPI takes longer over that than most tests do."""
+    return create_app(Service(None, None, None, codec_origin=TEMPORAL_UI))
+
+
 @pytest.fixture
-async def site(connection, swarm, run_id):
+async def site(application, connection, swarm, run_id, monkeypatch):
     """The service on a real socket, with no worker. Its tenant is the test's own."""
     service = Service(connection, swarm, Tokens(connection.settings.database()))
     service.codec_origin = TEMPORAL_UI
+    application.state.service = service
+    monkeypatch.setattr(server, "create_app", lambda _: application)
     listener = listen("127.0.0.1", 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     _, secret = await service.tokens.create(Grant(name="ana", tenant=run_id, roles=list(ROLES)))

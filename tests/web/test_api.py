@@ -80,7 +80,7 @@ async def test_an_id_may_hold_any_character(site, worker, swarm):
         (b'{"workflow": "\\ud800"}', "not JSON"),
         (b"{}", "exactly one"),
         (b'{"graph": {"nodes": [{"id": "a", "cite": true}]}}', "Upload"),
-        (b'{"workflow": "aquisition"}', "acquisition"),
+        (b'\xef\xbb\xbf{"workflow": "aquisition"}', "acquisition"),
         (b'{"workflow": "acquisition", "inputs": {"compny": "x"}}', "company"),
         (b'{"graph": {"inputs": {"x": null}, "nodes": [{"id": "a"}]}}', "required"),
         (b'{"graph": {"nodes": [{"id": "a", "depends_on": ["a"]}]}}', "cycle"),

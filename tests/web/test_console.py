@@ -1,4 +1,5 @@
 import lxml.html
+import pytest
 
 from smythe_temporal.web.changes import hunks
 from smythe_temporal.web.paths import path
@@ -17,6 +18,7 @@ def test_changes_are_by_word_within_the_changed_lines():
     ]
 
 
+@pytest.mark.slow
 async def test_a_round_is_compared_with_what_this_gate_last_showed(site, worker, every_way):
     """Another gate sends the work back twice, and the memo itself is only downstream of it."""
     id = await site.submit(
@@ -58,6 +60,7 @@ async def test_a_late_decision_is_refused_and_keeps_its_comment(site, worker):
     assert len((await site.until(id))["decisions"]) == 1
 
 
+@pytest.mark.slow
 async def test_a_plan_is_shown_and_can_be_sent_back(site, worker):
     body = {"goal": "Compare two vendors", "model": "offline", "review_plan": True}
     id = (await site.http.post("/api/v1/runs", json=body)).json()["id"]
@@ -70,6 +73,7 @@ async def test_a_plan_is_shown_and_can_be_sent_back(site, worker):
     )
 
 
+@pytest.mark.slow
 async def test_nodes_are_paged_found_and_not_sent_again_unchanged(site, worker):
     each = {"label": "Read ${item}"}
     items = {"id": "all", "kind": "map", "over": list(range(60)), "each": each}

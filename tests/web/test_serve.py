@@ -38,6 +38,14 @@ def test_tokens_from_the_command_line_and_a_restart_under_an_open_stream(app):
     assert [each["valid"] for each in app.json("token", "list")] == [True, False]
 
 
+def test_the_worker_and_the_server_end_together(app):
+    assert "max_budget_usd" in app.refusal("serve", "--port", 0, "--max-budget", "lots")
+    server, _, _ = serve(app, "--model", "offline")
+    until(lambda: "Taking runs" in server.log())
+    server.kill()
+    until(lambda: "Finishing the calls" in server.log())
+
+
 def test_schemathesis_finds_no_server_error(app):
     """Most calls name a real run and gate. Streams are of a run that has ended."""
     server, url, link = serve(app, "--model", "offline")

@@ -1,5 +1,6 @@
 """The HTML report, and the templates' environment, which the console extends."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -40,7 +41,12 @@ def templates(*packages: str) -> Environment:
         costs_of=_costs_of,
     )
     environment.filters.update(
-        dollars=dollars, prose=prose, cited=_cited, data_url=data_url, visible=visible
+        dollars=dollars,
+        prose=prose,
+        cited=_cited,
+        data_url=data_url,
+        visible=visible,
+        single_spaced=_single_spaced,
     )
     return environment
 
@@ -83,6 +89,10 @@ def _costs_of(nodes: Sequence[NodeState]) -> dict[str, Decimal]:
             costs[path] += node.cost_usd
             path = path.rpartition("/")[0]
     return costs
+
+
+def _single_spaced(text: str) -> str:
+    return re.sub(r"\n\s+", "\n", text)
 
 
 def data_url(image: Image) -> str:

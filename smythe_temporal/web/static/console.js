@@ -19,12 +19,10 @@ function replace(part, fresh) {
   if (sent.get(fresh.id) === html) return;
   sent.set(fresh.id, html);
   const focused = part.contains(document.activeElement) ? document.activeElement : null;
-  const scrolled = $(".scroll", part)?.scrollLeft;
   const typing = $("#filter", part);
   if (typing && !typing.hidden) $("#rows", part).replaceWith($("#rows", fresh));
   else part.replaceWith(fresh);
   const now = document.getElementById(fresh.id);
-  if (scrolled !== undefined) $(".scroll", now)?.scrollTo(scrolled, 0);
   const address = focused?.getAttribute("href");
   if (address) $(`[href="${CSS.escape(address)}"]`, now)?.focus({ preventScroll: true });
 }
@@ -126,7 +124,5 @@ function upload(form) {
 fillInToken();
 addEventListener("hashchange", fillInToken);
 addEventListener("submit", guard);
-const graph = $("#graph");
-graph?.scrollTo((graph.scrollWidth - graph.clientWidth) / 2, 0);
 followText();
 keepFresh($("main"));
