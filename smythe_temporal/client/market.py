@@ -88,6 +88,7 @@ class Market:
 
     def unregister_agent(self, agent_id: str) -> bool:
         """Its reputation stays, and so does its client, for a task that it has already won."""
+        self._profiles.pop(agent_id, None)
         return self.registry.unregister(agent_id)
 
     def add_client(self, agent_id: str, client: Any) -> None:
@@ -165,9 +166,10 @@ class Market:
     def _describe(self, agent: Any) -> AgentMetadata:
         names = (getattr(agent, key, None) for key in ("id", "name", "__name__"))
         name = next((each for each in names if isinstance(each, str)), type(agent).__name__)
-        name, taken = name.strip("<>"), self._exchange.clients.keys() | self._profiles.keys()
+        name, own = name.strip("<>"), self._exchange.clients.keys() | self._profiles.keys()
         ids = (f"{name}-{number}" if number > 1 else name for number in count(1))
-        id = next(each for each in ids if each not in taken)
+        # The same agent in another process has the same id, so only this one's agents count.
+        id = next(each for each in ids if each not in own or not self.registry.get(each))
         return parse(AgentMetadata, {"id": id, "idempotent": is_repeatable(agent)})
 
     async def _ids(self, given: Iterable[AgentMetadata | str] | None, **filters: Any) -> list[str]:

@@ -11,10 +11,13 @@ from smythe_temporal import (
     BadInput,
     Market,
     MarketPolicy,
+    RedisReputation,
     Reputation,
     RunFailed,
     idempotency_key,
 )
+from smythe_temporal.storage.errors import StoreError
+from tests.support import programs
 from tests.support.graphs import eventually, graph, node, persona
 
 
@@ -128,6 +131,24 @@ async def test_the_quotes_of_a_callable_are_checked_and_a_replaced_winner_is_no_
     assert "Coverage" in result.output and "broken" not in result.output
 
 
+@pytest.mark.slow
+async def test_a_step_that_is_repeated_after_its_write_counts_once(home):
+    writes = []
+
+    class LosesItsFirstReply(RedisReputation):
+        def record(self, *args, **keys):
+            writes.append(super().record(*args, **keys))
+            if len(writes) == 1:
+                raise StoreError("The connection was lost.")
+            return writes[-1]
+
+    with programs.redis() as url:
+        market = Market([agent := Contractor("a")], reputation=LosesItsFirstReply(url))
+        assert (await market.execute("Do it")).actual_quality == 0.8
+        assert (writes, len(agent.tasks)) == ([True, False], 1)
+        assert RedisReputation(url).get("a", "do").attempts == 1
+
+
 async def test_mistakes_are_refused_before_any_run(home):
     market = market_of(Contractor("a"))
     for wrong, message in [
@@ -145,6 +166,7 @@ async def test_mistakes_are_refused_before_any_run(home):
         Market([42])
     twins = Market([lambda task: 1, lambda task: 2])
     assert [agent.id for agent in twins.registry.list()] == ["lambda", "lambda-2"]
+    assert twins.unregister_agent("lambda") and twins.register_agent(lambda task: 3).id == "lambda"
 
 
 class Executor:
