@@ -1,6 +1,6 @@
 """Reads the operations that a model asks for, and refuses those that are not sound."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,11 +32,16 @@ def operation_of(given: Any) -> Operation:
     return parse(OPERATIONS[name][0], dict(given))
 
 
-def extract(reply: str, layers: Collection[Layer], domain: DomainTemplate | None) -> Extraction:
+def extract(
+    reply: str,
+    layers: Collection[Layer],
+    domain: DomainTemplate | None,
+    asides: Sequence[str] = (),
+) -> Extraction:
     """One bad operation costs neither the answer nor the other operations."""
     sieve = ExtractionFilter()
-    text = sieve.feed(reply) + sieve.flush()
-    found = Extraction(text.strip() if sieve.blocks else text)
+    *_, text = (sieve.feed(each) + sieve.flush() for each in [*asides, reply])
+    found = Extraction(text.strip())
     asked = []
     for block in sieve.blocks:
         try:

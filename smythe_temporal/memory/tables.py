@@ -102,8 +102,12 @@ def is_scope(scope: TenantScope) -> sa.ColumnElement[bool]:
 
 
 def within(scope: TenantScope) -> sa.ColumnElement[bool]:
-    """A tenant with all its sub-tenants, or one sub-tenant."""
-    return is_scope(scope) if scope.sub_tenant_id else scopes.c.tenant == scope.tenant_id
+    """The scope and every one below it."""
+    if not scope.sub_tenant_id:
+        return scopes.c.tenant == scope.tenant_id
+    start = f"{scope.sub_tenant_id}/"  # not LIKE, which ignores case in SQLite
+    below = sa.func.substr(scopes.c.sub_tenant, 1, len(start)) == start
+    return is_scope(scope) | ((scopes.c.tenant == scope.tenant_id) & below)
 
 
 def entries_of(scope: TenantScope) -> sa.Select[Any]:

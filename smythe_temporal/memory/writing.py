@@ -185,13 +185,14 @@ class Writer:
         self.sql.execute(insert(self.sql, links).values(row).on_conflict_do_nothing())
 
     def _next_position(self) -> int:
-        """A new session starts far from every other."""
+        """A new session starts far from every other, and so does a node that is in none."""
         if self._position is None:
             episodes = sa.select(entries.c.position).filter_by(
                 scope=self.scope, layer="episodic", state="current", session=self.session
             )
             last = self.sql.scalar(episodes.order_by(entries.c.number.desc()).limit(1))
-            self._position = last or self._totals["last_number"] << 32
+            alone = self.source and not self.session
+            self._position = (not alone and last) or self._totals["last_number"] << 32
         self._position += 1
         return self._position
 

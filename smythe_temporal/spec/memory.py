@@ -8,10 +8,13 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
 from smythe_temporal.spec.base import Frozen, Names
+from smythe_temporal.spec.errors import BadInput
 
 Layer = Literal["working", "episodic", "semantic", "procedural", "prospective"]
 LAYERS: tuple[Layer, ...] = get_args(Layer)
 
+BYTES_PER_TOKEN = 3
+"""Fewer than in English, and about what other scripts take."""
 LONGEST_TEXT = 100_000
 LARGEST_PROPERTIES = 8_000
 ASSOCIATED = "ASSOCIATED"
@@ -22,6 +25,10 @@ GENERIC = (ASSOCIATED, "LINKED_SEMANTIC", "LINKED_EPISODIC")
 def storable(text: str) -> str:
     """PostgreSQL takes no NUL, and neither database half of a surrogate pair."""
     return text.replace("\0", "").encode(errors="replace").decode()
+
+
+def tokens_in(text: str) -> int:
+    return -(-len(text.encode(errors="replace")) // BYTES_PER_TOKEN)
 
 
 def folded(label: str) -> str:
@@ -92,7 +99,8 @@ class TenantScope(Frozen):
     @classmethod
     def _one_name(cls, given: Any) -> Any:
         if isinstance(given, str):
-            return {"tenant_id": given}
+            tenant, slash, rest = given.partition("/")
+            given = {"tenant_id": tenant, "sub_tenant_id": rest if slash else None}
         if not isinstance(given, dict):
             return given
         names = [given[key] for key in ("sub_tenant_id", "namespace") if given.get(key) is not None]
@@ -100,9 +108,18 @@ class TenantScope(Frozen):
             raise ValueError("should have the same sub_tenant_id and namespace, or one of them")
         return {**given, "sub_tenant_id": names[0], "namespace": names[0]} if names else given
 
+    @property
+    def path(self) -> str:
+        """As a run names its tenant."""
+        if "/" in self.tenant_id:
+            raise BadInput(
+                f"The tenant {self.tenant_id!r} would pass for a sub-tenant. Drop the /."
+            )
+        return "/".join(filter(None, [self.tenant_id, self.sub_tenant_id]))
+
 
 Scope = TenantScope | str
-"""A string is a tenant's id."""
+"""A string is `TENANT` or `TENANT/SUB_TENANT`."""
 
 
 class Entry(Frozen):

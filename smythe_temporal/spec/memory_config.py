@@ -1,13 +1,13 @@
 """How a node uses memory, and what a business wants its agent to know."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from smythe_temporal.spec.base import Frozen, Seconds
 from smythe_temporal.spec.errors import BadInput, did_you_mean
-from smythe_temporal.spec.memory import LAYERS, Label, Layer, Name
+from smythe_temporal.spec.memory import LAYERS, Label, Layer, Name, Text, tokens_in
 
 SOUL = "SOUL"
 """The label of the fact that says who the business is."""
@@ -94,13 +94,26 @@ class MemoryConfig(Frozen):
 
 class Said(Frozen):
     role: Literal["user", "assistant"]
-    content: str
+    content: Text
+
+
+def latest(messages: Sequence[Said], tokens: int) -> list[Said]:
+    """As many as fit, starting with one of the user's."""
+    kept: list[Said] = []
+    for message in reversed(messages):
+        if (tokens := tokens - tokens_in(message.content)) < 0:
+            break
+        kept += [message] if message.content.strip() else []
+    while kept and kept[-1].role != "user":
+        kept.pop()
+    return kept[::-1]
 
 
 class NodeMemory(MemoryConfig):
     """A node's `memory`. The tenant is the run's, so a graph cannot reach another's."""
 
     sub_tenant_id: Name | None = None
+    """A memory of its own within the tenant's, such as `${company}`."""
     session_id: Name | None = None
     """Makes the node a turn of this conversation."""
     history: tuple[Said, ...] | None = None

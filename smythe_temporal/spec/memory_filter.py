@@ -70,6 +70,12 @@ class ExtractionFilter:
         self._closing, self._body = None, []
 
 
+def visible(reply: str, whole: bool) -> str:
+    """A reply, or as much as has come of it, as its node will give it. It only ever grows."""
+    sieve = ExtractionFilter()
+    return (sieve.feed(reply) + (sieve.flush() if whole else "")).strip()
+
+
 def _start_of_partial_tag(text: str, start: int) -> int:
     last = text.rfind("<", start)
     partial = last >= 0 and any(opening.startswith(text[last:]) for opening in _OPENINGS)

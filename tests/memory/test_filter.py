@@ -52,7 +52,7 @@ def test_text_is_held_back_only_while_it_may_be_a_tag():
 def test_an_ordinary_json_answer_is_left_whole(wrap):
     answer = wrap.format(json.dumps({"ops": [fact("a", "b")]}))
     found = extract(answer, LAYERS, None)
-    assert (found.text, found.operations, found.refused) == (answer, [], [])
+    assert (found.text, found.operations, found.refused) == (answer.strip(), [], [])
 
 
 @pytest.mark.parametrize(

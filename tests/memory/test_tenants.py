@@ -13,7 +13,7 @@ SCOPES = {
     "bravo": TenantScope(tenant_id="acme", sub_tenant_id="legal"),
     "delta": TenantScope(tenant_id="acme", namespace="sales"),
     "gamma": TenantScope(tenant_id="ACME", sub_tenant_id="legal"),
-    "kappa": TenantScope(tenant_id="acme/legal"),
+    "kappa": TenantScope(tenant_id="acme", sub_tenant_id="legal/x"),
     "omega": TenantScope(tenant_id="ac%"),
 }
 
@@ -73,12 +73,13 @@ async def test_an_id_is_of_no_use_in_another_scope(filled):
 
 
 async def test_a_tenant_exports_and_forgets_its_sub_tenants_and_no_others(filled):
-    assert owners_in(await filled.export(SCOPES["bravo"])) == {"bravo"}
-    assert owners_in(await filled.export("acme")) == {"alpha", "bravo", "delta"}
+    assert owners_in(await filled.export(SCOPES["bravo"])) == {"bravo", "kappa"}
+    assert owners_in(await filled.export("acme/LEGAL")) == set()
+    assert owners_in(await filled.export("acme")) == {"alpha", "bravo", "delta", "kappa"}
     assert await filled.forget_tenant(SCOPES["delta"]) == 6
-    assert await filled.forget_tenant("acme") == 12
+    assert await filled.forget_tenant("acme") == 18
     left = [await filled.recall("automobile", scope) for scope in SCOPES.values()]
-    assert owners_in(left) == {"gamma", "kappa", "omega"}
+    assert owners_in(left) == {"gamma", "omega"}
 
 
 def test_a_namespace_is_a_sub_tenant():
