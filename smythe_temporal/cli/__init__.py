@@ -7,6 +7,7 @@ import sys
 import typer
 
 from smythe_temporal.cli import (
+    chat,
     doctor,
     documents,
     files,
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (running, reading, report, steering, documents, files, serving, web, doctor):
+for module in (running, chat, reading, report, steering, documents, files, serving, web, doctor):
     app.add_typer(module.commands)
 
 

@@ -19,6 +19,7 @@ from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.journal import Note
+from smythe_temporal.spec.memory_filter import visible
 from smythe_temporal.spec.steps import ModelStep, Output
 from smythe_temporal.spec.tool_steps import ToolReply, ToolStep
 
@@ -52,6 +53,16 @@ class Cursor(Model):
 async def events_of(
     connection: Connection, run_id: str, after: str | None = None
 ) -> AsyncGenerator[RunEvent, None]:
+    async with aclosing(events_and_steps(connection, run_id, after)) as everything:
+        async for each in everything:
+            if isinstance(each, RunEvent):
+                yield each
+
+
+async def events_and_steps(
+    connection: Connection, run_id: str, after: str | None = None, live: bool = True
+) -> AsyncGenerator[RunEvent | StepEvents, None]:
+    """Also each step, as it starts and as it ends. Without `live`, replies come only whole."""
     cursor, run = Cursor.of(after), await describe(connection, run_id)
     is_open = bool(run and run.status == WorkflowExecutionStatus.RUNNING)
     told = False
@@ -59,7 +70,7 @@ async def events_of(
     while execution and cursor.position[0] != LAST:
         if execution != cursor.execution:
             cursor = Cursor(execution=execution)
-        watch = Watch(connection, run_id, cursor, asks=is_open)
+        watch = Watch(connection, run_id, cursor, asks=is_open and live)
         async with aclosing(watch.events()) as events:
             async for event in events:
                 yield event
@@ -89,7 +100,7 @@ class Watch:
         self.continued_as = ""
         self.tells_of_nodes = False
 
-    async def events(self) -> AsyncGenerator[RunEvent, None]:
+    async def events(self) -> AsyncGenerator[RunEvent | StepEvents, None]:
         client = self._connection.client
         handle = client.get_workflow_handle(self._run_id, run_id=self._cursor.execution)
         history = handle.fetch_history_events(wait_new_event=True)
@@ -107,8 +118,8 @@ class Watch:
                         yield event
                 if (found := coming.result()) is None:
                     return
-                async for event in self._take(found):
-                    yield event
+                async for each in self._take(found):
+                    yield each
         except RPCError as error:
             if error.status not in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT):
                 raise
@@ -132,7 +143,7 @@ class Watch:
             with suppress(RPCError):  # it may have closed since
                 await self._connection.client.get_workflow_handle(self._run_id).signal("watch")
 
-    async def _take(self, found: HistoryEvent) -> AsyncIterator[RunEvent]:
+    async def _take(self, found: HistoryEvent) -> AsyncIterator[RunEvent | StepEvents]:
         cursor, journal = self._cursor, self._execution.carry.journal
         rounds, decisions = dict(journal.rounds), len(journal.decisions)
         change = await self._reader.take(self._execution, found)
@@ -158,6 +169,8 @@ class Watch:
             if (found.event_id, number) > cursor.position:
                 cursor.position = (found.event_id, number)
                 yield cursor.stamp(event)
+        if isinstance(change, StepEvents):
+            yield change
 
     async def _rest_of_text(self, step: StepEvents, ended: int) -> AsyncIterator[RunEvent]:
         assert step.outcome
@@ -189,6 +202,8 @@ class Watch:
     def _advance(self, id: int, text: str, whole: bool) -> Iterator[RunEvent]:
         """What takes a watcher from the text that it has shown of a reply to this one."""
         cursor, node = self._cursor, self._execution.steps[id].ticket.node
+        if self._execution.steps[id].request.get("has_blocks"):
+            text = visible(text, whole)
         length, checksum = cursor.shown.get(id, (0, 0))
         data = {"reply": f"{cursor.execution}/{id}"}
         if len(text) < length and not whole:

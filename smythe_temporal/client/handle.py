@@ -8,12 +8,15 @@ from typing import Any, Self
 from smythe_temporal.client import following, steering
 from smythe_temporal.client.blocking import DRIVER, block_on
 from smythe_temporal.client.events import events_of
+from smythe_temporal.client.memory_events import typed_events
+from smythe_temporal.client.memory_streams import chunks_of, text_of
 from smythe_temporal.client.reading import state_of
 from smythe_temporal.client.results import SwarmResult, result_of
 from smythe_temporal.runtime.connection import Connection, connect
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.gates import Choice, Vote
+from smythe_temporal.spec.memory_events import StreamChunk, StreamEvent
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState
 
@@ -58,6 +61,22 @@ class AsyncRunHandle:
         ):
             async for event in events:
                 yield event
+
+    async def stream_typed(self) -> AsyncGenerator[StreamEvent, None]:
+        """The run from its start. Raises `RunFailed` at the end unless it completes."""
+        async with (
+            connect(self._settings) as connection,
+            aclosing(typed_events(connection, self.id)) as events,
+        ):
+            async for event in events:
+                yield event
+
+    def stream(self) -> AsyncGenerator[StreamChunk, None]:
+        return chunks_of(self.stream_typed())
+
+    def stream_text(self, node: str | None = None) -> AsyncGenerator[str, None]:
+        """The replies of every node, or of one, each whole before the next begins."""
+        return text_of(self.stream_typed(), node)
 
     async def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
         return await self.decide(gate, "approve", by, comment)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from smythe_temporal.client import trust
 from smythe_temporal.client.blocking import block_on
@@ -42,6 +42,9 @@ from smythe_temporal.tools import built_in
 from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
 from smythe_temporal.tools.python import PythonTool
 
+if TYPE_CHECKING:
+    from smythe_temporal.memory.store import MemoryStore
+
 
 class _Limits(Model):
     max_budget_usd: Usd | None = None
@@ -66,6 +69,7 @@ class Swarm:
         architect: Architect | None = None,
         router: Router | None = None,
         synthesizer: Synthesis | None = None,
+        memory: "MemoryStore | None" = None,
         task_queue: str = SHARED_QUEUE,
     ) -> None:
         given = {
@@ -91,6 +95,7 @@ class Swarm:
             mcp=tool_runtime or MCPToolRuntime(),
             router=router or Router(autonomous=architect or LLMArchitect()),
             synthesis=synthesizer or Synthesis(),
+            memory=memory,
             max_budget_usd=limits.max_budget_usd,
             max_concurrency=limits.max_concurrency,
         )

@@ -62,6 +62,9 @@ class Conversation:
         self._results: dict[int, ToolReturn] = {}
         self._turn = 0
 
+    def preface(self, *parts: Part) -> None:
+        self._unsent = [*parts, *self._unsent]
+
     def say(self, *parts: Part) -> None:
         self._unsent = [*self._unsent, *parts]
 

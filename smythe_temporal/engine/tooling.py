@@ -70,7 +70,7 @@ class Tooling:
             room=context.room if context.node.docs else None,
         )
         self._own: dict[str, EngineTool] = {}
-        self._offer: Offer | None = None
+        self.offer: Offer | None = None
         self._worker: str | None = None
         self._sessions: dict[str, str] = {}
         self.notices: list[str] = []
@@ -91,20 +91,26 @@ class Tooling:
     async def open(self, key: str) -> dict[str, Any]:
         """The fields of a model step that offer these tools."""
         kit = self._kit
-        if not self._offer and (kit.tools or kit.servers or kit.skills or kit.room):
-            self._offer = await self._context.step(f"{key}/tools", ListTools(kit=kit))
-            self._worker = self._offer.worker
-        toolsets = [self._offer.specs] if self._offer else []
+        if not self.offer and (kit.tools or kit.servers or kit.skills or kit.room):
+            self.offer = await self._context.step(f"{key}/tools", ListTools(kit=kit))
+            self._worker = self.offer.worker
+        toolsets = [self.offer.specs] if self.offer else []
         if self._own:
             toolsets.append(engine_tools.toolset([tool.spec for tool in self._own.values()]))
         return {"toolsets": toolsets, "inline_calls": list(self._own)}
 
     @property
+    def agents_own(self) -> list[str]:
+        """The offered tools that came with the agent, and not with its node or skills."""
+        offered = self.offer.tools.items() if self.offer else ()
+        return [name for name, tool in offered if tool.server or name in self._kit.tools]
+
+    @property
     def notes(self) -> list[Value]:
-        return [self._offer.notes] if self._offer and self._offer.notes else []
+        return [self.offer.notes] if self.offer and self.offer.notes else []
 
     async def close(self, key: str) -> None:
-        if self._offer and self._kit.servers:
+        if self.offer and self._kit.servers:
             with suppress(NodeFailure):  # the end of the run or an idle hour closes them too
                 request = CloseTools(session=self._kit.session, worker=self._worker)
                 await self._context.step(f"{key}/close", request)
@@ -136,7 +142,7 @@ class Tooling:
                 wrong = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
                 raise BadInput(f"The arguments are not valid. {'; '.join(wrong)}") from None
             return ToolReply(text=await own.answer(key, arguments))
-        tools = self._offer.tools if self._offer else {}
+        tools = self.offer.tools if self.offer else {}
         if use.name not in tools:
             names = ", ".join([*tools, *self._own]) or "none"
             raise BadInput(f"Refused: you have no tool named {use.name!r}. You have: {names}.")

@@ -91,3 +91,4 @@ def toolset(specs: list[ToolSpec]) -> str:
 
 
 RESERVED = {name_of(tool) for tool in (Gather, Merge, Transform, Think, Delegate, Handoff)}
+RESERVED.add("more_tools")  # of a node with memory

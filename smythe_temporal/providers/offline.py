@@ -25,7 +25,7 @@ class OfflineProvider:
     name = "offline"
 
     async def complete(self, request: ModelRequest) -> ModelReply:
-        asked = next((m.text for m in request.messages if m.role == "user"), "")
+        asked = next((m.text for m in request.messages[::-1] if m.role == "user" and m.text), "")
         if request.output == "image":
             return ModelReply(text=LABEL, images=(_swatch(asked),), usage=_usage(request, LABEL))
         material, instruction = _split(excerpts.without_documents(asked).replace(LABEL, "\n\n"))

@@ -93,6 +93,9 @@ def _node_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[M
             yield Mistake((*at, key), text)
     for key in ("label", "goal"):
         yield from _unknown_inputs([getattr(node, key)], inputs, (*at, key))
+    if node.memory:
+        names = [node.memory.sub_tenant_id or "", node.memory.session_id or ""]
+        yield from _unknown_inputs(names, inputs, (*at, "memory"))
     personas = [agent.persona for agent in node.team if isinstance(agent, AgentProfile)]
     yield from _unknown_inputs(personas, inputs, (*at, "agent" if node.agent else "agents"))
     if node.output_schema is not None and (wrong := schema_mistake(node.output_schema)):

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.base import AnySpelling, Model, Names, Seconds, digest
 from smythe_temporal.spec.market import Grade, MarketPolicy
+from smythe_temporal.spec.memory_config import NodeMemory
 
 DEFAULT_MAX_TOKENS = 8192
 
@@ -26,6 +27,7 @@ _TOOL_KEYS = {"max_tool_iterations", "tool_timeout_s", "docs", "cite", "coverage
 OWN_KEYS: dict[Kind, set[str]] = {
     "agent": {
         *("agent", "required_capabilities", "output", "reviews", "max_revisions", "delegate"),
+        "memory",
         *_MODEL_KEYS,
         *_TOOL_KEYS,
     },
@@ -116,6 +118,10 @@ class Node(Model):
         Delegation | None, BeforeValidator(_switch, json_schema_input_type=Delegation | bool | None)
     ] = None
     """The agent may split its task into sub-tasks, which may split again."""
+    memory: Annotated[
+        NodeMemory | None, BeforeValidator(_switch, json_schema_input_type=NodeMemory | bool | None)
+    ] = None
+    """The agent recalls what its tenant's runs have learned, and adds to it."""
     docs: bool = False
     """The agent may list, search and read the run's documents."""
     cite: bool = False

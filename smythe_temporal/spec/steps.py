@@ -127,6 +127,8 @@ class ModelStep(Step[Output]):
 
     speaker: str | None = None
     """Who answers. Set it to get a transcript to go on from."""
+    history: Value | None = None
+    """A JSON list of the `Message`s that came before the transcript."""
     transcript: Transcript | None = None
     results: list[ToolReturn] = []
     toolsets: list[Value] = []
@@ -135,6 +137,8 @@ class ModelStep(Step[Output]):
     """The tools whose arguments the workflow reads."""
     end_marker: str | None = None
     """Stripped where it is the reply's last word."""
+    has_blocks: bool = False
+    """The reply may hold blocks for the node's memory, which no watcher is shown."""
     reuse: Reuse | None = None
 
     @property
@@ -151,7 +155,7 @@ class ModelStep(Step[Output]):
         parts = sum(bytes_in(part) for part in [*self.system, *self.prompt])
         results = sum(400 + size_of(result.text) for result in self.results)
         schemas = len(str(self.output_schema or "").encode()) + sum(map(size_of, self.toolsets))
-        earlier = self.transcript.size if self.transcript else 0
+        earlier = size_of(self.history or "") + (self.transcript.size if self.transcript else 0)
         images = len(self.new_images) + (self.transcript.images if self.transcript else 0)
         # That one model counts an image 33-fold, at a price per token that is as much lower.
         per_image = 50_000 if "gpt-4o-mini" in self.model else IMAGE_TOKENS

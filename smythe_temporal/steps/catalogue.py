@@ -1,6 +1,6 @@
 """Every activity that a worker registers."""
 
-from smythe_temporal.spec import document_steps, market_steps, tool_steps
+from smythe_temporal.spec import document_steps, market_steps, memory_steps, tool_steps
 from smythe_temporal.spec import steps as messages
 from smythe_temporal.spec.planning import Think
 from smythe_temporal.steps import (
@@ -8,6 +8,7 @@ from smythe_temporal.steps import (
     documents,
     items,
     market,
+    memory,
     model,
     own_activity,
     planning,
@@ -50,6 +51,9 @@ def all_activities(site: Site) -> list[Activity]:
         step(site, document_steps.CheckQuotes, documents.check_quotes),
         step(site, document_steps.Split, items.split),
         step(site, document_steps.Collect, items.collect),
+        step(site, memory_steps.Hydrate, memory.hydrate),
+        step(site, memory_steps.Extract, memory.extract),
+        step(site, memory_steps.Consolidate, memory.consolidate),
         step(site, market_steps.HoldAuction, market.hold),
         step(site, market_steps.CallAgent, market.call_agent),
         step(site, market_steps.CountWork, market.count),

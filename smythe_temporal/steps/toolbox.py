@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from smythe_temporal.planning.architects import LLMArchitect, Router
 from smythe_temporal.planning.registry import Registry
@@ -18,6 +18,9 @@ from smythe_temporal.steps.models import Models
 from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
 from smythe_temporal.tools.python import PythonTool
 
+if TYPE_CHECKING:
+    from smythe_temporal.memory.store import MemoryStore
+
 
 @dataclass(frozen=True, kw_only=True)
 class Toolbox:
@@ -29,6 +32,8 @@ class Toolbox:
     mcp: MCPToolRuntime = field(default_factory=MCPToolRuntime)
     router: Router = field(default_factory=lambda: Router(autonomous=LLMArchitect()))
     synthesis: Synthesis = field(default_factory=Synthesis)
+    memory: "MemoryStore | None" = None
+    """Left out, it is the one in SMYTHE_DATABASE, with no embeddings."""
     max_budget_usd: Decimal | None = None
     """A default for an attached run, and a cap on the shared queue."""
     max_concurrency: Concurrency = "default"

@@ -1,5 +1,6 @@
 """From a model step to the provider's messages, and each new turn into the store."""
 
+import json
 from collections.abc import Sequence
 from typing import Literal
 
@@ -63,6 +64,8 @@ async def messages_for(
         answer = turn.answer if own else turn.answer.model_copy(update={"native": None})
         newest_first += [answer, await shown(turn.asked, turn.images)]
         at = turn.before
+    if step.history:
+        newest_first += [Message(**x) for x in json.loads(await values.text(step.history))][::-1]
     return tuple(each if step.toolsets else _in_words(each) for each in reversed(newest_first))
 
 

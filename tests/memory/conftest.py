@@ -2,9 +2,11 @@ import zlib
 
 import pytest
 
+from smythe_temporal import MemoryAgent, MemoryConfig
 from smythe_temporal.client.memory_store import Memory
 from smythe_temporal.memory import tables
 from smythe_temporal.memory.store import MemoryStore
+from tests.memory.scripted import Scripted
 from tests.support.programs import postgres
 
 
@@ -55,3 +57,41 @@ def open_memory(request):
 @pytest.fixture
 def memory(open_memory):
     return open_memory()
+
+
+@pytest.fixture
+def model():
+    return Scripted()
+
+
+@pytest.fixture
+async def agent(home, model):
+    """Its `config` is read at each turn, so one worker serves a test that changes it."""
+
+    def weigh(parcel: str) -> str:
+        """Weigh a parcel."""
+        return f"{parcel} weighs 3 kg"
+
+    def refund(order: int) -> str:
+        """Pay a customer back."""
+        return "refunded"
+
+    def forecast(city: str) -> str:
+        """Tomorrow's weather."""
+        return "rain"
+
+    tools = [weigh, refund, forecast]
+    async with MemoryAgent(model, memory=Memory.in_memory(), tools=tools) as agent:
+        yield agent
+
+
+@pytest.fixture
+def asked(agent, model):
+    """What the provider receives in one turn under these settings, which writes nothing."""
+
+    async def ask(query, **settings):
+        agent.config = MemoryConfig(**{"auto_consolidate": False, **settings})
+        await agent.run(query)
+        return model.last
+
+    return ask

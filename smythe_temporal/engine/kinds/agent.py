@@ -1,11 +1,14 @@
 """A model answers the node's instruction, with whatever tools its agent has."""
 
+from functools import partial
+
 from smythe_temporal.engine import review
 from smythe_temporal.engine.briefing import opening, shared_parts
 from smythe_temporal.engine.citing import CheckedAnswer
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.conversation import Conversation, closing, speaker_for
 from smythe_temporal.engine.delegation import Delegator
+from smythe_temporal.engine.remembering import Remembering
 from smythe_temporal.engine.tooling import Shelf
 from smythe_temporal.planning import prompts
 from smythe_temporal.spec.steps import Output
@@ -22,14 +25,21 @@ async def run(context: Context) -> Done:
         speaker.request.output_schema, speaker.request.inline = prompts.VERDICT, True
     delegator = node.delegate and Delegator(context, speaker, node.delegate)
     conversation = Conversation(context, prompt, goes_on=node.cite)
+    memory = node.memory and Remembering(context, node.memory, speaker, conversation)
 
-    async def reply() -> Output:
+    async def said() -> Output:
         output = await conversation.answer(speaker)
         assert output
+        return output
+
+    async def reply() -> Output:
+        output = await (memory.without_blocks(said) if memory else said())
         output.text = delegator.resolved(output.text) if delegator else output.text
         return output
 
     answer = CheckedAnswer(context, conversation, reply)
     async with closing([speaker]):
-        output = await context.attempts(answer.get)
+        output = await context.attempts(
+            partial(memory.around, answer.get) if memory else answer.get
+        )
     return review.act_on(context, output.text) if node.reviews else Done(output.text, output.images)

@@ -1,0 +1,107 @@
+"""A node with memory recalls before its answer, and learns from it afterwards."""
+
+from collections.abc import Awaitable, Callable
+
+from smythe_temporal.engine.context import Context
+from smythe_temporal.engine.conversation import Conversation, Speaker
+from smythe_temporal.engine.failures import NodeFailure
+from smythe_temporal.planning.engine_tools import Arguments
+from smythe_temporal.spec.memory_config import MemoryConfig, NodeMemory
+from smythe_temporal.spec.memory_steps import Consolidate, Extract, Hydrate, Hydration, Turn
+from smythe_temporal.spec.provider import ToolSpec
+from smythe_temporal.spec.steps import Output
+from smythe_temporal.spec.values import Value, fill, size_of
+
+Answer = Callable[[], Awaitable[Output]]
+
+MORE_TOOLS = ToolSpec(
+    name="more_tools",
+    description="Get the tools that were left out for this request, if you need one of them.",
+    input_schema={"type": "object", "properties": {}},
+)
+
+
+class Remembering:
+    """Keeps its place between attempts, as the conversation does."""
+
+    def __init__(
+        self, context: Context, memory: NodeMemory, speaker: Speaker, conversation: Conversation
+    ) -> None:
+        self._context, self._memory = context, memory
+        self._speaker, self._conversation = speaker, conversation
+        self._turn = Turn(
+            scope="/".join(filter(None, [context.plan.tenant, self._named(memory.sub_tenant_id)])),
+            session_id=self._named(memory.session_id),
+            config=MemoryConfig(**memory.model_dump(include=set(MemoryConfig.model_fields))),
+            asked=fill(context.node.instruction, context.values),
+            goal=fill(context.plan.graph.goal, context.values),
+            extracts=speaker.request.output_schema is None and speaker.request.output == "text",
+        )
+        self._hydration: Hydration | None = None
+        self._reply: Output | None = None
+        self._replies = 0
+        self._extraction: Value = "{}"
+        self._answer: Output | None = None
+
+    async def around(self, answer: Answer) -> Output:
+        self._hydration = hydration = self._hydration or await self._hydrate()
+        self._answer = self._answer or await answer()
+        if self._memory.auto_consolidate or hydration.fired:
+            request = Consolidate(
+                turn=self._turn,
+                key=self._context.idempotency_key("memory"),
+                at=hydration.at,
+                answer=self._answer.text,
+                extraction=self._extraction,
+                fired=hydration.fired,
+                revised=self._context.record.revision > 0,
+            )
+            await self._context.step("consolidate", request)
+        return self._answer
+
+    async def without_blocks(self, reply: Answer) -> Output:
+        """Comes before the check of quotes, so that nothing else ever sees a block."""
+        if not self._turn.extracts:
+            return await reply()
+        self._reply = said = self._reply or await reply()
+        request = Extract(config=self._turn.config, text=said.text, transcript=said.transcript)
+        extracted = await self._context.step(f"extract{self._replies}", request)
+        self._reply, self._replies, self._extraction = None, self._replies + 1, extracted.report
+        return said.model_copy(update={"text": extracted.text})
+
+    async def _hydrate(self) -> Hydration:
+        model, tooling = self._speaker.request, self._speaker.tooling
+        request = Hydrate(
+            turn=self._turn,
+            history=self._memory.history,
+            persona_bytes=sum(map(size_of, model.system)),
+        )
+        await tooling.open("memory")
+        if offer := tooling.offer:
+            request.tools, request.optional_tools = offer.specs, tooling.agents_own
+        hydration = await self._context.step("hydrate", request)
+        model.system, model.history = [*model.system, hydration.system], hydration.history
+        model.shared_parts, model.has_blocks = 0, self._turn.extracts
+        self._conversation.preface(*hydration.inputs)
+        if offer and hydration.routed_tools:
+
+            async def offer_all(key: str, _: Arguments) -> str:
+                offer.specs = request.tools
+                self._speaker.name += "+"  # reasoning that was signed under other tools is dropped
+                return "You have them all now."
+
+            offer.specs = hydration.routed_tools
+            tooling.add(Arguments, offer_all, MORE_TOOLS)
+        return hydration
+
+    def _named(self, template: str | None) -> str | None:
+        if template is None:
+            return None
+        pieces = fill(template, self._context.values)
+        name = "".join(piece for piece in pieces if isinstance(piece, str))
+        if not name or not all(isinstance(piece, str) for piece in pieces):
+            raise NodeFailure(
+                f"{template!r} in `memory` must come to 1 to 200 characters. Check that input.",
+                permanent=True,
+            )
+        return name
