@@ -96,6 +96,23 @@ async def test_a_resumed_run_goes_on_in_its_trace(otel, swarm, run_id):
     assert failed == {CHAT: "rejected", "invoke_agent b": "failed", RUN: "failed"}
 
 
+@pytest.mark.slow
+async def test_it_can_be_turned_on_while_a_run_is_open(otel, swarm, run_id, monkeypatch):
+    work = graph(node("a"), gate("signoff", ["a"]), node("b", ["signoff"]))
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    async with swarm.worker():
+        handle = await swarm.start_async(work, id=run_id, detach=True)
+        await waiting_at(handle, "signoff")
+    assert not otel().spans
+    monkeypatch.delenv("OTEL_SDK_DISABLED")
+    async with swarm.worker():
+        await handle.approve("signoff", by="ana")
+        assert (await handle.wait()).status == "completed"
+    paths = tree(otel().spans)
+    assert {f"{RUN} > node signoff", f"{RUN} > invoke_agent b > {CHAT}"} <= set(paths)
+    assert f"{RUN} > invoke_agent a > {CHAT}" not in paths
+
+
 async def test_a_revision_is_a_second_span_of_its_node(otel, swarm):
     handle = await swarm.start_async(graph(node("memo"), gate("signoff", ["memo"])))
     await waiting_at(handle, "signoff")
