@@ -126,7 +126,9 @@ def plan(
     common.emit(graph.model_dump_json(exclude_defaults=True) if as_json else str(graph))
     if output:
         common.write_file(output, dump_graph(graph).encode())
-        common.say(f"Wrote {output}. To run it: smythe-temporal run {shlex.quote(str(output))}")
+        also = [*(["--docs", str(docs)] if docs else []), *(["--app", app] if app else [])]
+        command = shlex.join(["smythe-temporal", "run", str(output), *also])
+        common.say(f"Wrote {output}. To run it: {command}")
 
 
 @commands.command()

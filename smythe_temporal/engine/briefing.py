@@ -18,6 +18,7 @@ def opening(context: Context) -> list[Part]:
         *coverage_for(context),
         *context.inputs,
         *prompts.feedback(*_comments(context)),
+        *([prompts.HAS_ACTED] if context.record.revision and context.record.acted else []),
         *fill(context.node.instruction, context.values),
     ]
 

@@ -103,7 +103,7 @@ class Context:
             try:
                 return await work()
             except NodeFailure as failure:
-                if self._from_before_resume and not self._may_have_been_skipped():
+                if self._from_before_resume and not self.may_have_been_skipped():
                     continue
                 self._failures += 1
                 if failure.permanent or self._failures >= self._failures_allowed():
@@ -232,7 +232,7 @@ class Context:
             shown=digest(request.summary, request.details),
         )
 
-    def _may_have_been_skipped(self) -> bool:
+    def may_have_been_skipped(self) -> bool:
         """Dependents have then run without it, so a resume must not give it a fresh attempt."""
         return any(each.node.failure_policy == FailurePolicy.SKIP for each in self.lineage)
 

@@ -18,7 +18,8 @@ def act_on(context: Context, verdict: Value) -> Done:
     if said["approved"]:
         return Done(verdict, hands_on=work)
     limit = context.node.max_revisions
-    if context.record.sent_back.count(context.run.books.journal.epoch) >= limit:
+    epochs, epoch = context.record.sent_back, context.run.books.journal.epoch
+    if (len(epochs) if context.may_have_been_skipped() else epochs.count(epoch)) >= limit:
         raise NodeFailure(
             f"It still rejects {context.node.reviews!r} after {limit} revisions: "
             f"{said['feedback'][:1500].rstrip('.')}. Resume for more, or raise max_revisions.",

@@ -118,10 +118,15 @@ class Scheduler:
         if member.missing:
             return
         # A node with steps in the journal may finish without a slot.
-        if member.node.kind in NEED_A_SLOT and not self.books.journal.nodes[member.path].steps:
-            self.dispatcher.when_free(member.priority, partial(self._start, family, member))
+        is_new = not self.books.journal.nodes[member.path].steps
+        start = partial(self._start, family, member)
+        if is_new and member.node.kind in NEED_A_SLOT:
+            self.dispatcher.when_free(member.priority, start)
+        elif is_new and member.node.children and family.parent and family.parent.node.each:
+            # A map opens its next container only when those that are open leave a slot free.
+            self.dispatcher.when_free((member.priority[0], member.priority[1] + 2**40), start)
         else:
-            self._start(family, member)
+            start()
 
     def _start(self, family: Family, member: Member) -> None:
         record = self.books.journal.nodes[member.path]

@@ -13,6 +13,7 @@ from smythe_temporal.spec.values import Input, Value, fill
 
 MISSING = "This input is missing: its step did not finish. Do not guess what it held."
 UNSEEN_IMAGES = "\n\n(You are not shown the images that came with this. Do not guess at them.)"
+HAS_ACTED = "The tool calls of your earlier try have taken effect. Do not repeat them.\n\n"
 LAST_ROUND = "You have no tool calls left. Answer now, from what you have."
 SAY_THE_ANSWER = "Nothing has been delivered yet. Give the answer itself."
 TRANSFORM = "Rework the input as follows, and reply with the result alone.\n\n"

@@ -73,6 +73,8 @@ class NodeRecord(Model):
     seconds: float = 0
     acted: bool = False
     revision: int = 0
+    epoch: int = 0
+    """Of its last step, or of its last reset."""
     feedback: list[str] = Field(default_factory=list)
     earlier_output: Value | None = None
     sent_back: list[int] = Field(default_factory=list)
@@ -169,6 +171,7 @@ class Journal(Model):
         record.cost_usd += charge
         record.seconds += outcome.seconds
         record.acted |= ticket.acts
+        record.epoch = max(record.epoch, ticket.epoch)
         record.model = outcome.model or record.model
 
     def apply(self, note: Note) -> None:
@@ -191,7 +194,9 @@ class Journal(Model):
             old = self.node(path)
             kept = {"depends_on", "cost_usd", "seconds", "acted", "feedback", "earlier_output"}
             self.nodes[path] = NodeRecord(
-                revision=old.revision + 1, **{key: getattr(old, key) for key in kept}
+                revision=old.revision + 1,
+                epoch=self.epoch,
+                **{key: getattr(old, key) for key in kept},
             )
         for path, output in revision.targets.items():
             self.nodes[path].feedback.append(revision.comment)

@@ -124,6 +124,10 @@ class Call:
             del opened[next(iter(opened))]
         return await asyncio.shield(task)
 
+    def drop_cached(self) -> None:
+        for key in [key for key in self.site.opened if key[0] == self.run_id]:
+            del self.site.opened[key]
+
     async def patiently(self, write: Callable[[], Awaitable[T]]) -> T:
         """A result that has been paid for waits for the store to mend, and `status` says so."""
         while True:
@@ -175,7 +179,7 @@ def step(site: Site, kind: type[S], work: Callable[[Call, S], Awaitable[Outcome]
         except StoreError as error:
             raise _retry(error, 5) from None
         except BadInput as error:
-            outcome = failed(str(error), status="rejected", cost_usd=Decimal(0))
+            outcome = failed(str(error), status="rejected", cost_usd=None if call.seconds else 0)
         except _OutOfTime:
             outcome = failed("It ran past its timeout_s. Raise that.", status="timeout")
         except Exception as error:

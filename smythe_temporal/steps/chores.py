@@ -69,6 +69,7 @@ async def close(call: Call, chore: Close) -> Closed:
         state.output = await call.values.put_text(joined, OUTPUT_INLINE_BYTES)
     await call.values.write_record(Record(version=1, fingerprint=chore.fingerprint, state=state))
     await close_sessions(call)
+    call.drop_cached()
     try:
         if chore.lesson:
             await _learn(call, chore.lesson, state)

@@ -71,6 +71,30 @@ async def test_a_resume_runs_only_the_item_that_failed(swarm, sim, run_id, every
     assert sim.counts == {"x": 1, "y": 2, "z": 1}
 
 
+async def test_a_resume_tries_skipped_items_again_until_the_map_has_delivered(
+    swarm, sim, run_id, every_way
+):
+    by_item(sim, x={"fail": [401]}, y={"fail": [401, 401]}, z={"fail": [401] * 9})
+    reducer, each = node("sum", sim={"fail": [401]}), {**EACH, "failure_policy": "skip"}
+    work = graph(
+        map_(["x", "y", "z"], each, reduce=reducer), node("end", ["m"], sim={"fail": [401]})
+    )
+    assert "Every item failed" in (await finish(swarm, work, id=run_id)).error
+    assert "m/reduce" in (await resumed(swarm, run_id)).error
+    assert "'end'" in (await resumed(swarm, run_id)).error
+    assert (await resumed(swarm, run_id)).status == "completed"
+    assert sim.counts == {"x": 2, "y": 3, "z": 3, "sum": 2, "end": 2}
+    assert re.findall(r"about (\w)", sim.of("sum")[1].prompt) == ["x", "y"]
+
+
+async def test_items_may_be_subgraphs_which_open_as_slots_free(swarm, sim):
+    by_item(sim)
+    inner = [{"id": "a", **EACH}, {"id": "b", "label": "Study <${item}2>", "depends_on": "a"}]
+    work = graph(map_(["x", "y", "z"], {"kind": "subgraph", "nodes": inner}), max_concurrency=1)
+    assert (await swarm.execute_async(work)).output.startswith("## x\n\nabout x2\n\n## y")
+    assert [call.id for call in sim.calls] == ["x", "x2", "y", "y2", "z", "z2"]
+
+
 async def test_reduce_is_a_tree_when_the_results_do_not_fit(swarm, sim):
     names = [f"i{n}" for n in range(8)]
     by_item(sim, **{name: {"pad": 3000} for name in names})

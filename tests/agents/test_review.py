@@ -36,6 +36,15 @@ async def test_a_skipped_reviewer_hands_no_rejected_text_on(swarm, sim):
     assert "draft 0" not in sim.of("memo")[0].prompt
 
 
+async def test_a_resume_does_not_reopen_what_a_skipped_reviewer_left(swarm, sim, run_id):
+    reviewer = red_team(False, max_revisions=1, failure_policy="skip")
+    await finish(
+        swarm, graph(DRAFT, reviewer, node("memo", ["red"], sim={"fail": [400]})), id=run_id
+    )
+    assert (await resumed(swarm, run_id)).status == "completed"
+    assert sim.counts == {"draft": 2, "red": 2, "memo": 2}
+
+
 async def test_a_persons_revision_is_reviewed_again_with_a_fresh_count(swarm, sim):
     reviewer = red_team(False, True, False, True, max_revisions=1)
     handle = await swarm.start_async(graph(DRAFT, reviewer, gate("ok", ["red"])))

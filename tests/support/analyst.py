@@ -43,5 +43,5 @@ def analyst(request):
     if "final memo" in first or int(fingerprint, 16) % (6 if mending else 3) == 0:
         citations.insert(0, f'[{seen[0][0] if seen else "about.md"}: "{INVENTED}"]')
     lines = [f"- A finding {each}" for each in citations[:60] if each]
-    padding = "Notes. " * 600 if seen and not turn_of(request) else ""
+    padding = "Notes. " * 1000 if seen and not turn_of(request) else ""
     return {**script, "say": "\n".join(["Findings", padding, *lines])}

@@ -6,7 +6,8 @@ from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.engine.reducing import reduce, room_for_inputs
 from smythe_temporal.planning import prompts
 from smythe_temporal.spec.document_steps import Collect, Item, Items, Result, Split
-from smythe_temporal.spec.node import DOCS, ITEM, Node, walk
+from smythe_temporal.spec.journal import Note, Revision
+from smythe_temporal.spec.node import DOCS, ITEM, FailurePolicy, Node, walk
 from smythe_temporal.spec.steps import bytes_in
 from smythe_temporal.spec.values import Input, fill
 
@@ -28,6 +29,8 @@ async def run(context: Context) -> Done:
         items = items or await _split(context, sources, shared)
         if node.each:
             await _run_items(context, node.each, items.items, shared)
+            if _reset_old_failures(context, items.items):
+                await _run_items(context, node.each, items.items, shared)
         results = [_result(context, item) for item in items.items]
         if results and all(result.error for result in results):
             raise NodeFailure(f"Every item failed. The first: {results[0].error}")
@@ -62,6 +65,40 @@ async def _run_items(context: Context, each: Node, items: list[Item], shared: li
     for batch in filter(None, (items[:alone], items[alone:])):
         nodes = [each.model_copy(update={"id": item.id}) for item in batch]
         await context.expand(nodes, shared, {item.id: {ITEM: item.text} for item in batch})
+
+
+def _reset_old_failures(context: Context, items: list[Item]) -> bool:
+    """A resume tries skipped items again while nothing outside has seen the map without them.
+
+    Otherwise a wrong key or a spent account would leave its holes in the result for good.
+    """
+    books, prefix = context.run.books, f"{context.path}/"
+    records, epoch = books.journal.nodes, books.journal.epoch
+    if not epoch or context.may_have_been_skipped() or _has_delivered(context):
+        return False
+    inside = {
+        path: path[len(prefix) :].partition("/")[0] for path in records if path.startswith(prefix)
+    }
+    own = {item.id: records[prefix + item.id] for item in items}
+    again = {
+        id for id, record in own.items() if record.status == "skipped" and record.epoch < epoch
+    }
+    again -= {id for path, id in inside.items() if records[path].acted}
+    if again:
+        paths = [path for path, id in inside.items() if id in again or id not in own]
+        books.note(Note(revision=Revision(comment="", targets={}, downstream=paths)))
+    return bool(again)
+
+
+def _has_delivered(context: Context) -> bool:
+    if not context.node.reduce:
+        return any("/collect/" in key for key in context.record.steps)
+    last = context.run.books.journal.nodes.get(f"{context.path}/{context.node.reduce.id}")
+    if last is None or context.node.reduce.failure_policy == FailurePolicy.SKIP:
+        return last is not None
+    return (
+        last.finished or bool(last.feedback) or any(o.status == "ok" for o in last.steps.values())
+    )
 
 
 def _prefix_bytes(context: Context, each: Node, shared: list[Input]) -> int:
