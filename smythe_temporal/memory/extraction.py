@@ -1,7 +1,9 @@
 """Reads the operations that a model asks for, and refuses those that are not sound."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from smythe_temporal.spec.errors import BadInput, did_you_mean
@@ -50,7 +52,7 @@ def extract(
             found.refused.append(f"A block is not JSON: {error}")
     for each in asked[:MOST_OPERATIONS]:
         try:
-            found.operations.append(_allowed(operation_of(each), layers, domain))
+            found.operations.append(_allowed(operation_of(_zoned(each)), layers, domain))
         except BadInput as error:
             found.refused.append(str(error)[:300])
     del found.refused[MOST_OPERATIONS:]
@@ -63,6 +65,13 @@ def _listed(value: Any) -> list[Any]:
     if isinstance(value, dict) and "op" not in value:
         value = value.get("ops", value.get("operations", value or []))
     return value if isinstance(value, list) else [value]
+
+
+def _zoned(given: Any) -> Any:
+    """The model was told the worker's time, so "at three" with no offset means three there."""
+    with suppress(TypeError, LookupError, ValueError, OverflowError):
+        return {**given, "due_at": datetime.fromisoformat(given["due_at"]).astimezone()}
+    return given
 
 
 def _allowed(

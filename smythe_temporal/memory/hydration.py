@@ -34,13 +34,19 @@ class Reminder:
         self._memory, self._scope, self._config = memory, scope, config
         self._room = self._whole = config.token_budget * BYTES_PER_TOKEN - _FRAME_BYTES
         self._in_view: set[str] = set()
-        self.lines: list[str] = []
-        self.link_lines: list[str] = []
+        self._lines: dict[str, datetime] = {}
+        self._link_lines: dict[str, datetime] = {}
         self.shown: list[Entry] = []
         self.fired: list[str] = []
         self.left_out = 0
         self.recollection = Recollection()
         self.missing = Missing()
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """By the name of their input. In order of time, so that a correction comes last."""
+        inputs = {"memory": self._lines, "memory links": self._link_lines}
+        return {name: "\n".join(sorted(x, key=x.__getitem__)) for name, x in inputs.items() if x}
 
     async def history(self, session_id: str | None) -> list[Said]:
         if not session_id or "working" not in self._config.enabled_layers:
@@ -66,7 +72,7 @@ class Reminder:
             survey = await Survey.of(self._memory, self._scope, config.domain)
             self.missing = survey.missing()
             for alert in survey.alerts(now):
-                self._add(self.lines, f"[alert] {alert}")
+                self._add(self._lines, f"[alert] {alert}", now)
             if survey.soul:
                 self._show(survey.soul, "fact")
         wanted = config.recall_limit + 2 * len(self._in_view)
@@ -81,7 +87,7 @@ class Reminder:
         ]
         for entry in news[: config.recall_limit]:
             self._show(entry, _KINDS.get(entry.layer, "reminder, not yet due"))
-        self._keep_what_was_shown(found)
+        self._keep_what_was_shown(found, now)
 
     async def _due(self, query: str, now: datetime) -> list[Entry]:
         ripe = sa.func.coalesce(entries.c.due_at, entries.c.at)
@@ -94,11 +100,11 @@ class Reminder:
     def _show(self, entry: Entry, kind: str) -> bool:
         if any(entry.id == each.id for each in self.shown):
             return True
-        if fits := self._add(self.lines, _line(entry, kind)):
+        if fits := self._add(self._lines, _line(entry, kind), entry.at):
             self.shown.append(entry)
         return fits
 
-    def _add(self, lines: list[str], text: str) -> bool:
+    def _add(self, lines: dict[str, datetime], text: str, at: datetime) -> bool:
         """On one line, so that an entry cannot pass for another, and in half the room at most."""
         whole = f"- {_TAG.sub('[', ' '.join(text.split()))}".encode()
         most = self._whole // 2
@@ -108,17 +114,17 @@ class Reminder:
         if (size := len(line.encode()) + 1) > self._room:
             self.left_out += 1
             return False
-        lines.append(line)
+        lines[line] = at
         self._room -= size
         return True
 
-    def _keep_what_was_shown(self, found: Recollection) -> None:
+    def _keep_what_was_shown(self, found: Recollection, now: datetime) -> None:
         ids = {entry.id for entry in self.shown}
         shown = [entry for entry in found.entries if entry.id in ids]
         names = {name_of(entry) for entry in shown}
         links = [link for link in found.links if {link.source, link.target} <= names]
         for link in links:
-            self._add(self.link_lines, f"{link.source} {link.relationship} {link.target}")
+            self._add(self._link_lines, f"{link.source} {link.relationship} {link.target}", now)
         paths = [path for path in found.paths if path[1] in names]
         self.recollection = Recollection(entries=shown, links=links, paths=paths)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
-from smythe_temporal.spec.base import Frozen, Names
+from smythe_temporal.spec.base import Frozen
 from smythe_temporal.spec.errors import BadInput
 
 Layer = Literal["working", "episodic", "semantic", "procedural", "prospective"]
@@ -17,6 +17,7 @@ BYTES_PER_TOKEN = 3
 """Fewer than in English, and about what other scripts take."""
 LONGEST_TEXT = 100_000
 LARGEST_PROPERTIES = 8_000
+_MOST_BRACKETS = 100
 ASSOCIATED = "ASSOCIATED"
 GENERIC = (ASSOCIATED, "LINKED_SEMANTIC", "LINKED_EPISODIC")
 """Relationships that say only that two facts belong together."""
@@ -60,15 +61,19 @@ def _with_zone(moment: datetime) -> datetime:
 
 def _small_json(properties: dict[str, Any]) -> dict[str, Any]:
     try:
-        if len(json.dumps(properties, allow_nan=False)) > LARGEST_PROPERTIES:
-            raise ValueError(f"should be at most {LARGEST_PROPERTIES} characters of JSON")
-    except TypeError:
+        text = storable(json.dumps(properties, ensure_ascii=False, allow_nan=False))
+    except (TypeError, RecursionError):
         raise ValueError("should hold only what JSON can") from None
-    return properties
+    if len(text) > LARGEST_PROPERTIES or text.count("[") + text.count("{") > _MOST_BRACKETS:
+        raise ValueError(
+            f"should be at most {LARGEST_PROPERTIES} characters of JSON, "
+            f"with {_MOST_BRACKETS} lists and objects"
+        )
+    return dict(json.loads(text))
 
 
 def _shouted(relationship: str) -> str:
-    return re.sub(r"[\s-]+", "_", relationship).upper() or ASSOCIATED
+    return re.sub(r"[\s-]+", "_", relationship).upper()[:200] or ASSOCIATED
 
 
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
@@ -180,7 +185,7 @@ class RegisterSkill(Frozen):
     op: Literal["register_skill"] = "register_skill"
     label: Label = Field(validation_alias=_LABEL)
     text: Statement = Field(validation_alias=_TEXT)
-    tools: Annotated[Names, Field(max_length=30)] = []
+    tools: Annotated[list[Label], Field(max_length=30)] = []
 
 
 class SetTrigger(Frozen):

@@ -58,7 +58,7 @@ async def hydrate(call: Call, step: Hydrate) -> Outcome:
     learns = turn.extracts and config.auto_consolidate
     system = system_prompt(config, scope, manifest, learns, reminder.missing, now)
 
-    texts = {"memory": "\n".join(reminder.lines), "memory links": "\n".join(reminder.link_lines)}
+    texts = reminder.texts
     report = HydrationReport(
         entry_ids=[entry.id for entry in reminder.shown],
         activation_log=reminder.recollection.activation_log,
@@ -78,7 +78,7 @@ async def hydrate(call: Call, step: Hydrate) -> Outcome:
         report=await call.keep(report.model_dump_json()),
         at=now,
         system=await call.keep(system),
-        inputs=[Input(source=name, text=await call.keep(x)) for name, x in texts.items() if x],
+        inputs=[Input(source=name, text=await call.keep(x)) for name, x in texts.items()],
         history=await call.keep(to_json(messages).decode()) if messages else None,
         routed_tools=await call.keep(toolset(offered)) if offered != tools else None,
         fired=reminder.fired,

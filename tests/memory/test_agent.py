@@ -93,6 +93,13 @@ async def test_what_is_recalled_stays_data_and_within_its_budget(agent, asked):
     assert 100 < sizes[0] <= 304 and 3000 < sizes[1] <= 6004
 
 
+async def test_a_correction_comes_after_what_it_corrects(agent, asked):
+    await agent.memory.remember("The rent is 9", at="2024-01-01T09:00", session_id="a")
+    await agent.memory.remember("Sorry, I misread: rent is now 12", at="2024-01-01T09:01")
+    await agent.memory.remember("Long ago there was no rent at all", at="2001-01-01")
+    assert re.findall(r"\] (\w+)", (await asked("rent")).prompt) == ["Long", "The", "Sorry"]
+
+
 async def test_a_block_beside_a_tool_call_counts(agent, model):
     model.will(calling("weigh", block(fact("Box", "is fragile")), parcel="box"), "3 kg.")
     assert (await agent.run("Weigh it")).final_response == "3 kg."

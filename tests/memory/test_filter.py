@@ -1,19 +1,25 @@
 import json
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smythe_temporal.memory.extraction import extract
-from smythe_temporal.spec.memory import LAYERS
+from smythe_temporal.memory.extraction import extract, operation_of
+from smythe_temporal.memory.tables import SCHEMA
+from smythe_temporal.memory.writing import Writer
+from smythe_temporal.spec.memory import LAYERS, OPERATIONS, TenantScope
 from smythe_temporal.spec.memory_filter import TAGS, ExtractionFilter
-from tests.memory.operations import block, edge, event, fact, trigger
+from smythe_temporal.spec.memory_steps import ExtractionReport
+from smythe_temporal.storage.database import Database
+from tests.memory.operations import block, edge, event, fact, skill, trigger
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 SCRAPS = ["a", " ", "\n", "<", ">", "</", "<MEMORY_", "<GRAPH", "{}", "[", "`", "é", "<b>"]
 TAG_SCRAPS = [f"<{slash}{tag}>" for tag in TAGS for slash in ("", "/")]
 PROSE = st.lists(st.sampled_from([*SCRAPS, "<MEMORY_EXTRACT> is a tag"])).map("".join)
 CUTS = st.lists(st.integers(0, 400), max_size=60)
+MEMORY = Database()
 
 
 def filtered(text, cuts):
@@ -95,3 +101,42 @@ def test_a_broken_or_endless_block_costs_no_answer():
     assert (found.text, found.refused[0][:19]) == ("Hi.", "A block is not JSON")
     found = extract(block(*[event("x")] * 101), LAYERS, None)
     assert (len(found.operations), len(found.refused)) == (100, 1)
+
+
+def test_a_time_with_no_offset_is_the_one_that_the_model_was_told(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EAST-9")
+        time.tzset()
+        found = extract(block(trigger("x", due_at="2030-01-01T15:00")), LAYERS, None)
+    time.tzset()
+    assert found.operations[0].due_at.isoformat() == "2030-01-01T15:00:00+09:00"
+
+
+ODD = st.sampled_from(
+    [
+        *("a", "B", "ß" * 200, "\ud83d", "a\0", "", "9999-12-31", "2030-01-01", 1e30, None),
+        *(
+            ["\ud83d"],
+            {"\ud83d": "\ud83d"},
+            {"n": 10**400},
+            {"a": json.loads("[" * 300 + "]" * 300)},
+        ),
+    ]
+)
+SOUND = [fact("a", "b"), edge("a", "b"), event("a"), skill("a", "b"), trigger("a")]
+
+
+@SEEDED
+@given(st.sampled_from(SOUND), ODD, st.data())
+def test_whatever_is_not_refused_can_be_passed_on_and_written(sound, odd, data):
+    key = data.draw(st.sampled_from(list(OPERATIONS[sound["op"]][0].model_fields)))
+    found = extract(block({**sound, key: odd}), LAYERS, None)
+    assert len(found.operations) + len(found.refused) == 1
+    report = ExtractionReport(operations=[x.model_dump(mode="json") for x in found.operations])
+    passed_on = json.loads(report.model_dump_json())["operations"]
+    assert [operation_of(each) for each in passed_on] == found.operations
+    with MEMORY.transaction(SCHEMA) as sql:
+        writer = Writer(sql, TenantScope(tenant_id="t"), None, "", "")
+        for operation in found.operations:
+            writer.apply(operation)
+        writer.finish()

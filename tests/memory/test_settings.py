@@ -9,6 +9,8 @@ from smythe_temporal.spec.memory import LAYERS
 from tests.memory.operations import block, edge, event, fact, skill, texts, trigger
 from tests.memory.scripted import calling
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = [
     event("parcel episodic"),
     fact("Parcel", "parcel semantic"),
