@@ -103,6 +103,8 @@ def load_swarm(app: str | None) -> "Swarm":
     sys.path.insert(0, str(Path.cwd()))
     try:
         found = importlib.import_module(module.removesuffix(".py").replace("/", "."))
+    except SyntaxError as error:
+        raise BadInput(f"--app {app}: {error}. Mend that line.") from None
     except (ImportError, ValueError, TypeError) as error:
         raise BadInput(f"--app {app}: {error}. Run from the folder that holds it.") from None
     swarm = getattr(found, name or "swarm", None)

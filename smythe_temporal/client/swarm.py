@@ -21,6 +21,7 @@ from smythe_temporal.planning.architects import Architect, LLMArchitect, Router
 from smythe_temporal.planning.engine_tools import RESERVED
 from smythe_temporal.planning.registry import Registry
 from smythe_temporal.planning.synthesis import Synthesis
+from smythe_temporal.providers.lookup import OFFLINE
 from smythe_temporal.runtime.connection import Connection, connect
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.base import Model, Usd
@@ -206,7 +207,8 @@ class Swarm:
         """The worker that takes the run has another Swarm, so this one's limits travel with it."""
         graph = request.graph or ExecutionGraph()
         if request.model is None and graph.model is None:
-            request.model = self._model
+            # The environment's model is the worker's to choose, but `offline` must never be billed.
+            request.model = self._model or (OFFLINE if self.settings.model == OFFLINE else None)
         if request.max_budget_usd is None and graph.max_budget_usd is None:
             request.max_budget_usd = self.toolbox.max_budget_usd
         if request.max_concurrency == graph.max_concurrency == "default":

@@ -25,7 +25,9 @@ class OfflineProvider:
     name = "offline"
 
     async def complete(self, request: ModelRequest) -> ModelReply:
-        asked = next((m.text for m in request.messages[::-1] if m.role == "user" and m.text), "")
+        asked = next(
+            (m.text for m in request.messages[::-1] if m.role == "user" and not m.tool_results), ""
+        )
         if request.output == "image":
             return ModelReply(text=LABEL, images=(_swatch(asked),), usage=_usage(request, LABEL))
         material, instruction = _split(excerpts.without_documents(asked).replace(LABEL, "\n\n"))

@@ -9,6 +9,7 @@ import time
 from urllib.request import urlopen
 
 from smythe_temporal import Swarm, idempotency_key, tool
+from tests.memory.operations import block, fact
 from tests.support.graphs import gate, graph
 from tests.support.simulator import text_of
 
@@ -59,7 +60,8 @@ GRAPH = graph(
     _node("desk", "part", kind="handoff", agents=[_agent("front"), _agent("back")]),
     _node("book", delegate={"max_depth": 1}),
     _node("tender", "book", kind="auction", agents=[_agent("bidder")], judge=_agent("judge")),
-    _node("draft", "research", "clerk", "desk", "tender"),
+    _node("notes", "part", memory=True),
+    _node("draft", "research", "notes", "clerk", "desk", "tender"),
     _node("red", reviews="draft"),
     gate("signoff", ["red"]),
     _node("file", "signoff", kind="activity", activity="archive", args=["${signoff}"]),
@@ -92,6 +94,8 @@ def brain(request):
         say = json.dumps({"approved": "mended" in prompt, "feedback": "Mend it."})
     elif name[-1] == "judge":
         say = json.dumps({"quality": 0.9, "reason": "Sound."})
+    elif name[-1] == "notes":
+        say += block(fact("Lender", "A fictional bank"))
     elif name[-1] in ("draft", "research"):
         say += f"{'mended' * ('Mend it' in prompt)} {QUOTE}"
     id = hashlib.sha256(json.dumps(request).encode()).hexdigest()[:12]

@@ -236,3 +236,12 @@ def test_sigterm_wastes_nothing_and_kill_9_only_what_was_in_flight(app, sim):
     run = app.json("resume", "r")
     assert all(sim.counts[call.id] == 1 for call in sim.calls[:drained])
     assert len(sim.calls) <= 16 + 4 and run["cost_usd"] >= sim.billed_usd - 1e-9
+
+
+async def test_a_detached_run_that_the_caller_set_offline_is_never_billed(swarm, sim, monkeypatch):
+    monkeypatch.setenv("SMYTHE_MODEL", "offline")
+    async with swarm.worker():
+        result = await Swarm(task_queue=swarm.task_queue).execute_async(
+            graph(node("a")), detach=True
+        )
+    assert "offline" in result.output and not sim.calls
