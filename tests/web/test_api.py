@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from smythe_temporal.client.report import write_report
 from smythe_temporal.web import uploads
 from tests.support.graphs import eventually, gate, graph, node
 from tests.web.site import api
@@ -28,6 +29,15 @@ async def test_a_run_is_submitted_sent_back_approved_and_read(site, worker):
     for format, kind in [("html", "text/html"), ("md", "text/markdown"), ("json", "application/")]:
         report = await site.http.get(api(id, "report"), params={"format": format})
         assert report.headers["content-type"].startswith(kind) and "Pay 80." in report.text
+
+
+async def test_rows_can_be_fetched_as_a_spreadsheet(site, worker, tmp_path):
+    id = await site.submit(node("rows", sim={"say": '[{"item": "lease", "cap": 5}]'}))
+    await site.until(id, "completed")
+    assert "table?format=xlsx" in (await site.http.get(f"/runs/{id}")).text
+    await write_report(site.service.connection, id, tmp_path / "rows.csv")
+    fetched = (await site.http.get(api(id, "table"))).content
+    assert fetched == (tmp_path / "rows.csv").read_bytes() and b"lease,5" in fetched
 
 
 async def test_one_key_is_one_run(site, worker, sim):

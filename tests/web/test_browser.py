@@ -32,7 +32,8 @@ MEMO = f"""## Summary
 def test_from_upload_to_signed_report(app, sim, tmp_path):
     def brain(request):
         revised = "Bid lower" in text_of(request["messages"])
-        return {"id": "any", "say": MEMO.format(80 if revised else 96), "hold": 0}
+        # Holds the call that asks the first reader to mend its false quote.
+        return {"id": "any", "say": MEMO.format(80 if revised else 96), "hold": 1}
 
     sim.brain = brain
     (tmp_path / "room/contracts").mkdir(parents=True)
@@ -53,6 +54,9 @@ def test_from_upload_to_signed_report(app, sim, tmp_path):
         expect(page.locator("#rows .badge.running").first).to_be_visible()
         expect(page.locator("h1")).to_contain_text("Acme <b>& Sons</b>")
         look(page, tmp_path, "running")
+        page.locator("#rows .child a").first.click()
+        expect(page.locator(".stream")).to_contain_text(MARKUP)
+        page.go_back()
         sim.release()
         expect(page.get_by_role("link", name="Review signoff")).to_be_visible()
         page.get_by_role("link", name="Inbox").click()
