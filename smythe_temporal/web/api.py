@@ -158,7 +158,7 @@ async def table(runs: Viewing, id: str, format: Literal["csv", "xlsx"] = "csv") 
 @router.get(GATE)
 async def read_gate(runs: Viewing, id: str, gate: str) -> GateView:
     """An open gate, and all that it asks about."""
-    state, values = await runs.state(id), runs.connection.store.of(id)
+    state, values = await runs.whole_state(id), runs.connection.store.of(id)
     try:
         asked = steering.open_gate(state, gate)
     except BadInput as error:

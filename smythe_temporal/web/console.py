@@ -110,7 +110,10 @@ async def _snapshot(request: Request, runs: Runs, id: str) -> tuple[str, RunStat
     kept = runs.service.snapshots
     if run is None or version not in kept:
         state = await runs.state(id)
-        kept[version] = state, trace_of(state, await executions_of(runs.connection, id))
+        trace = trace_of(state, await executions_of(runs.connection, id))
+        if trace and not state.nodes:  # its replay failed, and the next one may not
+            return '"partial"', state, trace
+        kept[version] = state, trace
     kept[version] = snapshot = kept.pop(version)
     if len(kept) > SNAPSHOTS_KEPT:
         del kept[next(iter(kept))]

@@ -36,7 +36,7 @@ async def decide_gate(
 async def _shown(
     request: Request, runs: Runs, id: str, name: str, refusal: str = "", comment: str = ""
 ) -> Response:
-    state, values = await runs.state(id), runs.connection.store.of(id)
+    state, values = await runs.whole_state(id), runs.connection.store.of(id)
     question = name.partition("#")[0]
     rounds = [each for each in state.decisions if each.gate.partition("#")[0] == question]
     common = {"run": state, "rounds": rounds, "refusal": refusal, "comment": comment}

@@ -86,6 +86,17 @@ class Runs:
         await self.require(id)
         return await self._unchecked_state(id)
 
+    async def whole_state(self, id: str) -> RunState:
+        """Never the summary that stands in when a replay fails: nobody may approve a blank."""
+        state = await self.state(id)
+        if state.waiting_for and not state.nodes:
+            raise HTTPException(
+                503,
+                "What this gate asks about cannot be read just now. Try again. If it lasts, "
+                "check that `serve` and the workers are the same release.",
+            )
+        return state
+
     async def all(self, status: RunStatus | None = None) -> list[RunState]:
         states = await reading.list_runs(self.connection, status)
         return [state for state in states if self.caller.sees(state.tenant)]

@@ -1,13 +1,20 @@
+from unittest.mock import AsyncMock
+
 import lxml.html
 import pytest
 
+from smythe_temporal.client import reading
 from smythe_temporal.web.changes import hunks
 from smythe_temporal.web.paths import path
 from tests.support.graphs import eventually, gate, node
 
 
 async def page(site, *segments, headers=None, **query):
-    answer = await site.http.get(path(*segments) or "/", params=query, headers=headers)
+    async def answered():
+        found = await site.http.get(path(*segments) or "/", params=query, headers=headers)
+        return found.status_code != 503 and found
+
+    answer = await eventually(answered)
     assert answer.status_code == 200, answer.text
     return lxml.html.fromstring(answer.text)
 
@@ -39,6 +46,15 @@ async def test_a_round_is_compared_with_what_this_gate_last_showed(site, worker,
     shown = await page(site, "runs", id, "gates", "signoff#2")
     assert (shown.xpath("//del/text()"), shown.xpath("//ins/text()")) == ([" 96."], [" 80."])
     assert shown.xpath("//*[@id='changes']//blockquote/text()") == ["Check."]
+
+
+async def test_no_gate_is_offered_without_its_text(site, worker, monkeypatch):
+    id = await site.submit(node("memo"), gate("signoff", ["memo"]))
+    await site.until(id)
+    monkeypatch.setattr(reading, "replayed_state", AsyncMock(return_value=None))
+    await site.until(id)
+    for prefix in ("", "/api/v1"):
+        assert (await site.http.get(f"{prefix}/runs/{id}/gates/signoff")).status_code == 503
 
 
 async def test_a_late_decision_is_refused_and_keeps_its_comment(site, worker):
