@@ -12,9 +12,9 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.converter import WorkflowSerializationContext
 
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.chores import CHORES, Check
 from smythe_temporal.spec.journal import NOTE_MEMO, Carry, Note, Outcome, Ticket
 from smythe_temporal.spec.request import Plan
-from smythe_temporal.spec.steps import CHORES, Check
 
 _ENDED_UNKNOWN = (
     "activity_task_failed_event_attributes",

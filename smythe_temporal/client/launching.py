@@ -19,10 +19,10 @@ from smythe_temporal.client.reading import describe, state_of
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.locks import hold, try_exclusive
 from smythe_temporal.runtime.worker import polling
+from smythe_temporal.spec.chores import Check
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Carry
 from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest
-from smythe_temporal.spec.steps import Check
 from smythe_temporal.steps.call import Activity, Site
 from smythe_temporal.steps.catalogue import all_activities
 from smythe_temporal.steps.chores import checked_plan

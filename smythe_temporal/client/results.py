@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from smythe_temporal.client.trace import Span, executions_of, trace_of
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.spec.errors import BadInput, SmytheError, did_you_mean
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.graph_file import parse_graph
@@ -95,6 +95,11 @@ async def shown_at(connection: Connection, state: RunState, gate: OpenGate) -> s
     """All that a gate asks about, as text."""
     values = connection.store.of(state.id)
     outputs = {node.id: node.output for node in state.nodes}
+    if any(id not in outputs for id in gate.about):
+        raise SmytheError(
+            "The run's history could not be replayed just now, so what the gate asks about "
+            "cannot be shown. Try again, with the version of smythe-temporal that its worker has."
+        )
     sections = [(id, outputs.get(id) or "(no output)") for id in gate.about]
     sections += [(gate.gate, gate.details)] if gate.details else []
     return "\n".join([f"── {name} ──\n{await values.text(text)}\n" for name, text in sections])

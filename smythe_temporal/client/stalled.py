@@ -14,8 +14,9 @@ from smythe_temporal.client import ownership
 from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.encryption import message_of
+from smythe_temporal.spec.chores import Notify
 from smythe_temporal.spec.request import SHARED_QUEUE
-from smythe_temporal.spec.steps import Notify, Pulse
+from smythe_temporal.spec.steps import Pulse
 
 UNTAKEN_S = 5
 """A live worker takes a task, or sends a heartbeat, sooner than this."""

@@ -6,7 +6,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from smythe_temporal.spec.steps import Chore
+from smythe_temporal.spec.chores import Chore
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 UNTIL_DONE = RetryPolicy(maximum_interval=timedelta(seconds=10))

@@ -16,11 +16,11 @@ from temporalio.exceptions import ActivityError
 from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import start_chore
 from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.chores import Notify, SignalTime
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Question, Vote, objection
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.parsing import parse
-from smythe_temporal.spec.steps import Notify, SignalTime
 
 IGNORED_KEPT = 20
 FOR_HOURS = RetryPolicy(maximum_interval=timedelta(minutes=10), maximum_attempts=30)

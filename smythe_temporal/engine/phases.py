@@ -2,10 +2,10 @@
 
 from smythe_temporal.engine.scheduler import Scheduler
 from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.chores import Lesson
 from smythe_temporal.spec.graph import SynthesisStrategy
 from smythe_temporal.spec.journal import Journal
 from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE, Node
-from smythe_temporal.spec.steps import Lesson
 from smythe_temporal.spec.values import Input, fill
 
 NODES_IN_A_LESSON = 40

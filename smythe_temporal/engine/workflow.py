@@ -15,11 +15,11 @@ from smythe_temporal.engine.chores import start_chore
 from smythe_temporal.engine.phases import conduct, lesson_of
 from smythe_temporal.engine.scheduler import Scheduler
 from smythe_temporal.spec.base import Usd, digest
+from smythe_temporal.spec.chores import Check, Close, Closed, Notify
 from smythe_temporal.spec.graph import SynthesisStrategy
 from smythe_temporal.spec.journal import Carry, Note
 from smythe_temporal.spec.request import WORKFLOW_TYPE, Plan
 from smythe_temporal.spec.state import FINAL_STATE_MEMO, SUMMARY_MEMO, Progress, RunState
-from smythe_temporal.spec.steps import Check, Close, Closed, Notify
 from smythe_temporal.spec.values import Input
 
 # Beyond these, replay would take a worker too long, so nothing starts until the run continues.

@@ -29,6 +29,8 @@ TUNING = [
     "--dynamic-config-value=matching.numTaskqueueWritePartitions=1",
     "--dynamic-config-value=matching.numTaskqueueReadPartitions=1",
     "--dynamic-config-value=history.transferProcessorMaxPollRPS=1000",
+    # Each attached run has a queue of its own, and the server would keep metrics for each for good.
+    "--dynamic-config-value=metrics.breakdownByTaskQueue=false",
     # A run that has just closed can be deleted only after this interval, 30 s by default.
     '--dynamic-config-value=history.transferProcessorUpdateAckInterval="1s"',
 ]

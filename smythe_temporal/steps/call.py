@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from smythe_temporal.spec.chores import Chore
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.journal import Outcome, Ticket
-from smythe_temporal.spec.steps import Chore, Pulse, Step
+from smythe_temporal.spec.steps import Pulse, Step
 from smythe_temporal.spec.values import Ref, Value
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.webhook import Webhook

@@ -2,6 +2,7 @@
 
 from smythe_temporal.spec import document_steps, market_steps, memory_steps, tool_steps
 from smythe_temporal.spec import steps as messages
+from smythe_temporal.spec.chores import Check, Close, Notify, SignalTime
 from smythe_temporal.spec.planning import Think
 from smythe_temporal.steps import (
     chores,
@@ -20,9 +21,9 @@ from smythe_temporal.steps.call import Activity, Site, chore, step
 def closing_activities(site: Site) -> list[Activity]:
     """Enough to end a run, and nothing that could spend."""
     return [
-        chore(site, messages.SignalTime, chores.signal_time),
-        chore(site, messages.Notify, chores.notify),
-        chore(site, messages.Close, chores.close),
+        chore(site, SignalTime, chores.signal_time),
+        chore(site, Notify, chores.notify),
+        chore(site, Close, chores.close),
     ]
 
 
@@ -37,7 +38,7 @@ def session_activities(site: Site) -> list[Activity]:
 def all_activities(site: Site) -> list[Activity]:
     return [
         *closing_activities(site),
-        chore(site, messages.Check, chores.check),
+        chore(site, Check, chores.check),
         step(site, messages.ModelStep, model.run),
         step(site, messages.ActivityStep, own_activity.run),
         step(site, messages.Join, tools.join),

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from temporalio import activity
 
 from smythe_temporal.planning.synthesis import structured
+from smythe_temporal.spec.chores import Check, Close, Closed, Lesson, Notify, SignalTime
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import Record, RunState
-from smythe_temporal.spec.steps import Check, Close, Closed, Lesson, Notify, SignalTime
 from smythe_temporal.steps.call import Call
 from smythe_temporal.steps.long_texts import move_to_store
 from smythe_temporal.steps.resolve import apply_limits, make_plan, read_request

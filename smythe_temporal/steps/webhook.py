@@ -12,8 +12,8 @@ from typing import Any
 from urllib.parse import quote
 
 from smythe_temporal.spec.base import dollars
+from smythe_temporal.spec.chores import Notify
 from smythe_temporal.spec.errors import BadInput, SmytheError
-from smythe_temporal.spec.steps import Notify
 
 TIMEOUT_S = 4
 

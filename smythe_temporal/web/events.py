@@ -10,7 +10,8 @@ from typing import Annotated
 from fastapi import Header, HTTPException, Request
 from fastapi.sse import EventSourceResponse, format_sse_event
 
-from smythe_temporal.client.events import LAST, Cursor, events_of
+from smythe_temporal.client.events import LAST, events_of
+from smythe_temporal.client.watching import Cursor
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.web.access import token_of
 from smythe_temporal.web.errors import ANSWERED, explained

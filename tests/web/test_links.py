@@ -1,5 +1,5 @@
+from smythe_temporal.spec.chores import Notify
 from smythe_temporal.spec.state import RunState
-from smythe_temporal.spec.steps import Notify
 from smythe_temporal.steps.webhook import _message
 from tests.support.graphs import gate, graph
 
