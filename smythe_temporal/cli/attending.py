@@ -4,7 +4,6 @@ import asyncio
 import shlex
 import sys
 from collections.abc import Awaitable
-from contextlib import suppress
 
 from rich.console import Console
 
@@ -52,11 +51,12 @@ async def _watch(handle: AsyncRunHandle, progress: Progress, yes: bool) -> None:
             async for state in changes(connection, handle.id):
                 progress.show(state)
                 await asker.see(state)
+        except Exception as error:
+            say(f"The run goes on, but cannot be shown ({error!r}). Use: smythe-temporal status")
         finally:
             asker.stop()
 
 
 async def _stop(task: asyncio.Task[None]) -> None:
     task.cancel()
-    with suppress(asyncio.CancelledError):
-        await task
+    await asyncio.wait([task])

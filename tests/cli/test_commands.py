@@ -6,6 +6,7 @@ import pty
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -106,3 +107,12 @@ def test_a_terminal_shows_the_draft_and_takes_an_answer_from_there_or_elsewhere(
     assert [each["gate"] for each in decisions] == ["signoff", "signoff#2", "last"]
     assert b"SECOND DRAFT" in screen and b"\x1b]0;" not in screen
     assert "Shorter, please" in sim.of("draft")[1].prompt
+
+
+@pytest.mark.slow
+def test_a_run_whose_log_cannot_be_written_still_approves_and_ends(app):
+    with Path("/dev/full").open("w") as full:
+        command = [COMMAND, "run", app.graph([node("a"), gate("ok", ["a"])]), "--yes"]
+        options = {"env": app.env, "cwd": app.folder, "stdin": subprocess.DEVNULL, "timeout": 120}
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=full, **options)
+    assert done.stdout == b"<a> done\n"
