@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from smythe_temporal.client import following, steering
 from smythe_temporal.client.blocking import DRIVER, block_on
@@ -20,6 +20,7 @@ from smythe_temporal.spec.memory_events import StreamChunk, StreamEvent
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState
 
+T = TypeVar("T")
 Launch = Callable[[Connection, AsyncExitStack], Awaitable[None]]
 
 
@@ -139,6 +140,17 @@ class AsyncRunHandle:
                 self._live = None
 
 
+def _each_of(items: AsyncGenerator[T, None]) -> Iterator[T]:
+    async def next_item() -> T | None:
+        return await anext(items, None)
+
+    try:
+        while item := block_on(next_item()):
+            yield item
+    finally:
+        block_on(items.aclose())
+
+
 class RunHandle:
     """`AsyncRunHandle` for code that does not await."""
 
@@ -150,16 +162,16 @@ class RunHandle:
         return block_on(self._handle.status())
 
     def events(self, after: str | None = None) -> Iterator[RunEvent]:
-        events = self._handle.events(after)
+        return _each_of(self._handle.events(after))
 
-        async def next_event() -> RunEvent | None:
-            return await anext(events, None)
+    def stream_typed(self) -> Iterator[StreamEvent]:
+        return _each_of(self._handle.stream_typed())
 
-        try:
-            while event := block_on(next_event()):
-                yield event
-        finally:
-            block_on(events.aclose())
+    def stream(self) -> Iterator[StreamChunk]:
+        return _each_of(self._handle.stream())
+
+    def stream_text(self, node: str | None = None) -> Iterator[str]:
+        return _each_of(self._handle.stream_text(node))
 
     def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
         return block_on(self._handle.approve(gate, by, comment))

@@ -61,12 +61,37 @@ async def polling(
         )
     async with AsyncExitStack() as stack:
         stack.push_async_callback(site.close)
-        for worker in workers:
-            await stack.enter_async_context(worker)
+        await stack.enter_async_context(_running(workers))
         if toolbox.shared:
             await stack.enter_async_context(counting_gates(client))
-        try:
-            yield
-        finally:
-            # Together, or one would go on taking work while the other drains.
-            await asyncio.gather(*(worker.shutdown() for worker in workers))
+        yield
+
+
+@asynccontextmanager
+async def _running(workers: list[Worker]) -> AsyncIterator[None]:
+    """As `async with worker`, which would hang when its event loop ends before it is left."""
+    owner = asyncio.current_task()
+    runs = [asyncio.create_task(worker.run()) for worker in workers]
+
+    def interrupt(_: object) -> None:
+        assert owner
+        owner.cancel()
+
+    for run in runs:
+        run.add_done_callback(interrupt)
+    try:
+        yield
+    finally:
+        for run in runs:
+            run.remove_done_callback(interrupt)
+        # Together, or one would go on taking work while the other drains.
+        stops = [asyncio.create_task(worker.shutdown()) for worker in workers]
+        while (await asyncio.wait(runs, timeout=0.25))[1]:
+            for run in runs:
+                if run.cancelling():  # with its pollers, for which it would now wait for ever
+                    run.cancel()
+        for stop in stops:
+            stop.cancel()
+        for run in runs:
+            if not run.cancelled():
+                run.result()

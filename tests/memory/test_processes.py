@@ -48,6 +48,23 @@ def test_a_crash_around_the_write_loses_nothing_and_writes_nothing_twice(app, si
     assert [run["status"] for run in app.json("list")] == ["completed"] * 2
 
 
+NEVER_CLOSED = """
+import asyncio
+from smythe_temporal import MemoryAgent, Swarm
+
+agent = MemoryAgent(model="offline")
+for number in range(4):
+    print(asyncio.run(agent.run("The van")).memory_entries_used)
+asyncio.run(Swarm(model="offline").start_async("acquisition"))
+"""
+
+
+def test_an_agent_that_is_never_closed_ends_with_each_loop(app):
+    done = app.call("-c", NEVER_CLOSED, command=sys.executable)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [int(used) > 0 for used in done.stdout.split()] == [False, True, True, True]
+
+
 def test_chat_reads_lines_and_commands(app, sim):
     def chat(lines, *options):
         where = {"env": app.env, "cwd": app.folder, "timeout": 120}

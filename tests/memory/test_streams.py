@@ -103,6 +103,7 @@ async def test_any_run_streams(home, model):
     events = [event async for event in handle.stream_typed()]
     assert [e.text for e in events if type(e).__name__ == "ThinkingDeltaEvent"] == ["Hm"]
     assert [chunk.event_type async for chunk in handle.stream()][-1] == "done"
+    assert await asyncio.to_thread(list, Swarm().handle(handle.id).stream_text("c")) == ["Fine."]
 
 
 @pytest.mark.parametrize(
