@@ -4,6 +4,7 @@ import asyncio
 import shlex
 import sys
 from collections.abc import Awaitable
+from contextlib import nullcontext
 
 from rich.console import Console
 
@@ -23,10 +24,11 @@ async def hand_over(starting: Awaitable[AsyncRunHandle]) -> RunState:
 
 
 async def attend(starting: Awaitable[AsyncRunHandle], app: str | None, yes: bool) -> RunState:
-    with Console(stderr=True).status("Checking and starting"):
+    on_terminal = sys.stderr.isatty()
+    with Console(stderr=True).status("Checking and starting") if on_terminal else nullcontext():
         handle = await starting
     resume = shlex.join(["smythe-temporal", "resume", handle.id, *(["--app", app] if app else [])])
-    progress = Table(handle.id) if sys.stderr.isatty() else Lines(handle.id)
+    progress = Table(handle.id) if on_terminal else Lines(handle.id)
     watching = asyncio.create_task(_watch(handle, progress, yes))
     try:
         state = await handle.wait()

@@ -113,6 +113,6 @@ def test_a_terminal_shows_the_draft_and_takes_an_answer_from_there_or_elsewhere(
 def test_a_run_whose_log_cannot_be_written_still_approves_and_ends(app):
     with Path("/dev/full").open("w") as full:
         command = [COMMAND, "run", app.graph([node("a"), gate("ok", ["a"])]), "--yes"]
-        options = {"env": app.env, "cwd": app.folder, "stdin": subprocess.DEVNULL, "timeout": 120}
+        options = {"env": app.env, "cwd": app.folder, "stdin": subprocess.DEVNULL, "timeout": 60}
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=full, **options)
     assert done.stdout == b"<a> done\n"
