@@ -38,9 +38,9 @@ def this_user() -> str:
 async def decide(connection: Connection, run_id: str, vote: Vote) -> RunState:
     """Sends a decision that can count, and returns the state after it."""
     before = await state_of(connection, run_id)
-    if reason := objection(open_gate(before, vote.gate), vote):
+    if reason := objection(gate := open_gate(before, vote.gate), vote):
         raise BadInput(reason)
-    await send(connection, run_id, vote)
+    await send(connection, run_id, vote.model_copy(update={"shown": gate.shown}))
     await _wait_for_the_task_under_way(connection, run_id)
     after = await state_of(connection, run_id)
     refused = [each for each in after.ignored_decisions if each not in before.ignored_decisions]

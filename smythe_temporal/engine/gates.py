@@ -36,6 +36,18 @@ class Signal:
 
 
 @dataclass
+class Ahead:
+    """A decision on a gate that `status` showed, from events that no worker had yet seen.
+
+    A workflow task delivers its signals first, so the gate opens only after this was turned away.
+    """
+
+    task: int
+    signal: Signal
+    entry: IgnoredDecision
+
+
+@dataclass
 class Waiter:
     closed: asyncio.Future[None]
     tasks: list[asyncio.Task[None]]
@@ -46,6 +58,7 @@ class Gates:
         self._books = books
         self._waiters: dict[str, Waiter] = {}
         self._signals = 0
+        self._ahead: dict[tuple[str, str], list[Ahead]] = {}
         self.inbox: deque[Signal | Gate] = deque()
         """Decisions, and gates whose timers have fired."""
         self.stamping: set[asyncio.Task[None]] = set()
@@ -120,7 +133,15 @@ class Gates:
             waiter.tasks.append(asyncio.create_task(self._expire(gate, gate.deadline)))
         if not gate.announced:
             waiter.tasks.append(asyncio.create_task(self._announce(gate)))
+        self._take_back(self._ahead.pop((gate.name, gate.question.shown), []))
         return waiter.closed
+
+    def _take_back(self, decisions: list[Ahead]) -> None:
+        log = self._books.journal.ignored_decisions
+        for each in reversed(decisions):
+            if each.task == workflow.info().get_current_history_length():
+                log[:] = [entry for entry in log if entry is not each.entry]
+                self.inbox.appendleft(each.signal)
 
     def _close(self, gate: Gate) -> None:
         del self._books.open_gates[gate.name]
@@ -150,7 +171,11 @@ class Gates:
         vote = parse(Vote, signal.args[0])
         gate = self._books.open_gates.get(vote.gate)
         if gate is None:
-            raise BadInput(f"No gate named {vote.gate!r} was open.")
+            entry = self._ignore(signal, f"No gate named {vote.gate!r} was open.")
+            if vote.shown:
+                ahead = Ahead(workflow.info().get_current_history_length(), signal, entry)
+                self._ahead.setdefault((vote.gate, vote.shown), []).append(ahead)
+            return
         if reason := objection(gate.view(), vote):
             raise BadInput(reason)
         # Temporal delivers signals before timers, so only history can tell which came first.
@@ -171,7 +196,7 @@ class Gates:
         if gate.verdict and not withdrawn:
             self._close(gate)
         at = sent_at or workflow.now()
-        decision = Decision(**vote.model_dump(), at=at, shown=gate.question.shown)
+        decision = Decision(**vote.model_dump(exclude={"shown"}), at=at, shown=gate.question.shown)
         number = len(self._books.journal.decisions)
         self._books.note(Note(gate=None if withdrawn else gate, decision=(number, decision)))
         if not sent_at:
@@ -189,8 +214,9 @@ class Gates:
         sent_at: datetime = await start_chore(chore, "read the time of a decision", datetime)
         return sent_at
 
-    def _ignore(self, signal: Signal, reason: str) -> None:
+    def _ignore(self, signal: Signal, reason: str) -> IgnoredDecision:
         received = ", ".join(reprlib.repr(arg) for arg in signal.args[:3])[:300]
         log = self._books.journal.ignored_decisions
         log.append(IgnoredDecision(received=received, reason=reason[:300], at=workflow.now()))
         del log[:-IGNORED_KEPT]
+        return log[-1]

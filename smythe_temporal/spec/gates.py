@@ -85,13 +85,14 @@ class Vote(Model):
     comment: str | None = Field(default="", max_length=10_000)
     node: str | None = Field(default=None, max_length=1000)
     """For `revise`: the one input to run again."""
+    shown: str = Field(default="", max_length=64)
+    """The gate's `shown`. With it, the decision counts only for that very text."""
 
 
 class Decision(Vote):
     """A vote that counted."""
 
     at: datetime
-    shown: str
 
 
 class IgnoredDecision(Model):
@@ -103,6 +104,8 @@ class IgnoredDecision(Model):
 def objection(gate: OpenGate, vote: Vote) -> str | None:
     """Why the vote cannot count. The client asks before sending, and the workflow on receipt."""
     who = vote.by.casefold()
+    if vote.shown not in ("", gate.shown):
+        return "The gate shows another text than the one that was decided on. Read it again."
     if gate.approvers and who not in (name.casefold() for name in gate.approvers):
         return f"{vote.by!r} is not an approver. Ask one of: {', '.join(gate.approvers)}."
     if vote.decision == "approve" and who in (name.casefold() for name in gate.approved_by):

@@ -77,7 +77,12 @@ class ExecutionGraph(Model):
     max_budget_usd: Usd | None = None
     max_concurrency: Concurrency = "default"
     """Calls in flight at once: 8 by default, null for no limit."""
-    agents: Annotated[list[AgentProfile], BeforeValidator(_profiles)] = []
+    agents: Annotated[
+        list[AgentProfile],
+        BeforeValidator(
+            _profiles, json_schema_input_type=list[AgentProfile] | dict[str, dict[str, Any]]
+        ),
+    ] = []
     """Agents that nodes refer to by name or by capability."""
     prices: dict[str, Price] = {}
     """By model, in US dollars per million tokens."""

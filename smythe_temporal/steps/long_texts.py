@@ -4,13 +4,17 @@ Each long stretch becomes one more `${name}`, so a step carries a reference and 
 """
 
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
+from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.values import INLINE_BYTES, Ref, escape, split_template
 from smythe_temporal.storage.values import Values
 
 MOVED = "@"
+
+A = TypeVar("A", AgentProfile, AgentProfile | str)
 
 
 async def move_to_store(plan: Plan, values: Values) -> Plan:
@@ -49,12 +53,18 @@ def _placeholder(name: str | None) -> str:
 
 
 async def _rewrite(plan: Plan, change: Callable[[str], Awaitable[str]]) -> Plan:
+    async def changed(agent: A) -> A:
+        if not isinstance(agent, AgentProfile):
+            return agent
+        return agent.model_copy(update={"persona": await change(agent.persona)})
+
     graph = plan.graph
     graph.goal = await change(graph.goal)
     graph.constraints = [await change(each) for each in graph.constraints]
     for node in walk(graph.nodes):
         if node.kind != "approval":  # people read a gate's question, so it stays in the state
             node.label = await change(node.label)
-    for name, agent in plan.agents.items():
-        plan.agents[name] = agent.model_copy(update={"persona": await change(agent.persona)})
+        if node.agents:
+            node.agents = [await changed(agent) for agent in node.agents]
+    plan.agents = {name: await changed(agent) for name, agent in plan.agents.items()}
     return plan

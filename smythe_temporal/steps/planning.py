@@ -3,7 +3,6 @@
 import asyncio
 from typing import Any
 
-from smythe_temporal.market.bidding import profile_of
 from smythe_temporal.planning.architects import (
     AUTONOMOUS,
     DeterministicArchitect,
@@ -144,6 +143,4 @@ def _resolved(graph: ExecutionGraph, brief: Brief, toolbox: Toolbox) -> Plan:
     # Two subgraphs may each invent an agent of the same name, so these nodes hold their own.
     for node in walk(plan.graph.nodes):
         node.agent = node.agent and plan.agent(node.agent)
-        node.agents = [profile_of(plan, each) or each for each in node.agents]
-        node.judge = node.judge and (profile_of(plan, node.judge) or node.judge)
     return plan

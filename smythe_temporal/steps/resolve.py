@@ -149,7 +149,9 @@ def _used(model: str | None, plan: Plan, toolbox: Toolbox) -> str:
     return name
 
 
-def _member(given: AgentProfile | str, node: Node, plan: Plan, toolbox: Toolbox) -> str:
+def _member(
+    given: AgentProfile | str, node: Node, plan: Plan, toolbox: Toolbox
+) -> AgentProfile | str:
     """Each of a node's several agents names its own model, unless it is an auction's callable."""
     if node.kind == "auction" and isinstance(given, str):
         callables = toolbox.activities if given == node.judge else toolbox.exchange.clients
@@ -157,7 +159,7 @@ def _member(given: AgentProfile | str, node: Node, plan: Plan, toolbox: Toolbox)
             return given
     agent = _profile(given, plan, toolbox)
     model = _used(node.model or agent.model or plan.graph.model, plan, toolbox)
-    return _key_for(agent.model_copy(update={"model": model}), node, plan)
+    return agent.model_copy(update={"model": model})
 
 
 def _agent_for(node: Node, plan: Plan, toolbox: Toolbox) -> AgentProfile | None:

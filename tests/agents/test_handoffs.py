@@ -45,6 +45,11 @@ async def test_a_conversation_follows_the_edges(swarm, sim, every_way):
     ]
 
 
+async def test_the_graph_of_a_result_runs_again(swarm):
+    result = await swarm.execute_async(graph(desk(STAR, edges=EDGES)))
+    assert (await swarm.execute_async(result.graph)).output == result.output
+
+
 async def test_an_off_edge_handoff_and_a_second_one_are_refused(swarm, sim):
     scripts = {"a": {"tools": [to("d"), [to("b"), to("c")]]}, "b": {}, "c": {}, "d": {}}
     await swarm.execute_async(graph(desk(scripts, edges=["a -> b", "a -> c", "b -> c"])))
