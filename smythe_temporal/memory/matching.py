@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
-from smythe_temporal.memory.tables import Row, terms
+from smythe_temporal.memory.tables import Row, one_of, terms
 from smythe_temporal.memory.terms import terms_of
 from smythe_temporal.spec.memory import LAYERS, Layer
 
@@ -36,15 +36,15 @@ class Matcher:
             postings += frequency
         if not rare:
             return []
-        among = terms.c.layer.in_([LAYERS.index(layer) for layer in layers])
+        among: sa.ColumnElement[bool] = terms.c.layer.in_([LAYERS.index(layer) for layer in layers])
         if len(rare) < len(self._frequencies):
-            among = terms.c.number.in_(self._ranked(rare, among, _SHORTLIST))
+            among = one_of(terms.c.number, self._ranked(rare, among, _SHORTLIST))
         return self._ranked(self._frequencies, among, wanted)
 
     def scores(self, numbers: Collection[int]) -> list[Scores]:
         """For each term, its score in each of these entries."""
         found = sa.select(terms.c.term, terms.c.number, self._saturation())
-        query = found.where(self._among(self._frequencies), terms.c.number.in_(list(numbers)))
+        query = found.where(self._among(self._frequencies), one_of(terms.c.number, numbers))
         scores: dict[str, Scores] = {term: {} for term in self._frequencies}
         rarity = {term: self._rarity(term) for term in scores}
         for term, number, saturation in self._sql.execute(query).all():

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import sqlalchemy as sa
 
 from smythe_temporal.memory.matching import Matcher, Scores
-from smythe_temporal.memory.tables import Row, entries, entry_of, links
+from smythe_temporal.memory.tables import Row, entries, entry_of, links, one_of
 from smythe_temporal.spec.memory import Layer, Link, Recollection, name_of
 
 SEEDS = 50
@@ -55,7 +55,7 @@ class Search:
         if not among:
             return []
         current = (entries.c.scope == self._scope.id) & (entries.c.state == "current")
-        rows = self._sql.execute(sa.select(*_PLACE).where(current, column.in_(among))).all()
+        rows = self._sql.execute(sa.select(*_PLACE).where(current, one_of(column, among))).all()
         self._places |= {row.number: row for row in rows}
         return rows
 

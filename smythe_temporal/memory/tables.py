@@ -5,6 +5,7 @@ weigh a word by other tenants' texts, and in SQLite keep the words of a deleted 
 """
 
 import json
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -108,6 +109,12 @@ def within(scope: TenantScope) -> sa.ColumnElement[bool]:
     start = f"{scope.sub_tenant_id}/"  # not LIKE, which ignores case in SQLite
     below = sa.func.substr(scopes.c.sub_tenant, 1, len(start)) == start
     return is_scope(scope) | ((scopes.c.tenant == scope.tenant_id) & below)
+
+
+def one_of(column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
+    """For numbers and digests. Hundreds of parameters cost psycopg more than the query does."""
+    listed = sa.bindparam(None, list(values), column.type, expanding=True, literal_execute=True)
+    return column.in_(listed)
 
 
 def entries_of(scope: TenantScope) -> sa.Select[Any]:

@@ -43,6 +43,7 @@ async def test_a_turn_learns_and_a_later_session_recalls(agent, model):
     assert model.last.prompt == "Who audits us?"
 
 
+@pytest.mark.slow
 async def test_a_session_has_its_history_once_and_a_forgotten_turn_leaves_it(agent, model):
     model.will("It is blue.")
     first = await agent.run("What colour is the van?")
@@ -93,6 +94,7 @@ async def test_what_is_recalled_stays_data_and_within_its_budget(agent, asked):
     assert 100 < sizes[0] <= 304 and 3000 < sizes[1] <= 6004
 
 
+@pytest.mark.slow
 async def test_a_correction_comes_after_what_it_corrects(agent, asked):
     await agent.memory.remember("The rent is 9", at="2024-01-01T09:00", session_id="a")
     await agent.memory.remember("Sorry, I misread: rent is now 12", at="2024-01-01T09:01")
@@ -100,6 +102,7 @@ async def test_a_correction_comes_after_what_it_corrects(agent, asked):
     assert re.findall(r"\] (\w+)", (await asked("rent")).prompt) == ["Long", "The", "Sorry"]
 
 
+@pytest.mark.slow
 async def test_a_block_beside_a_tool_call_counts(agent, model):
     model.will(calling("weigh", block(fact("Box", "is fragile")), parcel="box"), "3 kg.")
     assert (await agent.run("Weigh it")).final_response == "3 kg."
@@ -135,7 +138,7 @@ async def test_hooks_and_callbacks_see_the_turn_and_cannot_break_it(home, model,
         model.last.request.messages,
         reply,
     )
-    assert [re.sub(r"\d+ of", "N of", each) for each in caplog.messages] == [
+    assert [re.sub(r"\d+ of 2000", "N of 2000", each) for each in caplog.messages] == [
         f"Run {id} recalled 1 entries",
         f"Run {id} offers the tools weigh",
         "on_routing_complete raised",
@@ -144,6 +147,7 @@ async def test_hooks_and_callbacks_see_the_turn_and_cannot_break_it(home, model,
     ]
 
 
+@pytest.mark.slow
 async def test_agents_side_by_side_keep_their_own_providers_and_memories(agent, model, synonyms):
     other_model = type(model)()
     async with MemoryAgent(other_model, memory=Memory.in_memory(synonyms)) as other:

@@ -9,6 +9,8 @@ from smythe_temporal.memory.consolidation import Exchange
 from tests.memory.operations import block, edge, fact, texts
 from tests.support.graphs import finish, gate, graph, node, resumed, waiting_at
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def swarm(home):

@@ -59,6 +59,7 @@ async def test_headers_narrow_and_memory_can_be_listed_and_forgotten(client):
     assert (await client.get("/api/memory", headers=lawyer)).json() == []
 
 
+@pytest.mark.slow
 async def test_a_stream_is_sent_as_events_and_says_why_it_ends(client, model):
     async def events():
         answer = await client.post("/api/stream", headers={"user": "boss"}, json={"message": "Hi"})
@@ -74,6 +75,7 @@ async def test_a_stream_is_sent_as_events_and_says_why_it_ends(client, model):
     assert answer.status_code == 502 and "sk-1" not in answer.text
 
 
+@pytest.mark.slow
 async def test_bad_bodies_are_refused(client, model):
     for body, type, status in [
         (b'{"query": "Hi"}', "text/plain", 415),

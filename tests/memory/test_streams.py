@@ -82,12 +82,14 @@ async def test_a_turn_that_is_not_streamed_has_no_watcher(agent, connection):
     ]
 
 
+@pytest.mark.slow
 async def test_a_stream_ends_with_the_error_of_a_failed_turn(agent, model):
     model.will([ProviderRejected("No credit.")])
     with pytest.raises(RunFailed, match="No credit"):
         [chunk async for chunk in agent.stream("Hi")]
 
 
+@pytest.mark.slow
 async def test_any_run_streams(home, model):
     go_on = asyncio.Event()
     model.will(["A begins", go_on, " and ends."], "B is quick.", calling("think", reasoning="Hm"))
