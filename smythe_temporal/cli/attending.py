@@ -10,7 +10,7 @@ from rich.console import Console
 
 from smythe_temporal.cli import display
 from smythe_temporal.cli.asking import Asker
-from smythe_temporal.cli.common import say
+from smythe_temporal.cli.common import say, settle_memory
 from smythe_temporal.cli.progress import Lines, Progress, Table
 from smythe_temporal.client.following import changes
 from smythe_temporal.client.handle import AsyncRunHandle
@@ -27,6 +27,7 @@ async def attend(starting: Awaitable[AsyncRunHandle], app: str | None, yes: bool
     on_terminal = sys.stderr.isatty()
     with Console(stderr=True).status("Checking and starting") if on_terminal else nullcontext():
         handle = await starting
+    settle_memory()
     resume = shlex.join(["smythe-temporal", "resume", handle.id, *(["--app", app] if app else [])])
     progress = Table(handle.id) if on_terminal else Lines(handle.id)
     watching = asyncio.create_task(_watch(handle, progress, yes))

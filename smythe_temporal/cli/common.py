@@ -1,6 +1,7 @@
 """What the commands share. Results go to stdout, and all else to stderr."""
 
 import asyncio
+import gc
 import importlib
 import os
 import re
@@ -83,6 +84,12 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
             ) from None
 
     return asyncio.run(main())
+
+
+def settle_memory() -> None:
+    """What has been imported lives for good, and each full collection of it would stall steps."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
 
 
 def connected(work: "Callable[[Connection], Awaitable[T]]") -> T:

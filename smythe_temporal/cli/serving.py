@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from smythe_temporal.cli.common import App, load_swarm, run_async, say
+from smythe_temporal.cli.common import App, load_swarm, run_async, say, settle_memory
 
 commands = typer.Typer()
 
@@ -40,6 +40,7 @@ def worker(
 
     async def serve() -> None:
         async with swarm.worker(max_calls, max_budget, drain, docs_root), answering_probes(health):
+            settle_memory()
             say(f"Taking runs from the queue {swarm.task_queue!r}.")
             await _until_interrupted()
             say("Finishing the calls in flight. A second signal drops them.")

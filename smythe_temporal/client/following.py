@@ -21,7 +21,12 @@ from smythe_temporal.spec.state import Progress, RunState
 FASTEST_POLL_S, SLOWEST_POLL_S = 0.2, 1.0
 STALL_CHECK_S = 2.0
 OUTAGE_S = 60
-_PASSING = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.CANCELLED, RPCStatusCode.DEADLINE_EXCEEDED)
+_PASSING = (
+    RPCStatusCode.UNKNOWN,
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+)
 
 
 async def final_state(connection: Connection, run_id: str) -> RunState:
@@ -48,7 +53,7 @@ async def changes(connection: Connection, run_id: str) -> AsyncIterator[RunState
     state, cursor, pause = RunState(id=run_id), "", FASTEST_POLL_S
     stalled, checked_at = None, time.monotonic()
     while True:
-        state = state.model_copy(update={"nodes": []})
+        state, first = state.model_copy(update={"nodes": []}), not cursor
         with suppress(RPCError, WorkflowQueryFailedError):
             progress = await handle.query(
                 "progress", cursor, result_type=Progress, rpc_timeout=timedelta(seconds=3)
@@ -58,7 +63,11 @@ async def changes(connection: Connection, run_id: str) -> AsyncIterator[RunState
             stalled, checked_at = await _stalled(connection, run_id), time.monotonic()
         state.stalled = stalled
         yield state
-        pause = FASTEST_POLL_S if state.nodes else min(pause * 1.2, SLOWEST_POLL_S)
+        # A query takes a turn from the workflow, and nobody can read a run that moves that fast.
+        readable = 0 < len(state.nodes) <= 3 / FASTEST_POLL_S * pause or first
+        pause = (
+            FASTEST_POLL_S if readable else min(pause * (3 if state.nodes else 1.2), SLOWEST_POLL_S)
+        )
         await asyncio.sleep(pause)
 
 

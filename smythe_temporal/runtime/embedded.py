@@ -34,6 +34,8 @@ TUNING = [
     # A run that has just closed can be deleted only after this interval, 30 s by default.
     '--dynamic-config-value=history.transferProcessorUpdateAckInterval="1s"',
 ]
+# Collecting less often saves the server a tenth of its time.
+_SERVER_ENVIRONMENT = {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "GOGC": "400", "GOMEMLIMIT": "2GiB"}
 # The server outlives the command that starts it, so it is given none of that command's secrets.
 _PASSED_ON = ("PATH", "HOME", "TMPDIR", "PYTHONPATH", "LANG")
 
@@ -104,7 +106,7 @@ def _spawn(folder: Path, alive: int, port: int, ui_port: int) -> None:
         keeper = subprocess.Popen(
             [sys.executable, "-m", f"{__package__}.keeper", str(folder), str(alive), *server],
             cwd=folder,
-            env={**environment, "TEMPORAL_VERSION_CHECK_DISABLED": "1"},
+            env=environment | _SERVER_ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
