@@ -142,6 +142,9 @@ def _pair(text: str) -> dict[int, int]:
 
 def _unbracketed(text: str, start: int, end: int) -> Iterator[Citation]:
     while found := _UNBRACKETED.search(text, start, end):
+        if found.start() == start and found[0][0] != ".":
+            start += 1  # the quote before these brackets belongs to the citation before
+            continue
         name = re.split(r"[\s(]", text[max(start, found.start() - 100) : found.start()])[-1]
         first = found.start() - len(name) if found[0][0] == "." else found.start()
         said = text[first : found.end()].rstrip()

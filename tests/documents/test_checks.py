@@ -139,3 +139,13 @@ def test_annotating_twice_changes_nothing_and_leaves_no_failure_unmarked(room, t
     assert marked(once, room) == once
     for verdict in check(once, room):
         assert once[: verdict.span[1]].endswith("[UNVERIFIED]") != verdict.verified
+
+
+def test_a_mark_does_not_change_how_what_follows_it_is_read():
+    text = 'a.pdf: "x"(b.pdf: "y" and so on)'
+    marked = annotate(text, [])
+    assert (
+        marked
+        == annotate(marked, [])
+        == 'a.pdf: "x" [UNVERIFIED](b.pdf: "y" [UNVERIFIED] and so on)'
+    )
