@@ -21,7 +21,7 @@ test: install
 	$(BIN)/pytest -q -n auto -m "not slow"
 
 test-slow: install
-	$(BIN)/pytest -q -n 3 -m slow
+	$(BIN)/pytest -q -n 2 -m slow
 
 check: install
 	$(BIN)/ruff check .

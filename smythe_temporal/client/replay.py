@@ -45,9 +45,12 @@ async def replayed_state(
         runtime=runtime(),
     )
     history = WorkflowHistory(run_id, events)
-    result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
-    # The engine changes no state when its tasks are cancelled, so the eviction left this intact.
-    return instances[-1].books.state() if instances and not result.replay_failure else None
+    for _ in range(2):  # the SDK takes a pause of two seconds on a busy machine for a deadlock
+        result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
+        if instances and not result.replay_failure:
+            # The engine changes no state when its tasks are cancelled, so eviction left it intact.
+            return instances[-1].books.state()
+    return None
 
 
 def _first_task_start(events: Sequence[HistoryEvent]) -> HistoryEvent:

@@ -16,6 +16,7 @@ from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
 from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import HEARTBEAT_TIMEOUT
 from smythe_temporal.engine.sentinel import Sentinel
+from smythe_temporal.spec.graph import DEFAULT_CONCURRENCY
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.steps import WORKER_LOST, Step
 from smythe_temporal.spec.values import LARGEST_PAYLOAD
@@ -36,6 +37,8 @@ ONLY_RETRY_UNSENT = RetryPolicy(
 )
 NO_DEADLINE = timedelta(days=365)
 """The activity enforces `timeout_s` itself, and heartbeats find a lost worker."""
+TO_RECORD_A_RESULT = timedelta(seconds=0.2)
+"""On a server whose disk is overloaded."""
 MAX_BYTES_PER_TASK = 2_000_000
 """Temporal terminates a run whose workflow task sends 4 MiB of commands."""
 
@@ -121,12 +124,18 @@ class Dispatcher:
             task_queue=request.task_queue,
             schedule_to_start_timeout=HEARTBEAT_TIMEOUT if request.task_queue else None,
             start_to_close_timeout=NO_DEADLINE,
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            heartbeat_timeout=self._patience(),
             retry_policy=ONLY_RETRY_UNSENT,
             summary=f"{ticket.node}: {request.summary}"[:190],
         )
         self._in_flight[handle] = order
         handle.add_done_callback(self._land)
+
+    def _patience(self) -> timedelta:
+        """Temporal records one run's results one at a time, and a result that waits its turn past
+        the heartbeat timeout would be paid for again."""
+        width = min(self._books.plan.max_concurrency, len(self._books.journal.nodes))
+        return HEARTBEAT_TIMEOUT + TO_RECORD_A_RESULT * max(width - DEFAULT_CONCURRENCY, 0)
 
     def _land(self, handle: asyncio.Future[Outcome]) -> None:
         if handle.cancelled():

@@ -92,6 +92,7 @@ async def _running(workers: list[Worker]) -> AsyncIterator[None]:
                     run.cancel()
         for stop in stops:
             stop.cancel()
+        await asyncio.wait(stops)
         for run in runs:
             if not run.cancelled():
                 run.result()

@@ -130,3 +130,14 @@ async def test_a_paid_reply_waits_for_a_broken_store(home, sim, tmp_path, monkey
     await eventually(stalled)
     (tmp_path / "store").unlink()
     assert len((await handle.wait()).output) > 5000 and len(sim.calls) == 1
+
+
+@pytest.mark.parametrize(("width", "seconds"), [(8, 10), (18, 12)])
+async def test_a_wide_run_allows_time_for_its_results_to_queue(swarm, connection, width, seconds):
+    work = graph(*(node(f"n{n}") for n in range(width)), max_concurrency=None)
+    run = connection.client.get_workflow_handle((await finish(swarm, work)).id)
+    steps = [
+        each.activity_task_scheduled_event_attributes async for each in run.fetch_history_events()
+    ]
+    calls = [each for each in steps if each.activity_type.name == "smythe.model"]
+    assert {each.heartbeat_timeout.seconds for each in calls} == {seconds}

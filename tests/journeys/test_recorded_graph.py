@@ -15,7 +15,8 @@ def test_each_task_runs_once_after_all_that_it_depends_on(app, sim):
     tasks = json.loads(RECORDED.read_text("utf-8"))["nodes"]
     name = app.graph([node(task["id"], task["depends_on"]) for task in tasks])
     run = app.json("run", name, "--concurrency", 64, "--budget", 10, seconds=300)
-    assert list(statuses(run).values()) == ["completed"] * 1004 and len(sim.calls) == 1004
+    assert list(statuses(run).values()) == ["completed"] * 1004
+    assert len(sim.calls) == 1004
     calls = {call.id: call for call in sim.calls}
     for task in tasks:
         call = calls[task["id"]]
