@@ -76,7 +76,7 @@ def continuing(monkeypatch):
     monkeypatch.setattr(workflow, "MAX_EVENTS", 16)
 
 
-@pytest.fixture(params=["cached", "replayed", "continued"])
+@pytest.fixture(params=["cached", "replayed", pytest.param("continued", marks=pytest.mark.slow)])
 def every_way(request, monkeypatch):
     """As usual; with the workflow cache off, so that every task replays; and continuing as new."""
     if request.param == "replayed":

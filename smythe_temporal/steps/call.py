@@ -182,9 +182,9 @@ def step(site: Site, kind: type[S], work: Callable[[Call, S], Awaitable[Outcome]
         except BadInput as error:
             outcome = failed(str(error), status="rejected", cost_usd=None if call.seconds else 0)
         except asyncio.CancelledError:
-            if not (why := activity.cancellation_details()) or not why.not_found:
-                raise
-            return Outcome.lost()  # nobody waits for it, and raising would only log a traceback
+            if (why := activity.cancellation_details()) and why.not_found:
+                activity.raise_complete_async()  # nobody waits, and failing would log a traceback
+            raise
         except _OutOfTime:
             outcome = failed("It ran past its timeout_s. Raise that.", status="timeout")
         except Exception as error:

@@ -86,6 +86,7 @@ async def test_documents_are_split_to_fit_and_lose_nothing(swarm, sim, tmp_path)
     assert result.output.count("## long.txt") == 1
 
 
+@pytest.mark.slow
 async def test_a_new_run_pays_only_for_what_changed(swarm, sim, room, run_id):
     sim.brain = analyst
 
