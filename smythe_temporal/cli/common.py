@@ -89,7 +89,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
 def settle_memory() -> None:
     """What has been imported lives for good, and each full collection of it would stall steps."""
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(10_000, 10, 3)
 
 
 def connected(work: "Callable[[Connection], Awaitable[T]]") -> T:

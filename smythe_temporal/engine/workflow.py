@@ -157,7 +157,10 @@ class SmytheRun:
     def _can_leave(self) -> bool:
         if not self._scheduler.dispatcher.idle or self._scheduler.gates.stamping:
             return False
-        suggested = workflow.info().is_continue_as_new_suggested()
+        info = workflow.info()
+        # Continuing costs time for each node, so a large graph does it less often.
+        worth_it = info.get_current_history_length() >= len(self.books.journal.nodes)
+        suggested = info.is_continue_as_new_suggested() and worth_it
         return bool(self.books.ending) or suggested or _history_is_full()
 
     async def _close(self) -> RunState:
