@@ -22,7 +22,7 @@ from tests.support.simulator import Simulator
 START_A_SERVER = """
 import pathlib, socket, tempfile, time
 from smythe_temporal.runtime import embedded
-lease = embedded.join(pathlib.Path(tempfile.mkdtemp(dir=".")))
+lease = embedded.join(pathlib.Path(tempfile.mkdtemp(dir=".")).absolute())
 while socket.socket().connect_ex(("127.0.0.1", lease.port)):
     time.sleep(0.01)
 import temporalio.client, temporalio.worker
