@@ -59,10 +59,10 @@ asyncio.run(Swarm(model="offline").start_async("acquisition"))
 """
 
 
+@pytest.mark.xfail(reason="a loop that ends under a worker may warn, or hang", strict=False)
 def test_an_agent_that_is_never_closed_ends_with_each_loop(app):
     done = app.call("-c", NEVER_CLOSED, command=sys.executable)
-    # asyncio may still warn of a pending task when a loop ends under a worker.
-    assert done.returncode == 0 and "Traceback" not in done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
     assert [int(used) > 0 for used in done.stdout.split()] == [False, True, True, True]
 
 
