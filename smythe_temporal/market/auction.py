@@ -68,7 +68,10 @@ class Auctioneer:
     def _most_promising(self, offers: Sequence[Offer], result: AuctionResult) -> str | None:
         """A blind draw would spend most of its turns on agents that are known to be poor."""
         free = [offer for offer in offers if _id(offer) not in result.capped]
-        losers = sorted(free, key=lambda offer: -result.scores[_id(offer)])[self._places :]
+        ranked = sorted(free, key=lambda offer: -result.scores[_id(offer)])
+        if any(not offer.record.attempts for offer in ranked[: self._places]):
+            return None  # a newcomer's first try is exploration already
+        losers = ranked[self._places :]
         best = max(losers, key=lambda offer: offer.quality + 3 * offer.doubt, default=None)
         return _id(best) if best else None
 

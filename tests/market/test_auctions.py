@@ -159,6 +159,10 @@ def test_the_share_cap_holds_and_one_that_cannot_be_met_means_turns(cap, most):
     assert most - 3 <= winners.count("best") <= most
 
 
+def test_exploration_never_takes_a_newcomer_s_first_try():
+    assert sorted(Floor(exploration_rate=1).trade(dict.fromkeys("abc", 0), 3)) == ["a", "b", "c"]
+
+
 def test_exploration_gives_its_share_of_tasks_to_others():
     winners = Floor(exploration_rate=0.2).trade({"best": 1, "b": 0.1, "c": 0.1}, 500)
     assert 75 < 500 - winners.count("best") < 125 and set(winners[250:]) == {"best", "b", "c"}
