@@ -55,7 +55,7 @@ async def start_run(request: Request, runs: Submitting) -> Response:
         fields = {name: text.replace("\r\n", "\n") for name, text in upload.fields.items()}
         inputs = {n.removeprefix(_INPUT): t for n, t in fields.items() if n.startswith(_INPUT)}
         options = {name: fields.get(name, "").strip() or None for name in _OPTIONS}
-        submission = parse(Submission, {**options, "inputs": inputs})
+        submission = parse(Submission, {**options, "inputs": inputs, "stream": True})
         state = await runs.submit(submission, upload.documents, fields.get("key"))
     return go_to(path("runs", state.id))
 
