@@ -11,6 +11,7 @@ from temporalio.worker import Worker
 
 from smythe_temporal.engine.workflow import SmytheRun
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.runtime.shelter import sheltered
 from smythe_temporal.runtime.telemetry.gates import counting_gates
 from smythe_temporal.steps.call import Activity, Site
 from smythe_temporal.steps.catalogue import all_activities, session_activities
@@ -69,30 +70,24 @@ async def polling(
 
 @asynccontextmanager
 async def _running(workers: list[Worker]) -> AsyncIterator[None]:
-    """As `async with worker`, which would hang when its event loop ends before it is left."""
-    owner = asyncio.current_task()
-    runs = [asyncio.create_task(worker.run()) for worker in workers]
+    """They stop together, or one would go on taking work while the other drains."""
+    owner, stop = asyncio.current_task(), asyncio.Event()
+
+    async def serve(worker: Worker) -> None:
+        async with worker:
+            await stop.wait()
 
     def interrupt(_: object) -> None:
-        assert owner
-        owner.cancel()
+        if owner and not stop.is_set():
+            owner.cancel()
 
-    for run in runs:
-        run.add_done_callback(interrupt)
+    serving = [sheltered(serve(worker), stop.set) for worker in workers]
+    for task in serving:
+        task.add_done_callback(interrupt)
     try:
         yield
     finally:
-        for run in runs:
-            run.remove_done_callback(interrupt)
-        # Together, or one would go on taking work while the other drains.
-        stops = [asyncio.create_task(worker.shutdown()) for worker in workers]
-        while (await asyncio.wait(runs, timeout=0.25))[1]:
-            for run in runs:
-                if run.cancelling():  # with its pollers, for which it would now wait for ever
-                    run.cancel()
-        for stop in stops:
-            stop.cancel()
-        await asyncio.wait(stops)
-        for run in runs:
-            if not run.cancelled():
-                run.result()
+        stop.set()
+        await asyncio.wait(serving)
+        for task in serving:
+            task.result()
