@@ -97,6 +97,7 @@ async def _input(prompt: str) -> str:
     print(printable(prompt), end="", file=sys.stderr, flush=True)
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin, typed.set)
+    os.set_blocking(sys.stdin.fileno(), True)  # uvloop unsets it, for all who share the terminal
     try:
         await typed.wait()
     finally:

@@ -83,13 +83,14 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
                 "then try again: runs lose nothing meanwhile."
             ) from None
 
-    return asyncio.run(main())
+    import uvloop  # a tenth less time for each step
+
+    return uvloop.run(main())
 
 
 def settle_memory() -> None:
     """What has been imported lives for good, and each full collection of it would stall steps."""
     gc.freeze()
-    gc.set_threshold(10_000, 10, 3)
 
 
 def connected(work: "Callable[[Connection], Awaitable[T]]") -> T:

@@ -7,6 +7,8 @@ from collections.abc import Coroutine
 from functools import cache
 from typing import Any, TypeVar
 
+import uvloop
+
 T = TypeVar("T")
 
 
@@ -20,7 +22,7 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
 
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     threading.Thread(target=loop.run_forever, name="smythe", daemon=True).start()
     # Ahead of the thread pools' own exit hooks, which draining still needs.
     getattr(threading, "_register_atexit", atexit.register)(lambda: block_on(_drain()))

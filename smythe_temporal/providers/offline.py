@@ -8,7 +8,6 @@ import zlib
 from typing import Any
 
 from smythe_temporal.providers import _excerpts as excerpts
-from smythe_temporal.providers._example import example_of
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import Image, ModelReply, ModelRequest, ToolCall
 
@@ -98,6 +97,8 @@ def _quotes(material: str, documents: str, instruction: str) -> list[str]:
 
 
 def _filled(schema: dict[str, Any], documents: str) -> str:
+    from smythe_temporal.providers._example import example_of  # jsonschema is slow to import
+
     value, citations = example_of(schema, LABEL), excerpts.citations_possible(documents)
     if citations and isinstance(value, dict):
         for key in [key for key, text in value.items() if text == LABEL]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from copy import copy
 from itertools import zip_longest
 from typing import Any, Self
 
@@ -42,6 +43,8 @@ class JsonConverter(PydanticPayloadConverter):
         return Payload(metadata={"encoding": JSON}, data=data.encode())
 
     def _from_payload(self, payload: Payload, hint: type | None) -> Any:
+        if isinstance(hint, type) and issubclass(hint, Model):
+            return hint.model_validate_json(payload.data)
         if hint not in (None, Any):
             return super().from_payloads([payload], [hint])[0]
         # Input and signals are untyped and come from anyone: the workflow must get to refuse them.
@@ -84,6 +87,15 @@ class StoreCodec(PayloadCodec, WithSerializationContext):
         return Payload.FromString(await values.get(name[0].decode())) if name else payload
 
 
+class _Converter(DataConverter):
+    def with_context(self, context: SerializationContext) -> Self:
+        """The SDK asks several times a step, and its own way builds every converter anew."""
+        bound = copy(self)
+        assert isinstance(self.payload_codec, StoreCodec)
+        object.__setattr__(bound, "payload_codec", self.payload_codec.with_context(context))
+        return bound
+
+
 def data_converter(store: Store) -> DataConverter:
     failures = EncryptedFailures if store.keyring.current else DefaultFailureConverter
-    return DataConverter(JsonConverter, StoreCodec(store), failures)
+    return _Converter(JsonConverter, StoreCodec(store), failures)

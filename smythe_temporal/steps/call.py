@@ -5,8 +5,8 @@ import logging
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
@@ -138,18 +138,19 @@ class Call:
                 self.pulse.trouble = str(error)
                 await asyncio.sleep(1)
 
-    @asynccontextmanager
-    async def beating(self) -> AsyncIterator[None]:
-        async def beat() -> None:
-            while True:
-                await asyncio.sleep(1)
-                activity.heartbeat(self.pulse)
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        def beat() -> None:
+            nonlocal timer
+            timer = loop.call_later(1, beat)
+            activity.heartbeat(self.pulse)
 
-        task = asyncio.create_task(beat())
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(1, beat)
         try:
             yield
         finally:
-            task.cancel()
+            timer.cancel()
 
 
 class _OutOfTime(Exception):
@@ -172,7 +173,7 @@ def step(site: Site, kind: type[S], work: Callable[[Call, S], Awaitable[Outcome]
     async def run(ticket: Ticket, request: S) -> Outcome:
         call = Call(site, ticket)
         try:
-            async with call.beating():
+            with call.beating():
                 outcome = await work(call, request)
         except NotSent as error:
             activity.heartbeat(call.pulse)
@@ -210,7 +211,7 @@ def chore(site: Site, kind: type[C], work: Callable[[Call, C], Awaitable[Any]]) 
     async def run(request: C) -> Any:
         call = Call(site)
         try:
-            async with call.beating():
+            with call.beating():
                 return await work(call, request)
         except SmytheError as error:
             final = isinstance(error, BadInput)

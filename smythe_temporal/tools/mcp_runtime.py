@@ -135,7 +135,7 @@ class MCPToolRuntime:
 
 @cache
 def _sessions_loop() -> asyncio.AbstractEventLoop:
-    """Sessions live on a loop of their own, since each sync call of a Swarm brings a new one."""
+    """Sessions live on a loop of their own, since they may outlive that of any one caller."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="mcp-sessions", daemon=True).start()
     return loop

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from charset_normalizer import from_bytes
 
+from smythe_temporal.documents.readers.parts import Unread, decode
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.skills import Skill
 
@@ -26,10 +26,10 @@ def read_text(path: Path) -> str:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{path.name} is over 2 MB. Split it into smaller files.")
-    decoded = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise BadInput(f"{path.name} is not a text file. If it should be, save it as UTF-8.")
-    return re.sub(r"\r\n?", "\n", text)
+    try:
+        return decode(data)
+    except Unread as unread:
+        raise BadInput(f"{path.name}: {unread.reason}") from None
 
 
 def load_skill(path: Path) -> tuple[Skill, dict[str, Any]]:

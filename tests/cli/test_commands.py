@@ -105,6 +105,7 @@ def test_a_terminal_shows_the_draft_and_takes_an_answer_from_there_or_elsewhere(
     until(lambda: asked(4) or running.poll() is not None)
     decisions = json.loads(running.communicate()[0])["decisions"]
     assert [each["gate"] for each in decisions] == ["signoff", "signoff#2", "last"]
+    assert os.get_blocking(theirs), "the shell shares the terminal, and would fail to read it"
     assert b"SECOND DRAFT" in screen and b"\x1b]0;" not in screen
     assert "Shorter, please" in sim.of("draft")[1].prompt
 
