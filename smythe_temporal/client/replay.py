@@ -1,5 +1,6 @@
 """The state of an open run with no worker: the workflow's own code, run here over its history."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from temporalio.worker import (
 
 from smythe_temporal.engine.workflow import SmytheRun
 from smythe_temporal.runtime.connection import Connection, runtime
+from smythe_temporal.runtime.shelter import sheltered
 from smythe_temporal.spec.state import RunState
 
 
@@ -46,7 +48,9 @@ async def replayed_state(
     )
     history = WorkflowHistory(run_id, events)
     for _ in range(2):  # the SDK takes a pause of two seconds on a busy machine for a deadlock
-        result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
+        # A replay that is cancelled half-way never ends, and keeps the process from exiting.
+        replay = sheltered(replayer.replay_workflow(history, raise_on_replay_failure=False))
+        result = await asyncio.shield(replay)
         if instances and not result.replay_failure:
             # The engine changes no state when its tasks are cancelled, so eviction left it intact.
             return instances[-1].books.state()

@@ -1,6 +1,6 @@
 """Lets work wind up in its own way when `asyncio.run` ends, which cancels every task at once.
 
-Temporal's worker cannot take that: it drops calls in flight, and can hang the interpreter's exit.
+Temporal's workers cannot take that: they drop calls in flight, and can hang the process's exit.
 """
 
 import asyncio
@@ -60,7 +60,7 @@ class _TaskFactory:
         return asyncio.Task(work, loop=loop, **options)
 
 
-def sheltered(work: Work, wind_up: Callable[[], None]) -> asyncio.Task[Any]:
+def sheltered(work: Work, wind_up: Callable[[], None] = lambda: None) -> asyncio.Task[Any]:
     """The loop's end calls `wind_up`, and spares `work` and its tasks until it returns."""
     loop, shelter, context = asyncio.get_running_loop(), _Shelter(wind_up), copy_context()
     if not isinstance(loop.get_task_factory(), _TaskFactory):

@@ -140,12 +140,14 @@ class Call:
 
     @contextmanager
     def beating(self) -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
         def beat() -> None:
             nonlocal timer
             timer = loop.call_later(1, beat)
             activity.heartbeat(self.pulse)
 
-        loop = asyncio.get_running_loop()
         timer = loop.call_later(1, beat)
         try:
             yield

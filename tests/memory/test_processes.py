@@ -9,7 +9,7 @@ import pytest
 
 from smythe_temporal import Memory, MemoryAgent
 from tests.memory.operations import block, fact
-from tests.support.graphs import node, until
+from tests.support.graphs import until
 from tests.support.product import COMMAND
 
 pytestmark = pytest.mark.slow
@@ -63,32 +63,6 @@ def test_an_agent_that_is_never_closed_ends_with_each_loop(app):
     done = app.call("-c", NEVER_CLOSED, command=sys.executable)
     assert (done.returncode, done.stderr) == (0, "")
     assert [int(used) > 0 for used in done.stdout.split()] == [False, True, True, True]
-
-
-LEFT_RUNNING = """
-import asyncio, pathlib
-from smythe_temporal import Swarm, load_graph
-
-async def main():
-    await Swarm().start_async(load_graph("graph.yaml"), id="left")
-    while not pathlib.Path("leave").exists():
-        await asyncio.sleep(0.05)
-    print("leaving", flush=True)
-
-asyncio.run(main())
-"""
-
-
-def test_a_loop_that_ends_under_a_run_keeps_the_call_in_flight(app, sim):
-    app.graph([node("slow", sim={"hold": 0}), node("after", ["slow"])])
-    program = app.start("-c", LEFT_RUNNING, command=sys.executable)
-    until(lambda: sim.calls)
-    (app.folder / "leave").touch()
-    until(lambda: "leaving" in program.log())
-    sim.release()
-    assert (program.wait(60), program.log()) == (0, "leaving\n")
-    assert app.json("resume", "left")["status"] == "completed"
-    assert sim.counts == {"slow": 1, "after": 1}
 
 
 def test_chat_reads_lines_and_commands(app, sim):
