@@ -1,10 +1,10 @@
 """Runs one of the company's own activities as a step."""
 
-import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
@@ -19,6 +19,7 @@ from smythe_temporal.spec.steps import ActivityStep, Output
 from smythe_temporal.spec.values import split_template
 from smythe_temporal.steps.call import Call, NotSent, failed, succeeded
 from smythe_temporal.tools.idempotency import using_idempotency_key
+from smythe_temporal.tools.python import run_callable
 
 Function = Callable[..., Any]
 
@@ -103,4 +104,4 @@ async def _invoke(function: Function, bound: inspect.BoundArguments) -> Any:
     environment.info = activity.info()
     if inspect.iscoroutinefunction(function):
         return await environment.run(function, *bound.args, **bound.kwargs)
-    return await asyncio.to_thread(environment.run, function, *bound.args, **bound.kwargs)
+    return await run_callable(partial(environment.run, function, *bound.args, **bound.kwargs))

@@ -1,6 +1,7 @@
 """One move of the worker's architect: a question for a model, or a checked plan."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from smythe_temporal.planning.architects import (
@@ -25,6 +26,7 @@ from smythe_temporal.steps.call import Call, failed, succeeded
 from smythe_temporal.steps.resolve import apply_limits, price_of, resolve_nodes
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.verify import verify
+from smythe_temporal.tools.python import run_callable
 
 
 async def think(call: Call, step: Think) -> Outcome:
@@ -43,7 +45,7 @@ async def think(call: Call, step: Think) -> Outcome:
     architect = router.architects.get(name) or router.architects[AUTONOMOUS]
     if isinstance(architect, DeterministicArchitect):
         async with call.working():
-            graph = await asyncio.to_thread(architect.plan, task)
+            graph = await run_callable(partial(architect.plan, task))
         return succeeded(await _checked(call, brief, task, taken_literally(graph)))
     situation = await _situation(call, brief, task)
     prompt = architect.prompt(situation)

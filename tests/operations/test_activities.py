@@ -1,6 +1,7 @@
 """A company's own activities run as nodes, and no side effect is silently repeated."""
 
 import asyncio
+import threading
 from dataclasses import dataclass
 
 import pytest
@@ -54,6 +55,17 @@ async def test_arguments_take_their_types_and_results_reach_dependents(home, sim
     )
     state = await finish(Swarm(activities=[total]), work)
     assert state.output == '{"total":21,"note":"for 3","missing":null}'
+
+
+async def test_blocking_activities_all_run_at_once(home):
+    everyone = threading.Barrier(40)  # more than asyncio's own pool has threads
+
+    def meet() -> int:
+        return everyone.wait(timeout=60)
+
+    work = graph(*(call(f"n{n}", "meet") for n in range(40)), max_concurrency=40)
+    state = await finish(Swarm(activities=[meet]), work)
+    assert sorted(map(int, state.output.split())) == list(range(40))
 
 
 @pytest.mark.parametrize(
