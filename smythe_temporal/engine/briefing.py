@@ -3,7 +3,7 @@
 from smythe_temporal.engine.citing import coverage_for
 from smythe_temporal.engine.context import Context
 from smythe_temporal.planning import prompts
-from smythe_temporal.spec.node import ITEM
+from smythe_temporal.spec.node import ITEM, Node
 from smythe_temporal.spec.steps import Part, bytes_in
 from smythe_temporal.spec.values import Value, fill
 
@@ -21,6 +21,14 @@ def opening(context: Context) -> list[Part]:
         *([prompts.HAS_ACTED] if context.record.revision and context.record.acted else []),
         *fill(context.node.instruction, context.values),
     ]
+
+
+def fixed_parts(context: Context, child: Node, label: str) -> list[Value]:
+    """What every call of `child` carries, whatever its inputs and its item."""
+    persona = context.plan.agent(child.agent).persona if child.agent else ""
+    values = {**context.values, ITEM: ""}
+    briefing = prompts.briefing(context.plan.graph, values)
+    return [*fill(persona + label, values), *prompts.rules(child), *briefing]
 
 
 def shared_parts(context: Context, prompt: list[Part], system: list[Value]) -> int:

@@ -43,6 +43,8 @@ class Ahead:
     """
 
     task: int
+    about: tuple[str, str]
+    """The gate's name, and the hash of what it showed."""
     signal: Signal
     entry: IgnoredDecision
 
@@ -58,7 +60,7 @@ class Gates:
         self._books = books
         self._waiters: dict[str, Waiter] = {}
         self._signals = 0
-        self._ahead: dict[tuple[str, str], list[Ahead]] = {}
+        self._ahead: list[Ahead] = []
         self.inbox: deque[Signal | Gate] = deque()
         """Decisions, and gates whose timers have fired."""
         self.stamping: set[asyncio.Task[None]] = set()
@@ -133,13 +135,13 @@ class Gates:
             waiter.tasks.append(asyncio.create_task(self._expire(gate, gate.deadline)))
         if not gate.announced:
             waiter.tasks.append(asyncio.create_task(self._announce(gate)))
-        self._take_back(self._ahead.pop((gate.name, gate.question.shown), []))
+        self._take_back(gate)
         return waiter.closed
 
-    def _take_back(self, decisions: list[Ahead]) -> None:
-        log = self._books.journal.ignored_decisions
-        for each in reversed(decisions):
-            if each.task == workflow.info().get_current_history_length():
+    def _take_back(self, gate: Gate) -> None:
+        log, task = self._books.journal.ignored_decisions, _this_task()
+        for each in reversed(self._ahead):
+            if (each.task, each.about) == (task, (gate.name, gate.question.shown)):
                 log[:] = [entry for entry in log if entry is not each.entry]
                 self.inbox.appendleft(each.signal)
 
@@ -173,8 +175,9 @@ class Gates:
         if gate is None:
             entry = self._ignore(signal, f"No gate named {vote.gate!r} was open.")
             if vote.shown:
-                ahead = Ahead(workflow.info().get_current_history_length(), signal, entry)
-                self._ahead.setdefault((vote.gate, vote.shown), []).append(ahead)
+                if self._ahead and self._ahead[-1].task != _this_task():
+                    self._ahead.clear()
+                self._ahead.append(Ahead(_this_task(), (vote.gate, vote.shown), signal, entry))
             return
         if reason := objection(gate.view(), vote):
             raise BadInput(reason)
@@ -220,3 +223,7 @@ class Gates:
         log.append(IgnoredDecision(received=received, reason=reason[:300], at=workflow.now()))
         del log[:-IGNORED_KEPT]
         return log[-1]
+
+
+def _this_task() -> int:
+    return workflow.info().get_current_history_length()

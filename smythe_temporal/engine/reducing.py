@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from itertools import count
 
+from smythe_temporal.engine.briefing import fixed_parts
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.together import together
 from smythe_temporal.planning import prompts
 from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS, FailurePolicy, Node
 from smythe_temporal.spec.steps import IMAGE_TOKENS, bytes_in
-from smythe_temporal.spec.values import Input, fill, size_of
+from smythe_temporal.spec.values import Input, size_of
 
 UNKNOWN_CONTEXT_TOKENS = 32_000
 USEFUL_CONTEXT_TOKENS = 200_000
@@ -24,10 +25,7 @@ def room_for_inputs(context: Context, node: Node, shared: Sequence[Input]) -> in
     window = min(window, USEFUL_CONTEXT_TOKENS)
     # Sending an answer back for its quotes puts a second one into the context.
     replies = min((node.max_tokens or DEFAULT_MAX_TOKENS) * (1 + node.cite), window // 2)
-    persona = context.plan.agent(node.agent).persona if node.agent else ""
-    values = {**context.values, "item": ""}
-    own = [*fill(persona + node.label, values), *prompts.briefing(context.plan.graph, values)]
-    taken = sum(map(size_of, [*own, *prompts.rules(node)])) + sum(map(_weight, shared))
+    taken = sum(map(size_of, fixed_parts(context, node, node.label))) + sum(map(_weight, shared))
     return max((window - replies) * BYTES_PER_TOKEN - taken, 1000)
 
 

@@ -26,6 +26,7 @@ from smythe_temporal.spec.tool_steps import (
     Tool,
     ToolReply,
     ToolStep,
+    key_of,
 )
 from smythe_temporal.spec.values import Value
 
@@ -75,7 +76,7 @@ class Tooling:
         self._sessions: dict[str, str] = {}
         self.notices: list[str] = []
         """For the model's next turn."""
-        if self._kit.tools or self._kit.servers or self._kit.skills or self._kit.room:
+        if self._kit.has_tools:
             self.add(Gather, self.gather)
 
     def add(
@@ -90,9 +91,8 @@ class Tooling:
 
     async def open(self, key: str) -> dict[str, Any]:
         """The fields of a model step that offer these tools."""
-        kit = self._kit
-        if not self.offer and (kit.tools or kit.servers or kit.skills or kit.room):
-            self.offer = await self._context.step(f"{key}/tools", ListTools(kit=kit))
+        if not self.offer and self._kit.has_tools:
+            self.offer = await self._context.step(f"{key}/tools", ListTools(kit=self._kit))
             self._worker = self.offer.worker
         toolsets = [self.offer.specs] if self.offer else []
         if self._own:
@@ -121,7 +121,7 @@ class Tooling:
         except BadInput as error:
             reply = ToolReply(text=str(error), is_error=True)
         if reply.whole:
-            self.shelf.values[f"key-{reply.whole.ref[:10]}"] = reply.whole
+            self.shelf.values[key_of(reply.whole)] = reply.whole
         return ToolReturn(
             call_id=use.id,
             name=use.name,

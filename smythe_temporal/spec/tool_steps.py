@@ -19,6 +19,10 @@ class Kit(Frozen):
     skills: list[str] = []
     room: Ref | None = None
 
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.tools or self.servers or self.skills or self.room)
+
 
 class Tool(Frozen):
     name: str
@@ -52,6 +56,11 @@ class ToolReply(Output):
     """Set where `text` is only the start of it."""
     session: str | None = None
     worker: str | None = None
+
+
+def key_of(whole: Ref) -> str:
+    """What a model gives to `gather` for the rest of a result that was cut."""
+    return f"key-{whole.ref[:10]}"
 
 
 class ToolStep(Step[ToolReply]):

@@ -19,6 +19,7 @@ from smythe_temporal.spec.tool_steps import (
     Tool,
     ToolReply,
     ToolStep,
+    key_of,
 )
 from smythe_temporal.spec.tools import ToolNotSent, ToolOutcomeUnknown, ToolOutput
 from smythe_temporal.steps.call import Call, NotSent, failed, succeeded
@@ -30,7 +31,8 @@ from smythe_temporal.tools.python import PythonTool
 
 async def list_tools(call: Call, step: ListTools) -> Outcome:
     kit, toolbox = step.kit, call.toolbox
-    offered = [tool.offered for tool in (await _python_tools(call, kit)).values()]
+    skills = await _skills(call, kit)
+    offered = [tool.offered for tool in await _python_tools(call, kit, skills)]
     session, servers = _session(call, kit.session), [toolbox.server(each) for each in kit.servers]
     try:
         for listed in await asyncio.gather(*(toolbox.mcp.list_tools(session, s) for s in servers)):
@@ -38,7 +40,6 @@ async def list_tools(call: Call, step: ListTools) -> Outcome:
     except (ToolNotSent, ToolOutcomeUnknown) as error:
         await toolbox.mcp.close(session)
         return failed(str(error), cost_usd=Decimal(0))
-    skills = await _skills(call, kit)
     offer = Offer(
         specs=await call.keep(toolset([tool.spec for tool in offered])),
         tools={tool.spec.name: Tool(**tool.model_dump(exclude={"spec"})) for tool in offered},
@@ -87,7 +88,8 @@ async def _output_of(call: Call, step: ToolStep) -> ToolOutput:
             return await call.toolbox.mcp.call(
                 session, server, step.tool.name, arguments, step.timeout_s
             )
-    tool = (await _python_tools(call, step.kit))[step.tool.name]
+    tools = await _python_tools(call, step.kit, await _skills(call, step.kit))
+    tool = {each.name: each for each in tools}[step.tool.name]
     async with call.working():
         with using_idempotency_key(step.idempotency_key):
             return await tool.call(arguments, step.timeout_s)
@@ -97,7 +99,7 @@ async def _kept(call: Call, output: ToolOutput) -> ToolReply:
     values, text, whole = call.values, output.text, None
     if len(text) > PART_CHARS:
         whole = await values.put(text.encode(errors="replace"))
-        text = _part(text, 0, f"key-{whole.ref[:10]}")
+        text = _part(text, 0, key_of(whole))
     return ToolReply(
         text=await values.put_text(text),
         images=[await values.put(image.data, image.media_type) for image in output.images],
@@ -116,13 +118,13 @@ def _part(text: str, start: int, key: str) -> str:
     return f"{text[start:end]}\n{more}"
 
 
-async def _python_tools(call: Call, kit: Kit) -> dict[str, PythonTool]:
+async def _python_tools(call: Call, kit: Kit, skills: list[Skill]) -> list[PythonTool]:
     if missing := [name for name in kit.tools if name not in call.toolbox.tools]:
         raise NotSent(f"A worker lacks the tool {missing[0]!r}. Start each with the same --app.")
     tools = [call.toolbox.tools[name] for name in kit.tools]
-    tools += built_in.skill_tools(await _skills(call, kit)) if kit.skills else []
+    tools += built_in.skill_tools(skills) if kit.skills else []
     tools += built_in.document_tools(await room_at(call, kit.room)) if kit.room else []
-    return {tool.name: tool for tool in tools}
+    return tools
 
 
 async def _skills(call: Call, kit: Kit) -> list[Skill]:

@@ -1,6 +1,6 @@
 """One child node for each item, then their results in input order, collected or reduced."""
 
-from smythe_temporal.engine.briefing import WORTH_CACHING_BYTES
+from smythe_temporal.engine.briefing import WORTH_CACHING_BYTES, fixed_parts
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.engine.reducing import reduce, room_for_inputs
@@ -9,7 +9,7 @@ from smythe_temporal.spec.document_steps import Collect, Item, Items, Result, Sp
 from smythe_temporal.spec.journal import Note, Revision
 from smythe_temporal.spec.node import DOCS, ITEM, FailurePolicy, Node, walk
 from smythe_temporal.spec.steps import bytes_in
-from smythe_temporal.spec.values import Input, fill
+from smythe_temporal.spec.values import Input
 
 PIECE_BYTES = 100_000
 """Of a document. A model that is given more overlooks more."""
@@ -102,11 +102,8 @@ def _has_delivered(context: Context) -> bool:
 
 
 def _prefix_bytes(context: Context, each: Node, shared: list[Input]) -> int:
-    persona = context.plan.agent(each.agent).persona if each.agent else ""
-    values = {**context.values, ITEM: ""}
-    own = fill(persona + each.label.partition("${item}")[0], values)
-    briefing = prompts.briefing(context.plan.graph, values)
-    return sum(map(bytes_in, [*own, *prompts.rules(each), *briefing, *shared])) if each.model else 0
+    prefix = fixed_parts(context, each, each.label.partition("${item}")[0])
+    return sum(map(bytes_in, [*prefix, *shared])) if each.model else 0
 
 
 def _result(context: Context, item: Item) -> Result:
