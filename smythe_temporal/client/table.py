@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from smythe_temporal.client.writing import write_file
 from smythe_temporal.documents import parse_citations
 from smythe_temporal.planning.synthesis import loosely_parsed
 from smythe_temporal.runtime.connection import Connection
@@ -21,11 +22,7 @@ Cell = str | int | float
 
 async def write_table(connection: Connection, state: RunState, path: Path) -> None:
     rows = table_of(await _rows(connection, state))
-    data = as_xlsx(rows) if path.suffix.lower() == ".xlsx" else as_csv(rows)
-    try:
-        path.write_bytes(data)
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    write_file(path, as_xlsx(rows) if path.suffix.lower() == ".xlsx" else as_csv(rows))
 
 
 def table_of(rows: list[dict[str, Any]]) -> list[list[Cell]]:

@@ -9,6 +9,7 @@ from smythe_temporal.client.report.markdown import as_markdown
 from smythe_temporal.client.report.page import as_page
 from smythe_temporal.client.report.record import gather
 from smythe_temporal.client.table import write_table
+from smythe_temporal.client.writing import write_file
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.state import RunState
@@ -27,12 +28,9 @@ async def write_report(connection: Connection, run_id: str, path: str | Path) ->
         )
     state = await state_of(connection, run_id)
     if suffix in _TABLES:
-        return await write_table(connection, state, path)
-    text = await render_report(connection, state, _FORMATS[suffix])
-    try:
-        path.write_text(text, "utf-8")
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+        await write_table(connection, state, path)
+    else:
+        write_file(path, (await render_report(connection, state, _FORMATS[suffix])).encode())
 
 
 async def render_report(connection: Connection, state: RunState, format: Format) -> str:
