@@ -1,11 +1,12 @@
 """A run's events, from any process, across its executions and up to its end."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError
 
-from smythe_temporal.client.history import StepEvents
+from smythe_temporal.client.history import HistoryReader, StepEvents
 from smythe_temporal.client.reading import describe, state_of
 from smythe_temporal.client.watching import Cursor, Watch
 from smythe_temporal.runtime.connection import Connection
@@ -13,6 +14,7 @@ from smythe_temporal.spec.events import RunEvent
 
 LAST = 2**62
 """Stands for the closing event of a run."""
+SIGNAL = "watch"
 
 
 async def events_of(
@@ -29,13 +31,16 @@ async def events_and_steps(
 ) -> AsyncGenerator[RunEvent | StepEvents, None]:
     """Also each step, as it starts and as it ends. Without `live`, replies come only whole."""
     cursor, run = Cursor.of(after), await describe(connection, run_id)
-    is_open = bool(run and run.status == WorkflowExecutionStatus.RUNNING)
+    live = live and run is not None and run.status == WorkflowExecutionStatus.RUNNING
+    if run and live and not await _is_watched(connection, run_id, run.run_id):
+        with suppress(RPCError):  # it may have closed since
+            await connection.client.get_workflow_handle(run_id).signal(SIGNAL)
     told = False
     execution = run and (cursor.execution or run.raw_info.first_run_id or run.run_id)
     while execution and cursor.position[0] != LAST:
         if execution != cursor.execution:
             cursor = Cursor(execution=execution)
-        watch = Watch(connection, run_id, cursor, asks=is_open and live)
+        watch = Watch(connection, run_id, cursor, live)
         async with aclosing(watch.events()) as events:
             async for event in events:
                 yield event
@@ -51,3 +56,16 @@ async def events_and_steps(
         yield cursor.stamp(event)
     cursor.position = (LAST, LAST)
     yield cursor.stamp(RunEvent(type="end", text=state.status, data=summary))
+
+
+async def _is_watched(connection: Connection, run_id: str, execution: str) -> bool:
+    """Each signal lengthens the history, so only the first watcher sends one."""
+    handle = connection.client.get_workflow_handle(run_id, run_id=execution)
+    history = handle.fetch_history_events()
+    carry = await HistoryReader(connection, run_id).input_of(await anext(history))
+    if carry.journal.watched or (isinstance(carry.request, dict) and carry.request.get("stream")):
+        return True
+    async for event in history:
+        if event.workflow_execution_signaled_event_attributes.signal_name == SIGNAL:
+            return True
+    return False

@@ -5,7 +5,6 @@ import base64
 import json
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from temporalio.api.history.v1 import HistoryEvent
@@ -49,8 +48,8 @@ class Cursor(Model):
 class Watch:
     """Follows one execution from its first event, and gives what comes after the cursor."""
 
-    def __init__(self, connection: Connection, run_id: str, cursor: Cursor, asks: bool) -> None:
-        self._connection, self._run_id, self._cursor, self._asks = connection, run_id, cursor, asks
+    def __init__(self, connection: Connection, run_id: str, cursor: Cursor, live: bool) -> None:
+        self._connection, self._run_id, self._cursor, self._live = connection, run_id, cursor, live
         self._reader = HistoryReader(connection, run_id, requests=True)
         self._replies: dict[str, int] = {}
         """Model steps in flight: the scheduling event's id, by activity."""
@@ -62,22 +61,22 @@ class Watch:
         client = self._connection.client
         handle = client.get_workflow_handle(self._run_id, run_id=self._cursor.execution)
         history = handle.fetch_history_events(wait_new_event=True)
-        streams = await asyncio.to_thread(self._streams) if self._asks else None
+        streams = await asyncio.to_thread(self._streams) if self._live else None
         coming: asyncio.Future[HistoryEvent | None] = asyncio.ensure_future(anext(history, None))
         try:
             first = await coming
             assert first
             self._execution = Execution(await self._reader.input_of(first))
-            await self._ask_to_watch()
-            while True:
+            found: HistoryEvent | None = first
+            while found:
                 coming = asyncio.ensure_future(anext(history, None))
-                while not (await asyncio.wait([coming], timeout=self._patience(streams)))[0]:
+                patience = self._patience(found) if streams else None
+                while not (await asyncio.wait([coming], timeout=patience))[0]:
                     async for event in self._unfinished_text(streams):
                         yield event
-                if (found := coming.result()) is None:
-                    return
-                async for each in self._take(found):
-                    yield each
+                if found := coming.result():
+                    async for each in self._take(found):
+                        yield each
         except RPCError as error:
             if error.status not in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT):
                 raise
@@ -90,16 +89,9 @@ class Watch:
 
         return Streams(self._connection.settings.database())
 
-    def _patience(self, streams: "Streams | None") -> float | None:
-        return POLL_S if streams and self._replies else None
-
-    async def _ask_to_watch(self) -> None:
-        carry = self._execution.carry
-        streams = isinstance(carry.request, dict) and carry.request.get("stream")
-        # A reconnecting watcher has asked before, and each signal would lengthen the history.
-        if self._asks and not (carry.journal.watched or streams or self._cursor.position[0]):
-            with suppress(RPCError):  # it may have closed since
-                await self._connection.client.get_workflow_handle(self._run_id).signal("watch")
+    def _patience(self, last: HistoryEvent) -> float | None:
+        """Short of the cursor, a reply that seems under way may have been given whole."""
+        return POLL_S if self._replies and last.event_id >= self._cursor.position[0] else None
 
     async def _take(self, found: HistoryEvent) -> AsyncIterator[RunEvent | StepEvents]:
         cursor, journal = self._cursor, self._execution.carry.journal

@@ -1,13 +1,17 @@
 import asyncio
 from contextlib import aclosing
+from unittest.mock import AsyncMock
 
 import pytest
+from temporalio.client import WorkflowHandle
 
 from smythe_temporal import BadInput, Swarm
+from smythe_temporal.client.watching import POLL_S
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.storage.streams import Streams
-from tests.support.graphs import eventually, gate, graph, node, waiting_at
+from tests.support.graphs import eventually, gate, graph, node
 from tests.support.typist import typing
+from tests.web.site import gates_opened
 
 
 @pytest.fixture
@@ -50,7 +54,11 @@ async def test_text_arrives_as_it_is_written_and_stays_out_of_history(typist, co
     assert [event.text for event in seen if event.type == "node"] == ["running", "completed"]
     history = await connection.client.get_workflow_handle(handle.id).fetch_history()
     assert not any(b"Half an " in event.SerializeToString() for event in history.events)
-    assert not await Streams(Settings.from_environment().database()).read(history.run_id, {})
+
+    async def deleted():  # in the background, so that no call waits for it
+        return not await Streams(Settings.from_environment().database()).read(history.run_id, {})
+
+    await eventually(deleted)
 
 
 async def test_a_watcher_that_reconnects_mid_reply_gets_the_rest_once(typist):
@@ -100,13 +108,45 @@ async def test_after_any_event_come_all_the_later_ones_once(home, sim, every_way
 async def test_nothing_is_kept_for_watchers_until_one_comes(swarm, sim, connection, monkeypatch):
     monkeypatch.setattr(Streams, "append", None)
     handle = await swarm.start_async(graph(node("a"), gate("ok", ["a"])))
-    await waiting_at(handle, "ok")
+    await eventually(lambda: gates_opened(connection, handle.id))
     history = await connection.client.get_workflow_handle(handle.id).fetch_history()
     assert not any(b"statuses" in event.SerializeToString() for event in history.events)
     async with aclosing(handle.events()) as events:
         seen = await upto(events, "node") + await upto(events, "node")
     assert plain(seen)[-2:] == [("node", "a", "completed"), ("node", "ok", "waiting")]
     assert shown(seen) == "<a> done"
+
+
+@pytest.mark.parametrize(("stream", "signals"), [(False, 1), (True, 0)])
+async def test_later_watchers_add_nothing_to_history(swarm, connection, stream, signals):
+    handle = await swarm.start_async(graph(gate("ok")), stream=stream)
+    for _ in range(3):
+        async with aclosing(handle.events()) as events:
+            await upto(events, "node")
+    await handle.cancel()
+    history = await connection.client.get_workflow_handle(handle.id).fetch_history()
+    sent = [each.workflow_execution_signaled_event_attributes for each in history.events]
+    assert [each.signal_name for each in sent].count("watch") == signals
+
+
+async def test_catching_up_repeats_no_text_that_a_dead_worker_left(typist, monkeypatch):
+    async def slowly(handle, **options):
+        async for event in fetch(handle, **options):
+            await asyncio.sleep(2 * POLL_S)
+            yield event
+
+    monkeypatch.setattr(Streams, "drop", AsyncMock())
+    handle = await Swarm().start_async(graph({"id": "a"}, gate("ok", ["a"])), stream=True)
+    typist.type("Once.")
+    async with aclosing(handle.events()) as events:
+        seen = await upto(events, "text")
+        typist.type(None)
+        seen += await upto(events, "gate")
+    fetch = WorkflowHandle.fetch_history_events
+    monkeypatch.setattr(WorkflowHandle, "fetch_history_events", slowly)
+    async with aclosing(handle.events(seen[-1].id)) as events:
+        seen += await upto(events, "node")
+    assert shown(seen) == "Once."
 
 
 def test_a_finished_run_can_be_read_back_without_await(swarm):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import httpx2
 
+from smythe_temporal.client.reading import describe, summary_of
 from smythe_temporal.storage.tokens import ROLES, Grant
 from smythe_temporal.web.paths import path
 from smythe_temporal.web.service import Service
@@ -16,6 +17,12 @@ HTML = {"Accept": "text/html"}
 
 def api(*segments):
     return "/api/v1" + path("runs", *segments)
+
+
+async def gates_opened(connection, id):
+    """By a worker. A run's state comes from a replay, which can be a task ahead of it."""
+    summary = await summary_of(connection, await describe(connection, id))
+    return [each.gate for each in summary.waiting_for]
 
 
 @dataclass
@@ -48,7 +55,11 @@ class Site:
             state = (await self.http.get(api(id))).json()
             assert state["status"] in (status, "running", "waiting"), state
             gates = [each["gate"] for each in state["waiting_for"]]
-            return state["status"] == status and gate in (None, *gates) and state
+            if state["status"] != status or gate not in (None, *gates):
+                return None
+            if gates and not state["nodes"]:  # a replay gave up on a busy machine
+                return None
+            return (not gates or gates == await gates_opened(self.service.connection, id)) and state
 
         return await eventually(reached)
 
