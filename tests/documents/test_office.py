@@ -118,6 +118,35 @@ def test_a_workbook_keeps_rows_hidden_sheets_and_comments():
     assert ["no saved result: 1" in problem.reason for problem in document.problems] == [True]
 
 
+@pytest.mark.parametrize(
+    ("number", "code", "text"),
+    [
+        (0.15, "0%", "15%"),
+        (-0.07125, "0.00%", "-7.13%"),
+        (15, '0"%"', "15%"),
+        (1200.5, '"$"#,##0.00', "$1,200.50"),
+        (-1200, "[$€-407] #,##0", "-€ 1,200"),
+        (-1200, '_("$"* #,##0_);_("$"* \\(#,##0\\);_("$"* "-"??_);_(@_)', "$(1,200)"),
+        (-1200, "#,##0_);(#,##0)", "(1,200)"),
+        (-1200, "#,##0;[Red]#,##0", "-1,200"),
+        (2_450_000, '0.0,,"m"', "2.5m"),
+        (2_450_000, "#,##0,", "2,450"),
+        (3.5, "0.0x", "3.5x"),
+        (501, "00000", "00501"),
+        (0.15, "General", "0.15"),
+        (0.25, "# ?/?", "0.25"),
+        (1500, "0.00E+00", "1500"),
+        (1500, '[>999999]0,,"m";0', "1500"),
+        (1500, ";;;", "1500"),
+        ("n/a", "0%", "n/a"),
+    ],
+)
+def test_a_number_reads_as_its_cell_shows_it_or_else_as_its_value(number, code, text):
+    book = workbook_file(B2=number)
+    book.active["B2"].number_format = book.active["D9"].number_format = code
+    assert read_document("a.xlsx", saved(book)).text == f"Loans\n | {text}"
+
+
 def test_error_cells_are_reported_and_a_chart_sheet_spares_the_rest():
     book = workbook_file(B1="#REF!")
     book.create_chartsheet("Chart", 0).add_chart(BarChart())

@@ -18,7 +18,7 @@ Element = etree._Element
 
 OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 # Tracked deletions, formatting, and the second copy that is kept for old programs.
-_NOT_TEXT = {"del", "moveFrom", "pPr", "rPr", "Fallback"}
+NOT_TEXT = {"del", "moveFrom", "pPr", "rPr", "Fallback"}
 _SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "sym": "\ufffd"}
 
 
@@ -78,7 +78,7 @@ class Package:
             return []
         chart = self.xml(name)
         series = chart.iter("{*}tx", "{*}cat", "{*}val", "{*}xVal", "{*}yVal")
-        rows = (table_row(value.text or "" for value in each.iter("{*}v")) for each in series)
+        rows = (table_row(cell.text or "" for cell in each.iter("{*}v")) for each in series)
         return [*lines(chart), *filter(None, rows)]
 
 
@@ -94,7 +94,13 @@ def tag(element: Element) -> str:
 
 def attribute(element: Element | None, name: str) -> str:
     items = element.items() if element is not None else []
-    return next((str(value) for key, value in items if str(key).rpartition("}")[2] == name), "")
+    return next((str(text) for key, text in items if str(key).rpartition("}")[2] == name), "")
+
+
+def value(element: Element | None, path: str) -> str:
+    """The `val` of a descendant, by a path such as "pPr/pStyle". Empty if there is none."""
+    path = "{*}" + path.replace("/", "/{*}")
+    return attribute(None if element is None else element.find(path), "val")
 
 
 def blocks(element: Element) -> Iterator[tuple[str, Element]]:
@@ -104,7 +110,7 @@ def blocks(element: Element) -> Iterator[tuple[str, Element]]:
             yield _inline(child).strip(), child
         elif tag(child) == "tr":
             yield table_row(_cells(child)), child
-        elif tag(child) not in _NOT_TEXT:
+        elif tag(child) not in NOT_TEXT:
             yield from blocks(child)
 
 
@@ -116,9 +122,9 @@ def _cells(row: Element) -> Iterator[str]:
     for child in row:
         if tag(child) == "tc":
             yield " ".join(lines(child))
-            span = attribute(child.find("{*}tcPr/{*}gridSpan"), "val")
+            span = value(child, "tcPr/gridSpan")
             yield from [""] * (min(int(span or 1), 64) - 1)
-        elif tag(child) not in _NOT_TEXT:
+        elif tag(child) not in NOT_TEXT:
             yield from _cells(child)
 
 
@@ -130,13 +136,12 @@ def _inline(element: Element) -> str:
         return "\n" + "\n".join(lines(element)) + "\n"
     if name in _SIGNS:
         return _SIGNS[name]
-    text = "".join(_inline(child) for child in element if tag(child) not in _NOT_TEXT)
+    text = "".join(_inline(child) for child in element if tag(child) not in NOT_TEXT)
     return text.translate(SUPERSCRIPT) if name == "r" and _is_raised(element) else text
 
 
 def _is_raised(run: Element) -> bool:
     style = run.find("{*}rPr")
     return style is not None and (
-        attribute(style.find("{*}vertAlign"), "val") == "superscript"
-        or style.get("baseline", "0")[:1] not in "0-"
+        value(style, "vertAlign") == "superscript" or style.get("baseline", "0")[:1] not in "0-"
     )

@@ -13,7 +13,7 @@ from smythe_temporal.documents.readers.office import Package
 from smythe_temporal.documents.readers.parts import Part, Unread
 from smythe_temporal.spec.documents import Section
 
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*\s)?r=["']([A-Za-z]+)(\d+)[^<>]*(?<!/)>""")
+FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*\s)?r=["']([A-Za-z]+)(\d+)[^<>]*(?<!/)>""")
 _NO_RESULT = re.compile(rb"(?:</f>|<f [^<>]*/>)(?:<v ?/>|<v></v>)?</c>")
 _EMPTY_STRING = re.compile(rb't="str"[^<>]*><f[^<>]*>(?:[^<>]*</f>)?(?:<v ?/>|<v></v>)?</c>')
 _SHARED = re.compile(rb"""\st=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d+)""")
@@ -21,7 +21,7 @@ _STRINGS = "xl/sharedstrings.xml"
 
 
 def survey(package: Package) -> Iterator[Part]:
-    sheets = _sheets(package)
+    sheets = {part: f"sheet {name}" for part, name in sheet_parts(package).items()}
     strings = package.read(_STRINGS) if _STRINGS in package.names else b""
     sizes = [len(string) for string in re.split(rb"<(?:\w+:)?si\b", strings)[1:]]
     for name in package.names:
@@ -34,14 +34,14 @@ def survey(package: Package) -> Iterator[Part]:
             package.read(name)
 
 
-def _sheets(package: Package) -> dict[str, str]:
-    """The place of each sheet, by the name of its part."""
+def sheet_parts(package: Package) -> dict[str, str]:
+    """The name of each sheet, by the name of its part."""
     main = package.main()
     if not main.endswith(".xml"):
         raise Unread("unknown", "It is a binary workbook. Save it as XLSX.")
     links = package.links(main)
     return {
-        link[1].lower(): f"sheet {sheet.get('name')}"
+        link[1].lower(): sheet.get("name", "")
         for sheet in package.xml(main).iterfind("{*}sheets/{*}sheet")
         if (link := links.get(office.attribute(sheet, "id")))
     }
@@ -83,11 +83,11 @@ def _comment(note: office.Element) -> str:
 
 def _area(xml: bytes) -> int:
     columns, height = set(), 0
-    for cell in _FILLED_CELL.finditer(xml):
+    for cell in FILLED_CELL.finditer(xml):
         columns.add(cell[1])
         height = max(height, int(cell[2]))
-    return height * max(map(_column_number, columns), default=0)
+    return height * max(map(column_number, columns), default=0)
 
 
-def _column_number(letters: bytes) -> int:
+def column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(letters.upper()[:-9:-1]))

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from lxml import etree
+
 from smythe_temporal.documents.readers import office
-from smythe_temporal.documents.readers.office import Element, Package, attribute
+from smythe_temporal.documents.readers.numbering import write_numbers
+from smythe_temporal.documents.readers.office import Element, Package, attribute, value
 from smythe_temporal.documents.readers.parts import Part, under_headings
 from smythe_temporal.spec.documents import Section
 
@@ -12,9 +15,11 @@ def read_word(data: bytes) -> Iterator[Part]:
     package = Package(data)
     main = package.main()
     links = sorted(set(package.links(main).values()))
-    styles = dict(links).get("styles")
-    headings = _heading_styles(package.xml(styles)) if styles else set()
-    blocks = office.blocks(package.xml(main))
+    body, parts = package.xml(main), dict(links)
+    styles = package.xml(parts["styles"]) if "styles" in parts else etree.Element("styles")
+    if parts.get("numbering", "").lower() in package.names:
+        write_numbers(body, package.xml(parts["numbering"]), styles)
+    headings, blocks = _heading_styles(styles), office.blocks(body)
     yield from under_headings((line, _is_heading(each, headings)) for line, each in blocks if line)
     # Each section of a document may repeat the same header.
     yield from dict.fromkeys(side for link in links for side in _beside_body(package, *link))
@@ -27,18 +32,16 @@ def _heading_styles(styles: Element) -> set[str]:
     return {
         attribute(style, "styleId")
         for style in styles.iter("{*}style")
-        if attribute(style.find("{*}name"), "val").lower().startswith(("heading", "title"))
-        or _in_outline(style)
+        if value(style, "name").lower().startswith(("heading", "title")) or _in_outline(style)
     }
 
 
 def _is_heading(block: Element, styles: set[str]) -> bool:
-    style = attribute(block.find("{*}pPr/{*}pStyle"), "val")
-    return style in styles or _in_outline(block)
+    return value(block, "pPr/pStyle") in styles or _in_outline(block)
 
 
 def _in_outline(element: Element) -> bool:
-    return attribute(element.find("{*}pPr/{*}outlineLvl"), "val") not in ("", "9")
+    return value(element, "pPr/outlineLvl") not in ("", "9")
 
 
 def _beside_body(package: Package, kind: str, name: str) -> Iterator[Section]:

@@ -1,0 +1,141 @@
+"""Word's automatic numbers, such as "7.2" and "(iv)", which a file holds only as rules."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from lxml import etree
+
+from smythe_temporal.documents.readers.office import NOT_TEXT, Element, attribute, tag, value
+
+_LEVELS = 9
+_LABEL_CHARS, _LINEAGE = 100, 20
+_ROMAN = (
+    *((1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc"), (50, "l")),
+    *((40, "xl"), (10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i")),
+)
+
+
+def write_numbers(body: Element, numbering: Element, styles: Element) -> None:
+    """Puts each number before its paragraph's text, as if it had been typed."""
+    lists = _Lists(numbering, styles)
+    for paragraph in list(_paragraphs(body)):
+        if label := lists.next_label(paragraph):
+            paragraph.insert(0, typed := etree.Element("t"))
+            typed.text = f"{label} "
+
+
+def _paragraphs(element: Element) -> Iterator[Element]:
+    """One that a tracked change removes takes no number."""
+    for child in element:
+        if tag(child) == "p":
+            marks = {tag(mark) for mark in child.iterfind("{*}pPr/{*}rPr/*")}
+            yield from [] if marks & {"del", "moveFrom"} else [child]
+        if tag(child) not in NOT_TEXT:
+            yield from _paragraphs(child)
+
+
+class _Lists:
+    """A list (`num`) takes its levels from a scheme (`abstractNum`), and may override them.
+
+    All the lists of one scheme share its counters.
+    """
+
+    def __init__(self, numbering: Element, styles: Element) -> None:
+        self._styles = _by("styleId", styles, "style")
+        self._lists = _by("numId", numbering, "num")
+        self._schemes = _by("abstractNumId", numbering, "abstractNum")
+        self._counters: dict[Element, dict[int, int]] = defaultdict(dict)
+        self._begun: set[tuple[Element, int]] = set()
+
+    def next_label(self, paragraph: Element) -> str:
+        lineage = self._lineage(paragraph)
+        listed = self._lists.get(_inherited(lineage, "numId"))
+        if listed is None or (scheme := self._scheme(listed)) is None:
+            return ""
+        levels = _by_level(scheme, "lvl") | _by_level(listed, "lvlOverride/{*}lvl")
+        names = {attribute(each, "styleId") for each in lineage} - {""}
+        of_style = (at for at, level in levels.items() if value(level, "pStyle") in names)
+        at = _integer(_inherited(lineage, "ilvl"), next(of_style, 0))
+        if at not in levels:
+            return ""
+        self._count(self._counters[scheme], listed, levels, at)
+        return _label(levels, at, self._counters[scheme])
+
+    def _lineage(self, paragraph: Element) -> list[Element]:
+        """The paragraph, its style, and the styles which that is based on."""
+        lineage, name = [paragraph], value(paragraph, "pPr/pStyle")
+        while (style := self._styles.get(name)) is not None and len(lineage) < _LINEAGE:
+            lineage.append(style)
+            name = value(style, "basedOn")
+        return lineage
+
+    def _scheme(self, listed: Element) -> Element | None:
+        """A scheme may only point to a list style, whose own list has the real one."""
+        scheme = self._schemes.get(value(listed, "abstractNumId"))
+        style = self._styles.get(value(scheme, "numStyleLink"))
+        linked = self._lists.get(value(style, "pPr/numPr/numId"))
+        return self._schemes.get(value(linked, "abstractNumId"), scheme)
+
+    def _count(
+        self, counters: dict[int, int], listed: Element, levels: dict[int, Element], at: int
+    ) -> None:
+        overrides = _by_level(listed, "lvlOverride")
+        for each in range(at + 1):
+            restart = value(overrides.get(each), "startOverride")
+            is_new = bool(restart) and each == at and (listed, at) not in self._begun
+            if is_new or each not in counters:
+                counters[each] = _integer(restart or value(levels.get(each), "start"), 0)
+            elif each == at:
+                counters[each] += 1
+        self._begun.add((listed, at))
+        for below in range(at + 1, _LEVELS):
+            if at < _integer(value(levels.get(below), "lvlRestart"), below):
+                counters.pop(below, None)
+
+
+def _label(levels: dict[int, Element], at: int, counters: dict[int, int]) -> str:
+    if value(levels[at], "numFmt") == "bullet":
+        return ""
+    legal = levels[at].find("{*}isLgl")
+    digits_only = legal is not None and attribute(legal, "val") not in ("0", "false", "off")
+
+    def number(mark: re.Match[str]) -> str:
+        level = int(mark[1]) - 1
+        style = value(levels.get(level), "numFmt")
+        plain = digits_only and style != "decimalZero"
+        return _spelled(counters.get(level, 0), "decimal" if plain else style)
+
+    return re.sub("%([1-9])", number, value(levels[at], "lvlText")[:_LABEL_CHARS]).strip()
+
+
+def _spelled(number: int, style: str) -> str:
+    if style in ("none", "bullet"):
+        return ""
+    if not style.endswith(("Letter", "Roman")) or not 0 < number < 4000:
+        return f"{number:02}" if style == "decimalZero" else str(number)
+    text = ""
+    if style.endswith("Letter"):  # After z come aa and bb.
+        text = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26)
+    else:
+        for worth, numeral in _ROMAN:
+            times, number = divmod(number, worth)
+            text += numeral * times
+    return text.upper() if style.startswith("upper") else text
+
+
+def _inherited(lineage: list[Element], name: str) -> str:
+    return next(filter(None, (value(each, f"pPr/numPr/{name}") for each in lineage)), "")
+
+
+def _by(key: str, parent: Element, path: str) -> dict[str, Element]:
+    return {id: each for each in parent.iterfind(f"{{*}}{path}") if (id := attribute(each, key))}
+
+
+def _by_level(parent: Element, path: str) -> dict[int, Element]:
+    found = _by("ilvl", parent, path)
+    return {at: found[str(at)] for at in range(_LEVELS) if str(at) in found}
+
+
+def _integer(text: str, default: int) -> int:
+    return int(text) if re.fullmatch("[0-9]{1,9}", text) else default
