@@ -31,7 +31,7 @@ _UNBROKEN = [
 ]
 _NEGATION = re.compile(r"\b(?:no|not|nor|cannot|nowhere)\b", re.IGNORECASE)
 _WINDOW = 48
-_LONG_QUOTE = 80
+_PAGE_BREAK_CHARS = 2500
 # Without these, a repetitive quote in a repetitive text would take quadratic time.
 _MAX_CANDIDATES, _MAX_COMPARED = 2000, 200_000
 
@@ -59,11 +59,25 @@ class Finder:
         for wording in _wordings(quote):
             for text in self._texts():
                 for at in dict.fromkeys((start, 0)):
-                    if span := _search(text, wording, at):
+                    if span := self._search(text, wording, at):
                         yield self._location(*span)
-        if rest := _rest_of_last_word(self._whole, quote):
-            for found in self._locations(f"{quote}{rest} ", start):
-                yield found.model_copy(update={"completion": rest})
+
+    def _search(self, text: Folded, quote: str, offset: int) -> tuple[int, int] | None:
+        wanted = fold(quote)
+        position = text.from_original(offset) - 1
+        for _ in range(min(_MAX_CANDIDATES, _MAX_COMPARED // len(wanted) + 1) if wanted else 0):
+            if (position := text.text.find(wanted, position + 1)) < 0:
+                break
+            start, last = text.to_original(position), text.to_original(position + len(wanted) - 1)
+            start, end = _with_dashes(text.original, start, last + 1, quote)
+            is_whole = not self._splits(start) and not self._splits(end)
+            if is_whole and _agree(text.original[start:end], quote):
+                return start, end
+        return None
+
+    def _splits(self, at: int) -> bool:
+        """A word that is hyphenated at a page break is whole only without the running lines."""
+        return any(_splits(text.original, at) for text in self._texts())
 
     def _texts(self) -> Iterator[Folded]:
         yield self._whole
@@ -104,36 +118,6 @@ def _wordings(quote: str) -> list[str]:
     return [each for each in dict.fromkeys((quote, bare, recased)) if any(map(str.isalnum, each))]
 
 
-def _search(text: Folded, quote: str, offset: int) -> tuple[int, int] | None:
-    wanted = fold(quote)
-    position = text.from_original(offset) - 1
-    for _ in range(min(_MAX_CANDIDATES, _MAX_COMPARED // len(wanted) + 1) if wanted else 0):
-        if (position := text.text.find(wanted, position + 1)) < 0:
-            break
-        start, end = text.to_original(position), text.to_original(position + len(wanted) - 1) + 1
-        start, end = _with_dashes(text.original, start, end, quote)
-        if _is_whole(text.original, start, end) and _agree(text.original[start:end], quote):
-            return start, end
-    return None
-
-
-def _rest_of_last_word(text: Folded, quote: str) -> str:
-    """A long selection may stop short, as in "Locatio". Then the word is completed, not passed.
-
-    A stub that may be another word is refused: one that the document uses, or one letter short.
-    """
-    stub = re.search(r"(?<=\s)[A-Za-z]+\Z", quote[-_WINDOW:])
-    wanted = fold(quote)
-    if not stub or len(wanted) < _LONG_QUOTE or (position := text.text.find(wanted)) < 0:
-        return ""
-    end = text.to_original(position + len(wanted) - 1) + 1
-    rest = re.split("[^A-Za-z]", text.original[end : end + _WINDOW])[0]
-    next_sentence = re.search(r"\.\s+[A-Z]\Z", quote[-_WINDOW:])
-    if next_sentence or (len(rest) > 1 and not re.search(rf"(?i)\b{stub[0]}\b", text.original)):
-        return rest
-    return ""
-
-
 def _with_dashes(text: str, start: int, end: int, quote: str) -> tuple[int, int]:
     """Folding drops the dashes at a quote's ends too, and one of them may be a minus."""
     if re.match(rf"[\s|*]*{_DASH}", quote):
@@ -146,23 +130,28 @@ def _with_dashes(text: str, start: int, end: int, quote: str) -> tuple[int, int]
     return start, end
 
 
-def _is_whole(text: str, start: int, end: int) -> bool:
-    return not _splits(text, start) and not _splits(text, end)
-
-
 def _splits(text: str, at: int) -> bool:
     """Whether this offset falls inside a word, or inside a number with its signs."""
-    before, after = _plain(text[max(at - _WINDOW, 0) : at]), _plain(text[at : at + _WINDOW])
+    before = _closed_up(text[max(at - _PAGE_BREAK_CHARS, 0) : at][::-1])[::-1]
+    after = _closed_up(text[at : at + _PAGE_BREAK_CHARS])
     spans = (found.span() for each in _UNBROKEN for found in each.finditer(before + after))
     return any(start < len(before) < end for start, end in spans)
 
 
+def _closed_up(text: str) -> str:
+    """The start of a text, with a blanked page break in it counted as one line break."""
+    gap = re.match(rf"(?s).{{0,{_WINDOW}}}?(\s{{2,}})", text)
+    if gap and "\n" in gap[1]:
+        text = f"{text[: gap.start(1)]}\n{text[gap.end(1) :]}"
+    return _plain(text[:_WINDOW])
+
+
 def _plain(text: str) -> str:
-    """For `re`, an accent or a soft hyphen would end a word."""
+    """For `re`, an accent, a soft hyphen or Markdown's emphasis would end a word."""
     return "".join(
         "a" if category[0] == "M" and not re.match(f"[{UNSPACED}]", char) else char
         for char in text
-        if (category := unicodedata.category(char)) != "Cf"
+        if (category := unicodedata.category(char)) != "Cf" and char != "*"
     )
 
 

@@ -100,6 +100,14 @@ def test_what_extraction_changes_is_forgiven(text, quote):
         (f"{LONG}to the Licensee", f"{LONG}to the License"),
         (f"{LONG}on notice, or not", f"{LONG}on not"),
         (f"{LONG}for 5000", f"{LONG}for 50"),
+        (f"{LONG}for $1,000,000", f"{LONG}for $1,000"),
+        (f"{LONG}and cannot", f"{LONG}and can"),
+        (f"{LONG}as worthless", f"{LONG}as worth"),
+        (f"{LONG}for sixteen days", f"{LONG}for six"),
+        (f"{LONG}under Art. IV", f"{LONG}under Art. I"),
+        (f"Unless {LONG}", f"less {LONG}"),
+        ("we can**not** pay", "we can"),
+        ("an *un*limited right", "limited right"),
         ("some, text", ""),
         ("some, text", ","),
     ],
@@ -125,6 +133,16 @@ def test_a_page_break_hides_no_word_or_figure():
     assert finder.find("The fee is 500 dollars. It is not due.")
     assert not finder.find("The fee is dollars")
     assert not finder.find("It is due.")
+
+
+def test_a_word_is_not_cut_at_a_page_break():
+    header = "A LEASE BETWEEN ACME HOLDINGS LIMITED AND BOLT INDUSTRIES INCORPORATED"
+    bodies = ["It has an un-", "limited right and can-", "not assign it."]
+    pages = (f"{header}\n{body}\nPage {n} of 9" for n, body in enumerate(bodies, start=1))
+    finder = Finder(read_document("a.pdf", pdf(*pages)))
+    assert finder.find("an unlimited right and cannot assign it")
+    assert not finder.find("limited right")
+    assert not finder.find("right and can")
 
 
 @settings(deadline=None, derandomize=True, max_examples=300)
