@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from smythe_temporal.cli.common import AsJson, emit, read_text, say
+from smythe_temporal.spec.errors import BadInput
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 PROBLEMS_SHOWN = 10
+_FORMATTED = (".docx", ".pdf", ".html", ".htm")
 
 
 @commands.command()
@@ -48,7 +50,7 @@ def check(
     from smythe_temporal.documents import open_folder
     from smythe_temporal.documents.verdicts import marked
 
-    text = read_text(memo)
+    text = _read_memo(memo)
     with open_folder(docs) as room:
         checks = marked(text, room)[1]
         _tell_problems(room)
@@ -62,6 +64,21 @@ def check(
     none = 'The memo has no citation. One is written [FILE p.12: "quote"].'
     say(f"{verified} of {len(checks)} quotes are verified." if checks else none)
     raise typer.Exit(0 if verified == len(checks) else 1)
+
+
+def _read_memo(path: Path) -> str:
+    """A memo that was read only in part is refused, since it would pass on the rest."""
+    from smythe_temporal.documents import read_document
+
+    if path.suffix.lower() not in _FORMATTED:
+        return read_text(path)
+    try:
+        memo = read_document(str(path), path.expanduser().read_bytes())
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if memo.problems:
+        raise BadInput(str(memo.problems[0]))
+    return memo.text
 
 
 def _tell_problems(room: "Room") -> None:

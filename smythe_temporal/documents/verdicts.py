@@ -1,37 +1,51 @@
 """A whole output with its citations checked, whether it is prose or JSON."""
 
 import json
-from contextlib import suppress
-from typing import Any
+import re
 
 from smythe_temporal.documents.checks import annotate, check
 from smythe_temporal.documents.room import Room
 from smythe_temporal.spec.documents import Check
 
 FAILURES_TOLD = 40
+_FENCE = re.compile(r"\s*```(?:json[c5]?)?[ \r]*\n(.*)\n```\s*", re.DOTALL | re.IGNORECASE)
+# An unclosed string or comment runs to the end, so that it is scanned only once.
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 
 
 def marked(text: str, room: Room) -> tuple[str, list[Check]]:
-    """In JSON, each string is a text of its own, so that its quotes are read unescaped."""
+    """In JSON, each string is a text of its own, so that its quotes are read unescaped.
+
+    It is changed in place: parsing would drop a repeated key unchecked, and respell numbers.
+    """
     checks: list[Check] = []
 
-    def mark(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {mark(key): mark(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [mark(item) for item in value]
-        if not isinstance(value, str):
-            return value
-        checks.extend(found := check(value, room))
-        return annotate(value, found)
+    def prose(said: str) -> str:
+        checks.extend(found := check(said, room))
+        return annotate(said, found)
 
-    data = None
-    with suppress(ValueError, RecursionError):
-        data = json.loads(text)
-    result = mark(text if data is None else data)
-    if not checks:
-        return text, checks
-    return (result if data is None else json.dumps(result, ensure_ascii=False)), checks
+    def token(found: re.Match[str]) -> str:
+        if not found[0].startswith('"'):
+            return prose(found[0])
+        after = prose(before := json.loads(found[0], strict=False))
+        return found[0] if after == before else json.dumps(after, ensure_ascii=False)
+
+    return _STRING_OR_COMMENT.sub(token, text) if _is_json(text) else prose(text), checks
+
+
+def unfenced(text: str) -> str:
+    """Models wrap JSON in a Markdown fence."""
+    return found[1] if (found := _FENCE.fullmatch(text)) else text
+
+
+def _is_json(text: str) -> bool:
+    """As people write it too, with comments and trailing commas."""
+    bare = _STRING_OR_COMMENT.sub(lambda each: each[0] * (each[0][0] == '"'), unfenced(text))
+    try:
+        json.loads(re.sub(r"(?<!\\),(?=\s*[\]}])", "", bare), strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def complaint(checks: list[Check]) -> str:

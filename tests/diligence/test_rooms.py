@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 
+import docx
 import openpyxl
 import pytest
 
@@ -157,3 +158,13 @@ def test_search_and_check_commands(app):
     (app.folder / "memo.md").write_text(f'[{PDF} p.2: "{TRUE}"] [{PDF}: "{INVENTED}"]')
     checks = app.json("check", "memo.md", "--docs", SAMPLE, code=1)
     assert [(each["verified"], each["page"]) for each in checks] == [(True, 1), (False, None)]
+
+
+def test_check_reads_a_word_memo_and_refuses_one_that_it_cannot_read(app):
+    memo = docx.Document()
+    memo.add_paragraph(f"Terms [{PDF} p.1: “{TRUE}”].")
+    memo.save(app.folder / "memo.docx")
+    [verdict] = app.json("check", "memo.docx", "--docs", SAMPLE)
+    assert (verdict["quote"], verdict["verified"]) == (TRUE, True)
+    (app.folder / "memo.pdf").write_text("Not a PDF")
+    assert "damaged" in app.refusal("check", "memo.pdf", "--docs", SAMPLE)

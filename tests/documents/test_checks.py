@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from smythe_temporal.documents import annotate, check, parse_citations, passage
+from smythe_temporal.documents.verdicts import marked as marked_output
 from tests.documents.files import pdf, room_of
 
 LONG = "The reseller shall sell the goods that are listed in the schedule, and no other goods " * 2
@@ -91,8 +92,9 @@ def test_a_wrong_page_is_corrected(room, written, right, quote):
     assert marked(f'[{written}: "{quote}"]', room) == f'[{right}: "{quote}"]'
 
 
-def test_a_long_quote_cut_off_in_a_word_is_completed(room):
-    assert marked(f'[b.txt: "{LONG}at the Locatio"]', room) == f'[b.txt: "{LONG}at the Locations"]'
+def test_a_long_quote_cut_off_in_a_word_fails(room):
+    citation = f'[b.txt: "{LONG}at the Locatio"]'
+    assert marked(citation, room) == f"{citation} [UNVERIFIED]"
 
 
 @pytest.mark.parametrize(
@@ -123,6 +125,27 @@ def test_a_passage_has_the_documents_own_wording_and_place(room):
     assert (prose.before, prose.after) == ("One\nSays ", ", please.")
     assert (prose.quote, prose.place) == ("the “Buyer”:\n pay [***] now", "lines 2-3")
     assert (row.quote, row.place) == ("Bolt | 7", "row 3")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        '{"a": %s, "n": 1.10, "b": [%s]}',
+        '{"a": %s, "a": %s}',
+        "```json\n[%s, %s]\n```",
+        "[%s, %s,\n]",
+        '// the "memo\n[%s, /* and */ %s]',
+    ],
+)
+def test_json_is_checked_in_place_however_it_is_written(room, form):
+    true, false = r'"[a.pdf p.%d: \"cap is\"]"', r'"[b.txt: \"Two\"]%s"'
+    text, checks = marked_output(form % (false % "", true % 9), room)
+    assert [each.verified for each in checks] == [False, True]
+    assert text == form % (false % " [UNVERIFIED]", true % 2)
+
+
+def test_a_comment_in_json_hides_no_citation(room):
+    assert marked_output('[] // [b.txt: "Two"]', room)[0] == '[] // [b.txt: "Two"] [UNVERIFIED]'
 
 
 FRAGMENTS = [

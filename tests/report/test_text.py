@@ -41,6 +41,11 @@ async def test_a_citation_is_checked_afresh_and_numbered_once(room):
     assert sources[0].passage.before == "The "
 
 
+async def test_citations_in_fenced_json_are_read_unescaped(room):
+    _, sources = await drawn(f"```json\n{json.dumps([TRUE, FALSE])}\n```", room)
+    assert [each.verified for each in sources] == [True, False]
+
+
 async def test_a_quote_is_not_read_as_markdown(room):
     cell = '[lease.txt: "Fees | *net* <b>of</b> tax"]'
     page, _ = await drawn(f"| a | b |\n|---|--:|\n| {cell} | 2 |", room)

@@ -17,6 +17,7 @@ from pydantic import Field
 
 from smythe_temporal.client.evidence import room_of
 from smythe_temporal.documents import Room, check, passage
+from smythe_temporal.documents.verdicts import unfenced
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.documents import Check, FileInfo, Passage
@@ -151,10 +152,10 @@ async def images_of(nodes: Sequence[NodeState], values: Values) -> list[Image]:
 
 def _parsed(text: str) -> Any:
     """Only JSON that can be shown without loss: numbers keep their spelling, keys are distinct."""
-    if text.lstrip().startswith(("{", "[")):
+    if (bare := unfenced(text)).lstrip().startswith(("{", "[")):
         with suppress(ValueError):
-            pydantic_core.from_json(text)  # refuses deep nesting and broken surrogates
-            value = json.loads(text, parse_float=str, parse_int=str, object_pairs_hook=_distinct)
+            pydantic_core.from_json(bare)  # refuses deep nesting and broken surrogates
+            value = json.loads(bare, parse_float=str, parse_int=str, object_pairs_hook=_distinct)
             return value if _depth(value) <= MOST_NESTING else text
     return text
 
