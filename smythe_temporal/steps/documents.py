@@ -136,5 +136,8 @@ async def _put(call: Call, batch: Batch) -> Ref:
 
 def _in_words(coverage: Coverage, problems: list[Problem]) -> str:
     read = f"{coverage.files - coverage.unread_files:,} of {coverage.files:,} files were read."
-    gaps = {", ".join(filter(None, (each.file, each.place))): each.reason for each in problems}
+    gaps: dict[str, str] = {}
+    for each in problems:
+        where = ", ".join(filter(None, (each.file, each.place)))
+        gaps[where] = f"{gaps.get(where, '')} {each.reason}".strip()
     return listing(f"{read} These could not be:", gaps, PROBLEMS_IN_TEXT) or read
