@@ -4,7 +4,7 @@ from smythe_temporal.documents.checks import annotate, check, passage
 from smythe_temporal.documents.citations import parse_citations
 from smythe_temporal.documents.folder import list_files, read_folder
 from smythe_temporal.documents.index import build_index
-from smythe_temporal.documents.pieces import quoted, render, split
+from smythe_temporal.documents.pieces import quoted, split
 from smythe_temporal.documents.readers import read_document
 from smythe_temporal.documents.room import Room, open_folder
 
@@ -20,6 +20,5 @@ __all__ = [
     "quoted",
     "read_document",
     "read_folder",
-    "render",
     "split",
 ]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from smythe_temporal.spec.documents import Document, Piece, Section
@@ -44,13 +44,6 @@ def pieces(document: Document, max_chars: int, start: int = 0) -> Iterator[Piece
         used += size
     if held:
         yield _piece(document.name, held, None)
-
-
-def render(document: Document, first_page: int | None = None, last_page: int | None = None) -> str:
-    """The document, or a range of its pages, as quoted data of whatever length it takes."""
-    low, high = first_page or 1, last_page or document.pages or 1
-    whole = stretches(document, len(document.text) + 1)
-    return _quote(document.name, (each for each in whole if low <= (each.page or low) <= high))
 
 
 def quoted(file: str, text: str) -> str:
@@ -111,12 +104,8 @@ def _marked(stretch: Stretch) -> str:
     return f"--- {place[-(_MARKER_CHARS - 10) :]} ---\n{text}" if place else text
 
 
-def _quote(file: str, held: Iterable[Stretch]) -> str:
-    return quoted(file, "\n".join(map(_marked, held)))
-
-
 def _piece(file: str, held: list[Stretch], next_offset: int | None) -> Piece:
     first, last = held[0], held[-1]
     place = " to ".join(filter(None, dict.fromkeys((first.place, last.place))))
-    text = _quote(file, held)
+    text = quoted(file, "\n".join(map(_marked, held)))
     return Piece(file=file, place=place, text=text, offset=first.offset, next_offset=next_offset)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smythe_temporal.documents import quoted, read_document, render, split
+from smythe_temporal.documents import quoted, read_document, split
 from smythe_temporal.spec.documents import Document, Section
 from smythe_temporal.spec.errors import BadInput
 
@@ -39,11 +39,6 @@ def test_pieces_of_a_table_name_their_rows():
     for piece in pieces:
         marker, first, *_, last = inside(piece.text)
         assert marker == f"--- rows {first.split()[-1]}-{last.split()[-1]} ---"
-
-
-def test_a_range_of_pages():
-    lines = ["--- p.2 ---", "Two", "--- p.3 ---", "Three"]
-    assert inside(render(paged("One", "Two", "Three", "Four"), 2, 3)) == lines
 
 
 def test_text_cannot_close_its_wrapper():
