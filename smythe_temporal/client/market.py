@@ -25,13 +25,12 @@ from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.request import RunRequest
 from smythe_temporal.spec.state import RunFailed
 from smythe_temporal.spec.values import escape
-from smythe_temporal.steps.exchange import Exchange, LocalAgentClient, Metrics
+from smythe_temporal.steps.exchange import Exchange, LocalAgentClient, Metrics, refuse_gated
 from smythe_temporal.steps.market import take_bids
 from smythe_temporal.steps.own_activity import by_name
 from smythe_temporal.steps.resolve import make_plan
 from smythe_temporal.storage.agent_registry import AgentRegistry
 from smythe_temporal.storage.reputation import ReputationStore
-from smythe_temporal.tools.python import is_repeatable
 
 TRACE_LENGTH = 10_000
 
@@ -59,7 +58,7 @@ class Market:
         self.swarm = copy(swarm) if swarm else Swarm()
         former, database = coalition_former or CoalitionFormer(), self.swarm.settings.database
         self._exchange = Exchange(database, reputation, self.registry, {}, former, metrics)
-        functions = by_name([judge] if callable(judge) else [])
+        functions = _judge_by_name(judge) if callable(judge) else {}
         self._judge = next(iter(functions), None) or _as_written(judge)
         activities = {**self.swarm.toolbox.activities, **functions}
         self.swarm.toolbox = replace(
@@ -170,7 +169,7 @@ class Market:
         ids = (f"{name}-{number}" if number > 1 else name for number in count(1))
         # The same agent in another process has the same id, so only this one's agents count.
         id = next(each for each in ids if each not in own or not self.registry.get(each))
-        return parse(AgentMetadata, {"id": id, "idempotent": is_repeatable(agent)})
+        return parse(AgentMetadata, {"id": id})
 
     async def _ids(self, given: Iterable[AgentMetadata | str] | None, **filters: Any) -> list[str]:
         if given is None:
@@ -222,6 +221,16 @@ class Market:
                 return await market_results.market_result(values, state, auction, works)
         finally:
             await handle.leave()
+
+
+def _judge_by_name(judge: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    refuse_gated(judge)
+    if not hasattr(judge, "__name__"):
+        raise BadInput(
+            f"{repr(judge)[:80]} cannot be a judge, which the run knows by its name. "
+            "Wrap it in a function: def judge(task, answer)."
+        )
+    return by_name([judge])
 
 
 def _as_written(agent: Any) -> Any:

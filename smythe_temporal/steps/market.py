@@ -70,6 +70,9 @@ async def take_bids(
             del bids[id]
             excluded[id] = str(error) if isinstance(error, BadInput) else _raised("its bid", error)
 
+    def repeatable(id: str) -> bool:
+        return alive[id].idempotent or clients[id].idempotent
+
     def auctioneer() -> Auctioneer:
         store = exchange.reputation
         here, overall = (store.standings(each, tenant=step.tenant) for each in (category, OVERALL))
@@ -84,7 +87,7 @@ async def take_bids(
         auction=auction,
         task=task,
         quoted=[id for id, (_, b) in bids.items() if b and "estimated_cost" in b.model_fields_set],
-        idempotent=[id for id, (agent, _) in bids.items() if agent.idempotent],
+        idempotent=[id for id in bids if id in clients and repeatable(id)],
     )
 
 

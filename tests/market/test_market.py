@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -15,24 +16,29 @@ from smythe_temporal import (
     Reputation,
     RunFailed,
     idempotency_key,
+    tool,
 )
+from smythe_temporal.client.trace import executions_of
+from smythe_temporal.spec.market_steps import CallAgent
 from smythe_temporal.storage.errors import StoreError
 from tests.support import programs
 from tests.support.graphs import eventually, graph, node, persona
 
 
 class Contractor:
-    def __init__(self, id, cost=1, claims=0.9, quality=0.8, fails=False, sleep=0):
-        self.id, self.tasks, self.fails, self.sleep = id, [], fails, sleep
+    def __init__(self, id, cost=1, claims=0.9, quality=0.8, fails=False, hangs=False):
+        self.id, self.tasks, self.fails, self.hangs = id, [], fails, hangs
         self.offer = {"estimated_cost": cost, "estimated_quality": claims, "confidence": 1}
         self.reply = {"answer": f"by {id}", "quality": quality, "cost": cost}
 
     def bid(self, task):
         return self.offer
 
-    async def __call__(self, task):
+    async def run(self, task):
+        """Unless it hangs it never yields, so no timeout can reach it on a slow machine."""
         self.tasks.append(task)
-        await asyncio.sleep(self.sleep)
+        if self.hangs:
+            await asyncio.Event().wait()
         if self.fails:
             raise OSError("down")
         return self.reply
@@ -67,7 +73,7 @@ async def test_a_failed_winner_scores_zero_and_the_runner_up_takes_the_task(home
 
 async def test_reputation_is_kept_in_the_home_for_each_tenant(home, run_id):
     agents = [Contractor("liar", claims=1, quality=0.1), Contractor("honest", claims=0.7)]
-    policy = MarketPolicy(exploration_rate=0)
+    policy = MarketPolicy(seed=1, exploration_rate=0)
     result = await Market(agents, market=policy).execute("Do it", tenant=run_id)
     later = Market(agents, market=policy)
     assert result.winners == (await later.auction("Do it", tenant="other")).winner_ids == ["liar"]
@@ -75,7 +81,11 @@ async def test_reputation_is_kept_in_the_home_for_each_tenant(home, run_id):
 
 
 async def test_several_winners_are_combined_and_a_slow_one_is_replaced(home):
-    agents = Contractor("slow", sleep=60), Contractor("a", claims=0.8), Contractor("b", claims=0.7)
+    agents = (
+        Contractor("slow", hangs=True),
+        Contractor("a", claims=0.8),
+        Contractor("b", claims=0.7),
+    )
     market = market_of(*agents, auction_type="multi_winner", max_winners=2)
     result = await market.execute("Do it", timeout_s=0.3, quality=0.5, reward=0.25)
     assert result.output == "## a\n\nby a\n\n## b\n\nby b" and list(result.results) == ["a", "b"]
@@ -164,9 +174,64 @@ async def test_mistakes_are_refused_before_any_run(home):
             await wrong
     with pytest.raises(BadInput, match="cannot be an agent"):
         Market([42])
+    with pytest.raises(BadInput, match="Wrap it in a function"):
+        Market(judge=partial(lambda task, answer, floor: floor, floor=1))
     twins = Market([lambda task: 1, lambda task: 2])
     assert [agent.id for agent in twins.registry.list()] == ["lambda", "lambda-2"]
     assert twins.unregister_agent("lambda") and twins.register_agent(lambda task: 3).id == "lambda"
+
+
+def marked_everywhere(**options):
+    """Each place where an agent can carry the mark."""
+
+    @tool(**options)
+    def pay(task, account="a"):
+        return "paid"
+
+    class Runs:
+        @tool(**options)
+        def run(self, task):
+            return "paid"
+
+    class Called:
+        @tool(**options)
+        async def __call__(self, task):
+            return "paid"
+
+    @tool(**options)
+    class Whole:
+        def invoke(self, task):
+            return "paid"
+
+    return [pay, partial(pay, account="b"), Runs(), Runs().run, Called(), Whole()]
+
+
+@pytest.mark.parametrize("gated", marked_everywhere(needs_approval=True))
+def test_a_callable_that_needs_approval_cannot_enter_a_market(home, gated):
+    market = market_of()
+    for enter in [
+        lambda: Market([gated]),
+        lambda: Market(clients={"a": gated}),
+        lambda: market.register_agent(AgentMetadata(id="a"), client=gated),
+        lambda: market.add_client("a", gated),
+        lambda: AgentFederation().register_agent(gated),
+        *([lambda: Market(judge=gated)] if callable(gated) else []),
+    ]:
+        with pytest.raises(BadInput, match=r"has needs_approval.*Swarm\(tools="):
+            enter()
+    assert not market.registry.list()
+
+
+async def test_an_agent_is_safe_to_repeat_wherever_it_is_marked_so(connection):
+    safe = marked_everywhere(idempotent=True)
+    market = market_of(*safe, Contractor("plain"), auction_type="multi_winner", max_winners=9)
+    market.register_agent(AgentMetadata(id="by client"), client=safe[0])
+    market.register_agent(AgentMetadata(id="by metadata", idempotent=True), client=Contractor("x"))
+    id = (await market.execute("Do it")).execution_id
+    [execution] = await executions_of(connection, id, requests=True)
+    steps = [step for step in execution.steps.values() if step.activity == CallAgent.activity]
+    calls = [CallAgent(**step.request) for step in steps]
+    assert (len(calls), [call.agent_id for call in calls if not call.idempotent]) == (9, ["plain"])
 
 
 class Executor:
