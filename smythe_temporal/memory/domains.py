@@ -1,5 +1,6 @@
 """Holds a tenant's facts against what its domain asks for."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -7,6 +8,8 @@ from smythe_temporal.memory.store import MemoryStore
 from smythe_temporal.memory.tables import entries, entries_of, entry_of
 from smythe_temporal.spec.memory import Entry, TenantScope, folded
 from smythe_temporal.spec.memory_config import SOUL, DomainTemplate, Missing
+
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 
 
 class Survey:
@@ -47,7 +50,7 @@ class Survey:
         for fact in self._facts:
             for key, value in fact.properties.items():
                 if folded(key) == folded(name):
-                    try:
-                        yield fact, float(str(value).strip("$% "))  # models quote their numbers
+                    try:  # models quote their numbers
+                        yield fact, float(_THOUSANDS.sub("", str(value)).strip("$% "))
                     except ValueError:
                         continue

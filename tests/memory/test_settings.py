@@ -1,11 +1,13 @@
 """Each flag, layer and field changes what the provider receives or the caller sees."""
 
 import re
+from datetime import UTC, datetime
 
 import pytest
 
 from smythe_temporal import BadInput, DomainTemplate, MemoryAgent, MemoryConfig
-from smythe_temporal.spec.memory import LAYERS
+from smythe_temporal.memory.domains import Survey
+from smythe_temporal.spec.memory import LAYERS, Entry
 from tests.memory.operations import block, edge, event, fact, skill, texts, trigger
 from tests.memory.scripted import calling
 
@@ -134,6 +136,20 @@ async def test_a_domain_is_onboarded(agent, model):
     assert "for: HOURS." in model.last.system and "label: location." in model.last.system
     assert "Marinos" in model.last.prompt
     assert (await agent.missing("other")).labels == ["SOUL", "MENU", "HOURS"]
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [("$1,250,000", "1,250,000"), ("1,200.5", "1,200.5"), ("12,50", None), ("high", None)],
+)
+def test_a_figure_is_watched_as_a_model_writes_it(written, read):
+    domain, now = (
+        DomainTemplate(name="d", monitoring={"thresholds": {"debt": 9}}),
+        datetime.now(UTC),
+    )
+    bank = Entry(id="1", layer="semantic", text="", label="B", properties={"debt": written}, at=now)
+    alerts = [f"debt of B is {read}, which is above 9."] if read else []
+    assert Survey(domain, [bank]).alerts(now) == alerts
 
 
 async def test_monitoring(agent, model, asked):
