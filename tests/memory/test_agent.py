@@ -16,6 +16,7 @@ from smythe_temporal import (
     Swarm,
     TenantScope,
 )
+from smythe_temporal.client.memory_agent import hooks
 from tests.memory.operations import block, edge, fact, skill, texts, trigger
 from tests.memory.scripted import calling
 
@@ -138,7 +139,8 @@ async def test_hooks_and_callbacks_see_the_turn_and_cannot_break_it(home, model,
         model.last.request.messages,
         reply,
     )
-    assert [re.sub(r"\d+ of 2000", "N of 2000", each) for each in caplog.messages] == [
+    logged = [text for name, _, text in caplog.record_tuples if name == hooks.log.name]
+    assert [re.sub(r"\d+ of 2000", "N of 2000", each) for each in logged] == [
         f"Run {id} recalled 1 entries",
         f"Run {id} offers the tools weigh",
         "on_routing_complete raised",
@@ -166,6 +168,8 @@ async def test_mistakes_are_refused_before_any_run(home, model):
         await MemoryAgent(model).run("Hi", TenantScope(tenant_id="acme/legal"))
     with pytest.raises(BadInput, match="that Swarm"):
         MemoryAgent(model, swarm=Swarm())
+    with pytest.raises(BadInput, match="persona to that agent"):
+        MemoryAgent(swarm=Swarm(), agent="clerk", persona="Be brief.")
     assert not model.asked
 
 

@@ -70,6 +70,8 @@ class MemoryAgent:
         tools = list(tools)
         if swarm and (model_provider or tools or memory or embedding_provider):
             raise BadInput("With `swarm`, give the provider, tools and memory to that Swarm.")
+        if agent and persona:
+            raise BadInput("With `agent`, give the persona to that agent.")
         if memory and embedding_provider:
             raise BadInput("With `memory`, give the embedding provider to that Memory.")
         if detach and (model_provider or memory or embedding_provider):
