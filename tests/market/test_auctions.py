@@ -1,6 +1,5 @@
 """The rules of an auction, with no run around it."""
 
-from collections import Counter
 from itertools import combinations
 from random import Random
 
@@ -174,9 +173,17 @@ def test_a_seed_repeats_the_winners_in_any_order_of_bidders():
         return floor.trade(dict.fromkeys(names, 0.5), 30)
 
     assert winners(7, "abc") == winners(7, "cba") != winners(8, "abc")
-    assert (
-        len(Counter(Floor(seed=None).hold(*map(silent, "ab")).ranking[0] for _ in range(40))) == 2
-    )
+
+
+def test_with_no_seed_each_tie_is_drawn_afresh(monkeypatch):
+    entropy = iter(range(40))
+
+    def generator(seed):
+        return Random(next(entropy) if seed is None else seed)
+
+    monkeypatch.setattr("smythe_temporal.market.auction.Random", generator)
+    firsts = {Floor(seed=None).hold(*map(silent, "ab")).ranking[0] for _ in range(40)}
+    assert firsts == {"a", "b"}
 
 
 def test_bids_are_brought_into_range_and_nonsense_is_refused():

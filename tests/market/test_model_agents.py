@@ -1,6 +1,7 @@
 """Auctions among model-backed agents, with calls and dollars counted outside the product."""
 
 import json
+import sys
 
 import pytest
 
@@ -31,7 +32,7 @@ def judge(quality, **script):
 
 def auction(*agents, market=None, **keys):
     """The cheaper model wins first."""
-    market = {"exploration_rate": 0, **(market or {})}
+    market = {"seed": 1, "exploration_rate": 0, **(market or {})}
     keys = {"label": "Value the firm", "agents": list(agents), "market": market, **keys}
     return {"id": "job", "kind": "auction", **keys}
 
@@ -167,6 +168,19 @@ def stuck(task):
 
 swarm = Market([Quick(), stuck]).swarm
 """
+FINISHED_STEPS = """
+import asyncio
+from smythe_temporal.client.trace import executions_of
+from smythe_temporal.runtime.connection import connect
+from smythe_temporal.runtime.settings import Settings
+
+async def main():
+    async with connect(Settings.from_environment()) as connection:
+        [execution] = await executions_of(connection, "r")
+    print(*(step.activity for step in execution.steps.values() if step.outcome))
+
+asyncio.run(main())
+"""
 
 
 @pytest.mark.slow
@@ -177,7 +191,9 @@ def test_kill_9_repeats_no_finished_call_and_counts_each_winner_once(app, sim):
     work, calls = app.graph([job, node("after", ["job"])]), app.folder / "calls.txt"
     app.start("run", work, "--id", "r", "--app", "app:swarm")
     until(lambda: sim.of("held") and calls.exists() and len(calls.read_text().split()) == 3)
-    until(lambda: statuses(app.json("status", "r")).get("job/done") == "completed")
+    # A call that has returned is safe from a crash only once history has its result.
+    finished = {"smythe.model", "smythe.market_agent"}
+    until(lambda: finished <= set(app.ok("-c", FINISHED_STEPS, command=sys.executable).split()))
     app.crash()
     sim.release()
     (app.folder / "go").touch()
@@ -198,4 +214,4 @@ def test_kill_9_repeats_no_finished_call_and_counts_each_winner_once(app, sim):
 def test_the_example_runs_offline_and_tries_each_agent(app):
     runs = [app.json("run", "tender", "--model", "offline") for _ in range(3)]
     assert len({run["nodes"][0]["route"][0] for run in runs}) == 3
-    assert "change of control" in runs[0]["output"]
+    assert all("change of control" in run["output"] for run in runs)

@@ -3,6 +3,7 @@ import zlib
 import pytest
 
 from smythe_temporal import MemoryAgent, MemoryConfig
+from smythe_temporal.client.memory_agent import desk
 from smythe_temporal.client.memory_store import Memory
 from smythe_temporal.memory import tables
 from smythe_temporal.memory.store import MemoryStore
@@ -65,8 +66,9 @@ def model():
 
 
 @pytest.fixture
-async def agent(home, model):
+async def agent(home, model, monkeypatch):
     """Its `config` is read at each turn, so one worker serves a test that changes it."""
+    monkeypatch.setattr(desk, "PATIENCE_S", 100)  # or a slow machine would close it on a turn
 
     def weigh(parcel: str) -> str:
         """Weigh a parcel."""

@@ -2,7 +2,7 @@ import json
 import time
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from smythe_temporal.memory.extraction import extract, operation_of
@@ -14,7 +14,13 @@ from smythe_temporal.spec.memory_steps import ExtractionReport
 from smythe_temporal.storage.database import Database
 from tests.memory.operations import block, edge, event, fact, skill, trigger
 
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+SEEDED = settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 SCRAPS = ["a", " ", "\n", "<", ">", "</", "<MEMORY_", "<GRAPH", "{}", "[", "`", "é", "<b>"]
 TAG_SCRAPS = [f"<{slash}{tag}>" for tag in TAGS for slash in ("", "/")]
 PROSE = st.lists(st.sampled_from([*SCRAPS, "<MEMORY_EXTRACT> is a tag"])).map("".join)

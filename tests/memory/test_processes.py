@@ -26,6 +26,14 @@ class Doomed(Memory):
 
 asyncio.run(MemoryAgent(memory=Doomed()).run("Grey audits us"))
 """
+# On a slow machine, `chat` would stop waiting for the dead process's turn and answer without it.
+PATIENT = """
+from smythe_temporal.cli import main
+from smythe_temporal.client.memory_agent import desk
+
+desk.PATIENCE_S = 100
+main()
+"""
 
 
 def held(app, layer):
@@ -41,11 +49,12 @@ def test_a_crash_around_the_write_loses_nothing_and_writes_nothing_twice(app, si
     }
     assert app.call("-c", CRASHING, when, command=sys.executable).returncode == -signal.SIGKILL
     assert held(app, "semantic") == ([] if when == "before" else ["Grey"])
-    assert app.ok("chat", "Who is the auditor?") == "Grey.\n"
+    until(lambda: app.json("list"))  # Temporal lists a run, and its end, a moment late
+    assert app.ok("-c", PATIENT, "chat", "Who is the auditor?", command=sys.executable) == "Grey.\n"
     assert len(sim.calls) == 2 and "Auditor: Grey" in sim.calls[1].prompt
     assert held(app, "semantic") == ["Grey"]
     assert held(app, "working") == ["Grey.", "Who is the auditor?", "Noted.", "Grey audits us"]
-    assert [run["status"] for run in app.json("list")] == ["completed"] * 2
+    until(lambda: [run["status"] for run in app.json("list")] == ["completed"] * 2)
 
 
 NEVER_CLOSED = """

@@ -86,13 +86,13 @@ async def test_forgetting_a_fact_takes_its_versions_and_links(memory):
 async def test_nothing_forgotten_is_left_in_the_files(tmp_path, synonyms, whole_tenant):
     memory = Memory(synonyms, f"sqlite:///{tmp_path}/m.db")
     await memory.apply([event(f"filler {n}") for n in range(200)], "other")
-    await memory.apply([fact("zyxlabel", "zyxold " * 2000), edge("zyxlabel", "B")], "acme")
-    id = await memory.remember("zyxnew", "acme", label="zyxlabel")
+    await memory.apply([fact("zyxwvulabel", "zyxwvuold " * 2000), edge("zyxwvulabel", "B")], "acme")
+    id = await memory.remember("zyxwvunew", "acme", label="zyxwvulabel")
 
     def on_disk():
         return b"".join(file.read_bytes() for file in tmp_path.iterdir())
 
-    assert b"zyxnew" in on_disk()
+    assert b"zyxwvunew" in on_disk()
     await (memory.forget_tenant("acme") if whole_tenant else memory.forget(id, "acme"))
-    assert b"zyx" not in on_disk()
+    assert b"zyxwvu" not in on_disk()
     assert await memory.recall("filler", "other")

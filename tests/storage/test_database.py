@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.database import Database, Schema, insert
 from smythe_temporal.storage.errors import StoreError
-from tests.support.product import free_port
 from tests.support.programs import postgres
 
 COUNTS = sa.Table(
@@ -171,8 +170,8 @@ def test_a_url_of_another_kind_is_refused_and_not_shown(given):
     assert "hunter2" not in str(refusal.value)
 
 
-async def test_a_server_that_is_down_is_named_without_its_password(opened):
-    url = f"postgres://me:hunter2@127.0.0.1:{free_port()}/x?password=hunter2"
+async def test_a_server_that_is_down_is_named_without_its_password(opened, closed_port):
+    url = f"postgres://me:hunter2@127.0.0.1:{closed_port}/x?password=hunter2"
     with pytest.raises(StoreError, match=r"127\.0\.0\.1.*SMYTHE_DATABASE") as error:
         await opened(url).read(FIRST, COUNT)
     assert "hunter2" not in str(error.value)

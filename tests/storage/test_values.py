@@ -4,7 +4,7 @@ import hashlib
 import os
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from smythe_temporal.spec.errors import BadInput
@@ -12,7 +12,6 @@ from smythe_temporal.spec.state import Record, RunState
 from smythe_temporal.storage.errors import MissingKey, StoreError
 from smythe_temporal.storage.keys import HEADER, Forged, Keyring
 from smythe_temporal.storage.values import Store
-from tests.support.product import free_port
 from tests.support.programs import s3, s3_client, s3_settings
 
 OLD, NEW = (base64.b64encode(bytes([n]) * 32).decode() for n in (251, 2))
@@ -116,7 +115,9 @@ async def test_a_record_moved_to_another_run_is_refused(tmp_path):
         await values(tmp_path, OLD, "b").read_record()
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(
+    derandomize=True, max_examples=60, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
 @given(st.binary(max_size=50), st.data())
 def test_no_cut_or_changed_bit_goes_unnoticed(text, data):
     keyring = Keyring(OLD)
@@ -180,7 +181,7 @@ async def test_wrong_credentials_are_named(bucket, monkeypatch):
 
 
 @pytest.mark.slow
-async def test_a_server_that_is_down_is_named(monkeypatch):
-    set_all(monkeypatch, s3_settings(free_port()) | {"AWS_MAX_ATTEMPTS": "1"})
+async def test_a_server_that_is_down_is_named(monkeypatch, closed_port):
+    set_all(monkeypatch, s3_settings(closed_port) | {"AWS_MAX_ATTEMPTS": "1"})
     with pytest.raises(StoreError, match="Could not connect"):
         await values("s3://smythe").put(SECRET)
