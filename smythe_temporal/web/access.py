@@ -15,7 +15,7 @@ COOKIE = "smythe_session"
 _BEARER = HTTPBearer(auto_error=False, description="From: smythe-temporal token create NAME")
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
-Narrowing = Annotated[str | None, Header(description="Can only narrow the token's tenant.")]
+Narrowing = Annotated[str | None, Header(description="Can only narrow the caller's tenant.")]
 
 
 @dataclass(frozen=True)
@@ -80,23 +80,30 @@ async def _caller(
     x_namespace: Narrowing = None,
 ) -> Caller:
     token = await token_of(request, service)
-    tenant = _narrowed(token.tenant, x_tenant_id, x_sub_tenant_id, x_namespace)
-    request.state.caller = caller = Caller(token.name, tenant, token.roles)
+    service.rate.admit(token.id)
+    top, _slash, own_part = token.tenant.partition("/")
+    part = narrowed_part(top, own_part, x_tenant_id, x_sub_tenant_id, x_namespace)
+    if part and not re.fullmatch(TENANT_PART, part):
+        raise HTTPException(422, "A sub-tenant is 1 to 99 characters, with no slash.")
+    request.state.caller = caller = Caller(
+        token.name, f"{top}/{part}" if part else top, token.roles
+    )
     return caller
 
 
-def _narrowed(own: str, tenant: str | None, *parts: str | None) -> str:
-    top, _, own_part = own.partition("/")
+def narrowed_part(
+    own_tenant: str, own_part: str | None, tenant: str | None, *parts: str | None
+) -> str | None:
+    """The one part of the caller's tenant that they are held to, or that the headers name."""
     named = {part for part in (own_part, *parts) if part}
-    if (tenant and tenant != top) or len(named) > 1:
+    if (tenant and tenant != own_tenant) or len(named) > 1:
+        own = f"{own_tenant}/{own_part}" if own_part else own_tenant
         raise HTTPException(
             403,
-            f"This token is for the tenant {own!r}. X-Tenant-ID can only repeat it, and "
+            f"Your tenant is {own!r}. X-Tenant-ID can only repeat it, and "
             "X-Sub-Tenant-ID and X-Namespace can only name one part of it.",
         )
-    if not all(re.fullmatch(TENANT_PART, part) for part in named):
-        raise HTTPException(422, "A sub-tenant is 1 to 99 characters, with no slash.")
-    return "/".join([top, *named])
+    return next(iter(named), None)
 
 
 AnyCaller = Annotated[Caller, Depends(_caller)]

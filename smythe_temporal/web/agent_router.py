@@ -14,15 +14,15 @@ from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunFailed
 
 try:
-    from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Query, Request
+    from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
     from fastapi.sse import EventSourceResponse, format_sse_event
 
+    from smythe_temporal.web.access import Narrowing, narrowed_part
     from smythe_temporal.web.errors import ANSWERED, explained
     from smythe_temporal.web.uploads import read_body
 except ImportError:
     raise missing_extra("create_agent_router", "web") from None
 
-Narrowing = Annotated[str | None, Header(description="Can only narrow the caller's tenant.")]
 _SCHEMA = AgentRequest.model_json_schema()
 _SCHEMA["properties"]["history"]["anyOf"][0]["items"] = _SCHEMA.pop("$defs")["Said"]
 _BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}}
@@ -49,7 +49,11 @@ def create_agent_router(
         if not own:
             raise HTTPException(401, "Sign in first: this app has named no tenant for the caller.")
         with _answering():
-            return _narrowed(parse(TenantScope, own), x_tenant_id, x_sub_tenant_id, x_namespace)
+            scope = parse(TenantScope, own)
+            part = narrowed_part(
+                scope.tenant_id, scope.sub_tenant_id, x_tenant_id, x_sub_tenant_id, x_namespace
+            )
+            return parse(TenantScope, {"tenant_id": scope.tenant_id, "sub_tenant_id": part})
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -99,19 +103,6 @@ def create_agent_router(
             return await agent.missing(scope)
 
     return router
-
-
-def _narrowed(own: TenantScope, tenant: str | None, *parts: str | None) -> TenantScope:
-    named = {part for part in (own.sub_tenant_id, *parts) if part}
-    if (tenant and tenant != own.tenant_id) or len(named) > 1:
-        raise HTTPException(
-            403,
-            "X-Tenant-ID can only repeat your tenant, and X-Sub-Tenant-ID and X-Namespace can "
-            "only name one part of it.",
-        )
-    return parse(
-        TenantScope, {"tenant_id": own.tenant_id, "sub_tenant_id": next(iter(named), None)}
-    )
 
 
 async def _turn(request: Request) -> tuple[str, TurnOptions]:

@@ -57,7 +57,7 @@ class Resumption(Body):
 
 router = APIRouter(
     prefix=PREFIX,
-    responses={code: {"model": Refusal} for code in (400, 401, 403, 404, 409, 413, 422, 503)},
+    responses={code: {"model": Refusal} for code in (400, 401, 403, 404, 409, 413, 422, 429, 503)},
 )
 
 _SUBMISSION = {"$ref": "#/components/schemas/Submission"}

@@ -53,4 +53,5 @@ class CrossOrigin:
 async def _runs(request: Request, service: Service, role: Role) -> Runs:
     """Here X-Namespace is Temporal's namespace, so no header narrows the tenant."""
     token = await token_of(request, service, trusted_origin=service.codec_origin)
+    service.rate.admit(token.id)
     return Runs(service, Caller(token.name, token.tenant, token.roles).having(role))

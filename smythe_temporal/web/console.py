@@ -18,6 +18,7 @@ from smythe_temporal.web.runs import Runs, Submitting, Viewing
 
 PAGE_ROWS = 50
 SNAPSHOTS_KEPT = 8
+_PARTIAL = '"partial"'
 Start = Annotated[int, Query(ge=0)]
 
 router = APIRouter(include_in_schema=False)
@@ -67,6 +68,8 @@ async def run_page(
 async def node_page(request: Request, runs: Viewing, id: str, node: str) -> Response:
     version, state, trace = await _snapshot(request, runs, id)
     shown = next((each for each in state.nodes if each.id == node), None)
+    if version == _PARTIAL:
+        raise HTTPException(503, "This run's nodes cannot be read just now. Try again.")
     if shown is None:
         raise HTTPException(404, f"This run has no node {node!r}. Its page lists them.")
     writers = sources_of(state, node) if shown.status == "completed" else []
@@ -112,7 +115,7 @@ async def _snapshot(request: Request, runs: Runs, id: str) -> tuple[str, RunStat
         state = await runs.state(id)
         trace = trace_of(state, await executions_of(runs.connection, id))
         if trace and not state.nodes:  # its replay failed, and the next one may not
-            return '"partial"', state, trace
+            return _PARTIAL, state, trace
         kept[version] = state, trace
     kept[version] = snapshot = kept.pop(version)
     if len(kept) > SNAPSHOTS_KEPT:

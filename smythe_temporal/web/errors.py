@@ -29,10 +29,13 @@ async def _answer(request: Request, error: Exception) -> Response:
     text = text.encode(errors="replace").decode()
     if status < 400:
         return Response(status_code=status)
+    headers = getattr(error, "headers", None)
     if "text/html" not in request.headers.get("accept", ""):
-        return JSONResponse({"detail": text}, status, getattr(error, "headers", None))
+        return JSONResponse({"detail": text}, status, headers)
     if status != 401:
-        return await page(request, "error", status, text=text)
+        shown = await page(request, "error", status, text=text)
+        shown.headers.update(headers or {})
+        return shown
     # A form that was posted has no page to come back to, but for a gate's.
     back = request.method == "GET" or "/gates/" in request.scope["path"]
     here = "?".join(

@@ -12,6 +12,8 @@ from smythe_temporal.web.app import create_app
 from smythe_temporal.web.service import Service
 
 DRAIN_S = 20
+IDLE_S = 75
+"""Longer than clients and load balancers keep a connection, or a request could meet its close."""
 
 
 class _Server(uvicorn.Server):
@@ -40,6 +42,7 @@ async def serving(service: Service, listener: socket.socket) -> AsyncIterator[No
         lifespan="off",
         ws="none",
         server_header=False,
+        timeout_keep_alive=IDLE_S,
         timeout_graceful_shutdown=DRAIN_S,
     )
     server = _Server(config)

@@ -10,6 +10,7 @@ from smythe_temporal.client.trace import Span
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.tokens import Tokens
+from smythe_temporal.web.rate import RateLimit
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Service:
     """Ends the event streams, which would otherwise keep the server from stopping."""
     snapshots: dict[str, tuple[RunState, list[Span]]] = field(default_factory=dict)
     """The runs that the console drew last, least recent first."""
+    rate: RateLimit = field(default_factory=RateLimit)
 
 
 async def _service(request: Request) -> Service:

@@ -1,6 +1,7 @@
 import re
 import sqlite3
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +9,7 @@ from smythe_temporal import BadInput
 from smythe_temporal.storage.database import Database
 from smythe_temporal.storage.tokens import ROLES, Grant, Tokens
 from smythe_temporal.web import api as api_module
-from smythe_temporal.web import app
+from smythe_temporal.web import app, rate
 from tests.support.graphs import eventually, gate, node
 from tests.web.site import HTML, NOBODY, api
 
@@ -155,6 +156,24 @@ async def test_a_session_ends_at_once(site, ending):
     answer = await site.http.get("/runs/x/gates/signoff%232", headers=browser)
     assert answer.headers["location"] == "/signin?next=%2Fruns%2Fx%2Fgates%2Fsignoff%25232"
     assert (await site.http.get(api())).status_code == (401 if ending == "revoke" else 200)
+
+
+async def test_a_token_past_its_rate_waits_and_holds_up_no_other(site, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 100.0)
+    monkeypatch.setattr(rate, "time", clock)
+    monkeypatch.setattr(rate, "MAX_REQUESTS", 2)
+    browser = await site.session()
+    assert [(await site.http.get(api("x"))).status_code for _ in range(3)] == [404, 404, 429]
+    clock.monotonic = lambda: 106.5
+    for answer in (
+        await site.http.get(api()),
+        await site.http.get("/runs", headers=browser),
+        await site.http.post("/codec/decode", json={}),
+    ):
+        assert (answer.status_code, answer.headers["retry-after"]) == (429, "4")
+    assert (await site.http.get(api("x"), headers=await site.bearer())).status_code == 404
+    clock.monotonic = lambda: 110.0
+    assert (await site.http.get(api("x"))).status_code == 404
 
 
 async def test_signing_in_leads_only_to_our_own_pages(site):

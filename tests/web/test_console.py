@@ -52,9 +52,9 @@ async def test_no_gate_is_offered_without_its_text(site, worker, monkeypatch):
     id = await site.submit(node("memo"), gate("signoff", ["memo"]))
     await site.until(id)
     monkeypatch.setattr(reading, "replayed_state", AsyncMock(return_value=None))
-    await site.until(id)
     for prefix in ("", "/api/v1"):
         assert (await site.http.get(f"{prefix}/runs/{id}/gates/signoff")).status_code == 503
+    assert (await site.http.get(f"/runs/{id}/nodes/memo")).status_code == 503
 
 
 async def test_a_late_decision_is_refused_and_keeps_its_comment(site, worker):

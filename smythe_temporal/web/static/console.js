@@ -35,6 +35,8 @@ async function refresh(main) {
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = $("main", page);
+  // A link that is replaced between press and release loses its click.
+  while ($("a:active, button:active", main)) await pause(100);
   for (const part of partsOf(fresh)) replace(document.getElementById(part.id), part);
   document.title = page.title;
   if ("live" in fresh.dataset) main.dataset.live = fresh.dataset.live;
