@@ -31,7 +31,7 @@ async def companion(options: list[str]) -> AsyncIterator[asyncio.subprocess.Proc
 
 
 def _stop_with_parent() -> None:
-    """The pipe closes however the parent ends, even by kill -9."""
+    """Its stdin closes however the parent ends, even by kill -9."""
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
 

@@ -79,7 +79,11 @@ async def test_a_key_that_runs_still_need_is_named(doctor, monkeypatch):
     monkeypatch.setenv("SMYTHE_ENCRYPTION_KEY", OLD)
     await finish(Swarm(), graph(node("a")))
     wanted = Keyring(OLD).ids[0]
-    assert f"with the key {wanted}" in (await doctor(SMYTHE_ENCRYPTION_KEY=NEW))["keys"]
+
+    async def named():  # Temporal's list lags behind its runs
+        return f"with the key {wanted}" in (await doctor(SMYTHE_ENCRYPTION_KEY=NEW))["keys"]
+
+    await eventually(named)
     assert f"with the key {wanted}" not in (await doctor())["keys"]
 
 

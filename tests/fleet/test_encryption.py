@@ -147,8 +147,12 @@ async def test_without_its_key_a_run_is_never_shown_wrongly(keyed, wrong, run_id
         for id in (done, waiting):
             with pytest.raises(MissingKey, match=names_it):
                 await state_of(connection, id)
-        assert not {done, waiting} & {each.id for each in await list_runs(connection)}
-    assert "left out of the list" in caplog.text and names_it in caplog.text
+
+        async def left_out():  # Temporal's list lags behind its runs
+            assert not {done, waiting} & {each.id for each in await list_runs(connection)}
+            return "left out of the list" in caplog.text and names_it in caplog.text
+
+        await eventually(left_out)
     await handle.cancel()
 
 
@@ -175,8 +179,12 @@ async def test_a_changed_or_borrowed_decision_is_ignored(keyed, stock, run_id):
     renamed.data = borrowed.data
     for payload in (borrowed, renamed, Payload(metadata=renamed.metadata, data=b"junk")):
         await stock.get_workflow_handle(run_id).signal("decide", RawValue(payload))
-    after = await waiting_at(handle, "signoff")
-    assert len(after.ignored_decisions) == 3 and not after.decisions
+
+    async def all_judged():  # a signal stays out of history while a workflow task is under way
+        after = await waiting_at(handle, "signoff")
+        return len(after.ignored_decisions) == 3 and after
+
+    assert not (await eventually(all_judged)).decisions
     typed_in = Parse(codec_server.encode(store, body(as_payload(APPROVAL))), Payloads()).payloads[0]
     assert b"signoff" not in typed_in.data
     await stock.get_workflow_handle(run_id).signal("decide", RawValue(typed_in))

@@ -91,18 +91,24 @@ def test_diligence_completes_while_one_of_two_workers_is_killed(fleet, sim, rece
     def turns(analyst):
         return [turn_of(call.request) for call in sim.of(analyst)]
 
+    def checks_of_two_workers():
+        checks = {each["check"]: each for each in at_home(fleet, "laptop").json("doctor")}
+        return "'smythe': 2." in checks["workers"]["text"] and checks
+
     sim.brain = brain
     first = at_home(fleet, "first").worker()
     with serve(fleet) as api:
         run = submit(api)
         until(lambda: all(turns(id) == [0, 1] for id in ANALYSTS.values()), 120)
         second = at_home(fleet, "second").worker()
-        checks = {each["check"]: each for each in at_home(fleet, "laptop").json("doctor")}
+        checks = until(checks_of_two_workers, 120)
         assert {each["level"] for each in checks.values()} == {"ok"}, checks
-        assert "'smythe': 2." in checks["workers"]["text"]
         read_before = sim.counts["other"]
 
+        # A killed worker loses the spans that it has not sent.
+        until(lambda: len(receiver.named("chat")) == len(sim.calls) - 3)
         first.kill()
+        first.wait()
         sim.release()
         reaches(api, run, "waiting")
         api.post(f"/api/v1/runs/{run}/gates/signoff", json={"decision": "approve"})

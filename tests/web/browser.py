@@ -49,8 +49,15 @@ def signed_in(url, link):
         assert not faults
 
 
+def follow(page, link):
+    """Waits for the next page's script and styles too, which its text can come before."""
+    with page.expect_event("load"):
+        link.click()
+
+
 def look(page, folder, name):
     """Saves the page at a desk's and a phone's width. On neither may it scroll sideways."""
+    page.wait_for_load_state()
     for width in (390, 1200):
         page.set_viewport_size({"width": width, "height": 850})
         page.screenshot(path=folder / f"{name}-{width}.png", full_page=True)

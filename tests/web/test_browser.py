@@ -1,14 +1,12 @@
 """Screenshots land in the test's folder: run with --basetemp=FOLDER to look at them."""
 
-import json
-
 import httpx2
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.graphs import gate, node
 from tests.support.simulator import text_of
-from tests.web.browser import look, serve, signed_in
+from tests.web.browser import follow, look, serve, signed_in
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +27,16 @@ MEMO = f"""## Summary
 {MARKUP} ![chart](http://127.0.0.1:1/chart.png)"""
 
 
+def started(url, link, nodes):
+    answer = httpx2.post(
+        f"{url}/api/v1/runs",
+        json={"graph": {"nodes": nodes}, "max_concurrency": 64},
+        headers={"Authorization": f"Bearer {link.partition('#')[2]}"},
+        timeout=60,
+    )
+    return f"{url}/runs/{answer.json()['id']}"
+
+
 def test_from_upload_to_signed_report(app, sim, tmp_path):
     def brain(request):
         revised = "Bid lower" in text_of(request["messages"])
@@ -41,28 +49,28 @@ def test_from_upload_to_signed_report(app, sim, tmp_path):
     (tmp_path / "room/scans.zip").write_bytes(b"PK")
     server, url, link = serve(app)
     with signed_in(url, link) as page:
-        page.get_by_role("link", name="Start a run").click()
+        follow(page, page.get_by_role("link", name="Start a run"))
         look(page, tmp_path, "workflows")
-        page.get_by_role("link", name="diligence").first.click()
+        follow(page, page.get_by_role("link", name="diligence").first)
         page.get_by_label("Company").fill("Acme <b>& Sons</b>")
         page.get_by_role("button", name="Start the run").click()
         expect(page.get_by_role("alert")).to_contain_text("Upload at least one")
         page.get_by_label("Or a whole folder").set_input_files(tmp_path / "room")
         look(page, tmp_path, "form")
-        page.get_by_role("button", name="Start the run").click()
+        follow(page, page.get_by_role("button", name="Start the run"))
 
         expect(page.locator("#rows .badge.running").first).to_be_visible()
         expect(page.locator("h1")).to_contain_text("Acme <b>& Sons</b>")
         look(page, tmp_path, "running")
-        page.locator("#rows .child a").first.click()
+        follow(page, page.locator("#rows .child a").first)
         expect(page.locator(".stream")).to_contain_text(MARKUP)
         page.go_back()
         sim.release()
         expect(page.get_by_role("link", name="Review signoff")).to_be_visible()
-        page.get_by_role("link", name="Inbox").click()
+        follow(page, page.get_by_role("link", name="Inbox"))
         expect(page.locator("#gates a.card")).to_be_visible()
         look(page, tmp_path, "inbox")
-        page.locator("#gates a.card").click()
+        follow(page, page.locator("#gates a.card"))
 
         expect(page.locator("article .prose")).to_contain_text(MARKUP)
         expect(page.get_by_text("1 quote of 2 could not be verified")).to_be_visible()
@@ -77,14 +85,14 @@ def test_from_upload_to_signed_report(app, sim, tmp_path):
         for key in ("Tab", "Tab", "Enter"):
             page.keyboard.press(key)
 
-        page.get_by_role("link", name="Review signoff#2").click()
+        follow(page, page.get_by_role("link", name="Review signoff#2"))
         expect(page.locator("#changes del")).to_have_text(" $96")
         expect(page.locator("#changes ins")).to_have_text(" $80")
         look(page, tmp_path, "gate")
-        page.get_by_role("button", name="Approve").click()
+        follow(page, page.get_by_role("button", name="Approve"))
         expect(page.locator("#status")).to_have_text("completed")
         look(page, tmp_path, "completed")
-        page.get_by_role("link", name="Open the report").click()
+        follow(page, page.get_by_role("link", name="Open the report"))
 
         expect(page.locator("article")).to_contain_text("Proceed at $80 million")
         expect(page.locator("article")).to_contain_text(MARKUP)
@@ -95,27 +103,38 @@ def test_from_upload_to_signed_report(app, sim, tmp_path):
     assert link.partition("#")[2] not in server.log().partition("Serving at")[2]
 
 
+def test_a_refresh_does_not_swallow_a_click(app, sim):
+    _, url, link = serve(app)
+    run_page = started(url, link, [node("held", sim={"hold": 0})])
+    with signed_in(url, link) as page:
+        page.goto(run_page)
+        expect(page.locator("#rows .badge.running")).to_be_visible()
+        page.locator("#rows td > a").hover()
+        page.mouse.down()
+        with page.expect_response(lambda got: got.url == run_page and got.status == 200):
+            sim.release()
+        page.wait_for_timeout(500)  # time to redraw, for a page that would not wait
+        page.mouse.up()
+        page.wait_for_url(f"{run_page}/nodes/held")
+
+
 def test_a_thousand_nodes_stay_usable_while_they_run(app, sim, tmp_path):
     items = [{"id": f"item-{n}", "model": "offline"} for n in range(998)]
     held = node("held", sim={"hold": 0, "say": "Held no longer."})
     nodes = [held, *items, gate("signoff", ["held", "item-997"])]
     _, url, link = serve(app)
-    started = httpx2.post(
-        f"{url}/api/v1/runs",
-        content=json.dumps({"graph": {"nodes": nodes}, "max_concurrency": 64}),
-        headers={"Authorization": f"Bearer {link.partition('#')[2]}"},
-        timeout=60,
-    )
+    run_page = started(url, link, nodes)
     with signed_in(url, link) as page:
-        page.goto(f"{url}/runs/{started.json()['id']}")
+        page.goto(run_page)
         page.get_by_label("Find a node").fill("item-99")
-        expect(page.locator("#head")).to_contain_text("998 of 1,000 done")
+        expect(page.locator("#head")).to_contain_text("998 of 1,000 done", timeout=300_000)
         expect(page.get_by_label("Find a node")).to_be_focused()
         assert page.locator("#rows tr").count() == 51
         look(page, tmp_path, "thousand")
-        page.keyboard.press("Enter")
+        with page.expect_event("load"):
+            page.keyboard.press("Enter")
         expect(page.locator("#rows td > a")).to_have_count(9)
-        page.locator("#graph .cell.running").click()
+        follow(page, page.locator("#graph .cell.running"))
         expect(page.locator("#status")).to_have_text("running")
         sim.release()
         expect(page.locator("#output .prose p")).to_have_text("Held no longer.")

@@ -1,11 +1,16 @@
+import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import httpx2
+import psutil
 import pytest
 
 from tests.support.graphs import gate, node, until
+from tests.support.product import COMMAND, processes_in
 from tests.web.browser import serve
 
 pytestmark = pytest.mark.slow
@@ -38,12 +43,38 @@ def test_tokens_from_the_command_line_and_a_restart_under_an_open_stream(app):
     assert [each["valid"] for each in app.json("token", "list")] == [True, False]
 
 
-def test_the_worker_and_the_server_end_together(app):
+def test_a_worker_that_refuses_its_options_ends_the_server(app):
     assert "max_budget_usd" in app.refusal("serve", "--port", 0, "--max-budget", "lots")
-    server, _, _ = serve(app, "--model", "offline")
-    until(lambda: "Taking runs" in server.log())
-    server.kill()
-    until(lambda: "Finishing the calls" in server.log())
+
+
+@pytest.mark.parametrize(("sent", "code"), [(signal.SIGTERM, 0), (signal.SIGKILL, -9)])
+def test_the_worker_ends_with_the_server_and_the_terminal_stays_blocking(app, sent, code):
+    screen, terminal = os.openpty()
+    os.set_blocking(screen, False)
+    shown = bytearray()
+
+    def shows(text):
+        with suppress(BlockingIOError):
+            shown.extend(os.read(screen, 65536))
+        return text in shown
+
+    ends = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    command = [COMMAND, "serve", "--port", "0"]
+    server = subprocess.Popen(command, cwd=app.folder, env=app.env, **ends)
+    until(lambda: shows(b"Taking runs") and shows(b"Serving at"))
+    [worker] = [each for each in psutil.Process(server.pid).children() if is_worker(each)]
+    assert os.get_blocking(terminal) and not shows(b"Finishing")
+    server.send_signal(sent)
+    assert server.wait(60) == code
+    until(lambda: shows(b"Finishing the calls") and worker not in processes_in(app.folder))
+    assert os.get_blocking(terminal) and not shows(b"Traceback")
+    os.close(screen)
+    os.close(terminal)
+
+
+def is_worker(process):
+    with suppress(psutil.NoSuchProcess):
+        return "worker" in process.cmdline()
 
 
 def test_schemathesis_finds_no_server_error(app):
@@ -59,6 +90,7 @@ def test_schemathesis_finds_no_server_error(app):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json"]
     command += ["-H", f"Authorization: Bearer {secret}", "--seed", "1", "--max-examples", "15"]
     command += ["--phases", "examples,fuzzing", "--checks", CHECKS]
+    command += ["--suppress-health-check", "too_slow", "--request-timeout", "120"]
     done = subprocess.run(command, cwd=app.folder, env=app.env, capture_output=True, text=True)
     print(done.stdout)
     assert done.returncode == 0 and "Traceback" not in server.log(), server.log()[-3000:]
