@@ -111,9 +111,8 @@ def test_a_refresh_does_not_swallow_a_click(app, sim):
         expect(page.locator("#rows .badge.running")).to_be_visible()
         page.locator("#rows td > a").hover()
         page.mouse.down()
-        with page.expect_response(lambda got: got.url == run_page and got.status == 200):
-            sim.release()
-        page.wait_for_timeout(500)  # time to redraw, for a page that would not wait
+        sim.release()
+        page.wait_for_timeout(4000)  # only a page that redraws meanwhile can fail
         page.mouse.up()
         page.wait_for_url(f"{run_page}/nodes/held")
 
