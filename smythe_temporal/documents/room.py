@@ -21,6 +21,7 @@ from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.pieces import located, pieces
 from smythe_temporal.spec.documents import Document, FileInfo, Hit, Location, Piece, Problem
 from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.storage.errors import StoreError
 
 # A sequential dependence model with its customary weights, and BM25 for each feature.
 _RANKED = """
@@ -141,9 +142,20 @@ def open_folder(folder: str | Path) -> Iterator[Room]:
             yield room
 
 
+@contextmanager
+def scratch_space() -> Iterator[None]:
+    """A full disk is no fault of the work, so a step waits for it as it does for the store."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise StoreError(
+            f"A temporary file cannot be written ({error}). Free some space, or set TMPDIR."
+        ) from error
+
+
 def room_of_bytes(index: bytes) -> Room:
     """Its file has no name once it is open, so nothing of the documents can be left on disk."""
-    with tempfile.NamedTemporaryFile() as file:
+    with scratch_space(), tempfile.NamedTemporaryFile() as file:
         file.write(index)
         file.flush()
         return Room(file.name)

@@ -70,6 +70,7 @@ async def read_batch(call: Call, step: ReadBatch) -> Outcome:
 
 async def index(call: Call, step: Index) -> Outcome:
     from smythe_temporal.documents import Room, build_index
+    from smythe_temporal.documents.room import scratch_space
 
     loop = asyncio.get_running_loop()
 
@@ -79,7 +80,7 @@ async def index(call: Call, step: Index) -> Outcome:
             yield from Batch.model_validate_json(data).documents
 
     def build() -> tuple[bytes, list[FileInfo]]:
-        with TemporaryDirectory() as folder:
+        with scratch_space(), TemporaryDirectory() as folder:
             build_index(documents(), path := Path(folder, "room"))
             with Room(path) as room:
                 return path.read_bytes(), room.files()

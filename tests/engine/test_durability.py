@@ -1,6 +1,7 @@
 """Finished work is never paid for twice."""
 
 import signal
+import tempfile
 
 import pytest
 from temporalio.api.enums.v1 import EventType
@@ -130,6 +131,28 @@ async def test_a_paid_reply_waits_for_a_broken_store(home, sim, tmp_path, monkey
     await eventually(stalled)
     (tmp_path / "store").unlink()
     assert len((await handle.wait()).output) > 5000 and len(sim.calls) == 1
+
+
+@pytest.mark.parametrize("breaks_early", [True, False], ids=["indexing", "checking quotes"])
+async def test_documents_wait_for_scratch_space(swarm, sim, tmp_path, monkeypatch, breaks_early):
+    (tmp_path / "room").mkdir()
+    (tmp_path / "room/lease.txt").write_text("A fictional lease.")
+    scratch = tmp_path / "scratch"
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    if not breaks_early:
+        scratch.mkdir()
+    handle = await swarm.start_async(graph(node("a", sim={"hold": 0})), docs=tmp_path / "room")
+    if not breaks_early:
+        await eventually(lambda: sim.calls)
+        scratch.rmdir()
+    sim.release()
+
+    async def stalled():
+        return "TMPDIR" in ((await handle.status()).stalled or "")
+
+    await eventually(stalled)
+    scratch.mkdir()
+    assert (await handle.wait()).output == "<a> done" and len(sim.calls) == 1
 
 
 @pytest.mark.parametrize(("width", "seconds"), [(8, 10), (18, 12)])
