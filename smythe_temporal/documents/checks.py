@@ -81,6 +81,8 @@ def _verified(citation: Citation, file: str, location: Location) -> Check:
     if not _cites_right_pages(citation, location):
         page = location.first_page
         reason = f"The quote is on p.{page}." if page else "This text has no page number."
+    if location.completion:
+        reason = f"{reason} Its last word was cut off, and is completed.".strip()
     span = (citation.start, citation.marks_end)
     return Check(
         file=file,
@@ -128,4 +130,5 @@ def _rewritten(text: str, citation: Citation, verdict: Check | None) -> str:
     page = text[start:end]
     if not _cites_right_pages(citation, verdict.location):
         page = f" p.{verdict.page}" if verdict.page else ""
-    return text[citation.start : start] + page + text[end : citation.end]
+    quote = text[end : citation.quote_end] + verdict.location.completion
+    return text[citation.start : start] + page + quote + text[citation.quote_end : citation.end]

@@ -43,6 +43,7 @@ class Citation:
     last_page: int | None = None
     pages_at: tuple[int, int] | None = None
     """Where the page is written, or would be. None for a malformed citation."""
+    quote_end: int = 0
     marks_end: int = 0
 
     @property
@@ -116,6 +117,7 @@ class _Brackets:
             end=end,
             file=head["file"].strip(),
             quote=self._text[head.end() : self._closers[end]],
+            quote_end=self._closers[end],
             page=first,
             last_page=int(head["last"]) if head["last"] else first,
             pages_at=(head.end("file"), max(head.end("file"), head.end("pages"))),

@@ -31,6 +31,7 @@ _UNBROKEN = [
 ]
 _NEGATION = re.compile(r"\b(?:no|not|nor|cannot|nowhere)\b", re.IGNORECASE)
 _WINDOW = 48
+_LONG_QUOTE = 80
 _PAGE_BREAK_CHARS = 2500
 # Without these, a repetitive quote in a repetitive text would take quadratic time.
 _MAX_CANDIDATES, _MAX_COMPARED = 2000, 200_000
@@ -61,6 +62,9 @@ class Finder:
                 for at in dict.fromkeys((start, 0)):
                     if span := self._search(text, wording, at):
                         yield self._location(*span)
+        if rest := _rest_of_last_word(self._whole, quote):
+            for found in self._locations(f"{quote}{rest} ", start):
+                yield found.model_copy(update={"completion": rest})
 
     def _search(self, text: Folded, quote: str, offset: int) -> tuple[int, int] | None:
         wanted = fold(quote)
@@ -116,6 +120,23 @@ def _wordings(quote: str) -> list[str]:
     bare = quote.removeprefix("...").removeprefix("…").rstrip(" .,;…").lstrip()
     recased = bare[:1].swapcase() + bare[1:]
     return [each for each in dict.fromkeys((quote, bare, recased)) if any(map(str.isalnum, each))]
+
+
+def _rest_of_last_word(text: Folded, quote: str) -> str:
+    """A long selection may stop just short, as in "Locatio", or take in the next capital.
+
+    A stub that could be a word itself is refused: a short one, or one that the document uses.
+    """
+    stub = re.search(r"(?<=\s)[A-Za-z]{7,}\Z|(?<=\.\s)[A-Z]\Z", quote[-_WINDOW:])
+    wanted = fold(quote)
+    if not stub or len(wanted) < _LONG_QUOTE or (position := text.text.find(wanted)) < 0:
+        return ""
+    end = text.to_original(position + len(wanted) - 1) + 1
+    rest = re.split("[^a-z]", text.original[end : end + _WINDOW])[0]
+    if len(stub[0]) == 1:
+        return rest
+    is_a_word = re.search(rf"(?i)\b{stub[0]}\b", text.original)
+    return rest if len(rest) in (2, 3) and not is_a_word else ""
 
 
 def _with_dashes(text: str, start: int, end: int, quote: str) -> tuple[int, int]:

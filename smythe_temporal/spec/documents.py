@@ -111,6 +111,8 @@ class Location(Frozen):
     place: str
     first_page: int | None
     last_page: int | None
+    completion: str = ""
+    """The rest of the last word, if a long quote was cut off inside it."""
 
 
 class Check(Frozen):

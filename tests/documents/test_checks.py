@@ -92,9 +92,8 @@ def test_a_wrong_page_is_corrected(room, written, right, quote):
     assert marked(f'[{written}: "{quote}"]', room) == f'[{right}: "{quote}"]'
 
 
-def test_a_long_quote_cut_off_in_a_word_fails(room):
-    citation = f'[b.txt: "{LONG}at the Locatio"]'
-    assert marked(citation, room) == f"{citation} [UNVERIFIED]"
+def test_a_long_quote_cut_off_in_a_word_is_completed(room):
+    assert marked(f'[b.txt: "{LONG}at the Locatio"]', room) == f'[b.txt: "{LONG}at the Locations"]'
 
 
 @pytest.mark.parametrize(

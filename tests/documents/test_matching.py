@@ -102,6 +102,8 @@ def test_what_extraction_changes_is_forgiven(text, quote):
         (f"{LONG}for 5000", f"{LONG}for 50"),
         (f"{LONG}for $1,000,000", f"{LONG}for $1,000"),
         (f"{LONG}and cannot", f"{LONG}and can"),
+        (f"{LONG}as meaningless", f"{LONG}as meaning"),
+        (f"No transfer. {LONG}to a transferee", f"{LONG}to a transfer"),
         (f"{LONG}as worthless", f"{LONG}as worth"),
         (f"{LONG}for sixteen days", f"{LONG}for six"),
         (f"{LONG}under Art. IV", f"{LONG}under Art. I"),

@@ -8,8 +8,6 @@ from benchmarks import documents as measure
 from smythe_temporal.documents import open_folder
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
-CUT_OFF = ('"Competing Product"). I', "Originating Locatio")
-"""Two labelled spans end inside a word."""
 
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
 
@@ -27,9 +25,7 @@ def test_the_filing_answers_its_questions_and_holds_its_quotes():
 def test_the_contracts_hold_their_spans_and_no_others():
     quotes = measure.contract_quotes(DATA)
     with open_folder(DATA / "contracts") as room:
-        whole = [each for each in quotes if not each.text.endswith(CUT_OFF)]
-        assert len(whole) == 376
-        assert_only_true_quotes_verify(whole, room)
+        assert_only_true_quotes_verify(quotes, room)
         assert [each for each in measure.miscredited(quotes, room) if each.verifies(room)] == []
 
 
