@@ -1,7 +1,7 @@
 """A worker's side of the market: its callable agents, and where reputation is kept."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
@@ -12,7 +12,7 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.reputation import OVERALL
 from smythe_temporal.storage.agent_registry import AgentRegistry
 from smythe_temporal.storage.reputation import ReputationStore
-from smythe_temporal.tools.python import _options_of, is_repeatable, run_callable
+from smythe_temporal.tools.python import options_of, run_callable
 
 if TYPE_CHECKING:
     from smythe_temporal.storage.database import Database
@@ -37,7 +37,7 @@ class LocalAgentClient:
                 "`run` or `invoke`, an Agent, or AgentMetadata with a client."
             )
         refuse_gated(executor, self._run, self._bid)
-        self.idempotent = any(map(is_repeatable, [executor, *_markable(self._run)]))
+        self.idempotent = options_of(executor).repeatable or options_of(self._run).repeatable
 
     @property
     def bids(self) -> bool:
@@ -55,24 +55,14 @@ class LocalAgentClient:
 
 def refuse_gated(*functions: Any) -> None:
     """A market opens no gate before a call, so the mark would promise a decision in vain."""
-    for each in _markable(*functions):
-        if (options := _options_of(each)) and options.needs_approval:
+    for each in functions:
+        if options_of(each).needs_approval:
             raise BadInput(
                 f"{getattr(each, '__name__', type(each).__name__)!r} has needs_approval, and a "
                 "market calls its agents and its judge without asking. Pass it in "
                 "Swarm(tools=[…]) and let an Agent with that tool bid, or drop the mark and put "
                 "an `approval` node before the auction."
             )
-
-
-def _markable(*functions: Any) -> Iterator[Any]:
-    """Wherever `@tool` may stand: on the thing itself, its `__call__`, or inside a partial."""
-    for each in functions:
-        yield each
-        if isinstance(each, partial):
-            yield from _markable(each.func)
-        elif callable(each):
-            yield type(each).__call__
 
 
 async def _call(function: Function, task: str, kwargs: Mapping[str, Any]) -> Any:

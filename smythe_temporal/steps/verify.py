@@ -8,6 +8,7 @@ from smythe_temporal.spec.node import DOCS, Node, walk
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.steps.own_activity import bind
 from smythe_temporal.steps.toolbox import Toolbox
+from smythe_temporal.tools.python import options_of
 
 
 def verify(plan: Plan, toolbox: Toolbox) -> None:
@@ -82,6 +83,11 @@ def _verify_activity(node: Node, name: str, toolbox: Toolbox) -> None:
             f"Node {node.id!r} needs the activity {name!r}, which this worker was not given."
             f"{did_you_mean(name, toolbox.activities)} "
             "Pass it in Swarm(activities=[…]), and name that Swarm with --app MODULE:SWARM."
+        )
+    if options_of(toolbox.activities[name]).needs_approval:
+        raise BadInput(
+            f"The activity {name!r} has needs_approval, which holds only for an agent's tools. "
+            f"Drop the mark, and put an `approval` node before {node.id!r}."
         )
     try:
         bind(toolbox.activities[name], node.args)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, TypeVar, overload
+from typing import Annotated, Any, TypeVar, cast, overload
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -28,11 +28,15 @@ _OPTIONS_ATTRIBUTE = "__smythe_tool__"
 
 
 @dataclass(frozen=True)
-class _Options:
+class Options:
     name: str | None = None
     read_only: bool = False
     idempotent: bool = False
     needs_approval: bool = False
+
+    @property
+    def repeatable(self) -> bool:
+        return self.idempotent or self.read_only
 
 
 @overload
@@ -50,7 +54,7 @@ def tool(function: Any = None, /, **given: Any) -> Any:
 
     A call whose outcome is unknown is repeated unasked only if it is `read_only` or `idempotent`.
     """
-    options = _Options(**given)
+    options = Options(**given)
 
     def mark(function: F) -> F:
         setattr(function, _OPTIONS_ATTRIBUTE, options)
@@ -62,7 +66,7 @@ def tool(function: Any = None, /, **given: Any) -> Any:
 class PythonTool:
     def __init__(self, function: Callable[..., Any]) -> None:
         original = function.func if isinstance(function, partial) else function
-        options = _options_of(function) or _options_of(original) or _Options()
+        options = options_of(function)
         self.function = function
         self.name: str = options.name or getattr(original, "__name__", type(original).__name__)
         docstring = docstring_parser.parse(inspect.getdoc(original) or "")
@@ -79,7 +83,7 @@ class PythonTool:
             spec=spec,
             name=self.name,
             read_only=options.read_only,
-            idempotent=options.idempotent or options.read_only,
+            idempotent=options.repeatable,
             needs_approval=options.needs_approval,
         )
 
@@ -121,13 +125,13 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def is_repeatable(function: Any) -> bool:
-    options = _options_of(function) or _Options()
-    return options.idempotent or options.read_only
-
-
-def _options_of(function: Any) -> _Options | None:
-    return getattr(function, _OPTIONS_ATTRIBUTE, None)
+def options_of(function: Any) -> Options:
+    """`@tool` may stand on the thing itself, inside a partial, or on its `__call__`."""
+    if own := getattr(function, _OPTIONS_ATTRIBUTE, None):
+        return cast(Options, own)
+    if isinstance(function, partial):
+        return options_of(function.func)
+    return getattr(callable(function) and type(function).__call__, _OPTIONS_ATTRIBUTE, Options())
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
