@@ -159,10 +159,3 @@ def read_text(path: Path) -> str:
     if not text.strip():
         raise BadInput(f"{path} is empty. Check the export that wrote it.")
     return text
-
-
-def write_file(path: Path, data: bytes) -> None:
-    try:
-        path.write_bytes(data)
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another place.") from None

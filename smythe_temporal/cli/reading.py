@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from smythe_temporal.cli.common import AsJson, RunId, connected, emit, say, write_file
+from smythe_temporal.cli.common import AsJson, RunId, connected, emit, say
+from smythe_temporal.client.writing import write_file
 from smythe_temporal.spec.errors import BadInput
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ import typer
 
 from smythe_temporal.cli import common
 from smythe_temporal.cli.common import App, AsJson, Inputs, ModelName, RunId
+from smythe_temporal.client.writing import write_file
 from smythe_temporal.spec.errors import BadInput
 
 if TYPE_CHECKING:
@@ -125,7 +126,7 @@ def plan(
         raise typer.Exit(1) from None
     common.emit(graph.model_dump_json(exclude_defaults=True) if as_json else str(graph))
     if output:
-        common.write_file(output, dump_graph(graph).encode())
+        write_file(output, dump_graph(graph).encode())
         also = [*(["--docs", str(docs)] if docs else []), *(["--app", app] if app else [])]
         command = shlex.join(["smythe-temporal", "run", str(output), *also])
         common.say(f"Wrote {output}. To run it: {command}")
