@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest
@@ -25,9 +27,10 @@ async def test_a_gate_that_no_worker_has_opened_yet_takes_only_a_decision_on_its
 ):
     saw_it = shown is None
     async with swarm.worker():
-        work = graph(node("a", sim={"sleep": 1.5}), gate("ok", ["a"]), gate("next", ["ok"]))
+        work = graph(node("a", sim={"hold": 0}), gate("ok", ["a"]), gate("next", ["ok"]))
         handle = await swarm.start_async(work, id=run_id, detach=True)
         await eventually(lambda: sim.calls)
+        asyncio.get_running_loop().call_later(1.5, sim.release)  # while the worker drains
     if saw_it:
         await handle.approve("ok")
         assert (await handle.approve("next")).decisions[0].gate == "ok"

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from smythe_temporal import BadInput, RunState
+from smythe_temporal import BadInput
 from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.client.trace import executions_of
 from tests.support.graphs import (
@@ -99,7 +99,7 @@ async def test_a_quorum_needs_different_listed_people(swarm, connection, run_id)
         ("Eve", "reject"),
     ]:
         await signal(connection, run_id, "board", decision, by)
-    state = await handle.status()
+    state = await waiting_at(handle, "board")
     assert state.waiting_for[0].approved_by == ["ann"] and len(state.ignored_decisions) == 3
     with pytest.raises(BadInput, match="not an approver"):
         await handle.approve("board", by="Eve")
@@ -114,10 +114,7 @@ async def test_votes_and_the_deadline_cross_continue_as_new(
     handle = await swarm.start_async(
         graph(gate("board", quorum=2, timeout_s=3600), *chain), id=run_id
     )
-    await waiting_at(handle, "board")
-    # From the worker: a replay can be a task ahead of it, with a deadline that is not yet fixed.
-    run = connection.client.get_workflow_handle(run_id)
-    (before,) = (await run.query("status", result_type=RunState)).waiting_for
+    (before,) = (await waiting_at(handle, "board")).waiting_for
     await handle.approve("board", by="Ann")
     earlier = len(await executions_of(connection, run_id))
     sim.release()

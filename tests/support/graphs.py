@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from smythe_temporal import ExecutionGraph
+from smythe_temporal.client.reading import describe
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT.parent / "shared" / "data"
@@ -64,11 +65,21 @@ def until(condition, seconds=60):
 
 
 async def waiting_at(handle, *gates):
-    """The state, once exactly these gates are open."""
+    """The state, once exactly these gates are open and any worker has caught up with it.
+
+    `status` runs a task ahead of the worker, and misses the signals sent while one is under way.
+    """
+
+    async def settled_at():
+        async with handle.connection() as connection:
+            run = await describe(connection, handle.id)
+        return not run.raw_description.HasField("pending_workflow_task") and run.history_length
 
     async def reached():
-        state = await handle.status()
+        before, state = await settled_at(), await handle.status()
         assert state.is_open, state.error or state.status
-        return sorted(each.gate for each in state.waiting_for) == sorted(gates) and state
+        if sorted(each.gate for each in state.waiting_for) != sorted(gates):
+            return None
+        return (state.stalled or (before and before == await settled_at())) and state
 
     return await eventually(reached)
