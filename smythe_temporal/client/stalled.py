@@ -14,6 +14,7 @@ from smythe_temporal.client import ownership
 from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.encryption import message_of
+from smythe_temporal.runtime.query_guard import DROPPED
 from smythe_temporal.spec.chores import Notify
 from smythe_temporal.spec.request import SHARED_QUEUE
 from smythe_temporal.spec.steps import Pulse
@@ -92,7 +93,7 @@ async def _task_failure(connection: Connection, run: WorkflowExecutionDescriptio
             break
         failure = event.workflow_task_failed_event_attributes.failure
         if why := await message_of(connection.client.data_converter, failure):
-            return why[:500].rstrip(".") + "."
+            return None if why == DROPPED else why[:500].rstrip(".") + "."
     return None
 
 

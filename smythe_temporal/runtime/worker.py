@@ -11,6 +11,7 @@ from temporalio.worker import Worker
 
 from smythe_temporal.engine.workflow import SmytheRun
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.runtime.query_guard import GuardedRunner
 from smythe_temporal.runtime.shelter import sheltered
 from smythe_temporal.runtime.telemetry.gates import counting_gates
 from smythe_temporal.steps.call import Activity, Site
@@ -52,6 +53,7 @@ async def polling(
             client,
             task_queue=task_queue,
             workflows=[SmytheRun],
+            unsandboxed_workflow_runner=GuardedRunner(),
             activities=activities(site),
             **options,
         )
