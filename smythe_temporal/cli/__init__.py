@@ -34,7 +34,7 @@ for module in (running, chat, reading, report, steering, documents, files, servi
 
 
 def main() -> None:
-    gc.set_threshold(10_000, 10, 3)  # at the default, collecting slows both imports and steps
+    gc.set_threshold(10_000, 3, 1)  # at the default, collecting slows both imports and steps
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s", level=logging.WARNING)
     # The run's state tells of each failed activity and replay, in the user's words.
     logging.getLogger("temporalio").setLevel(logging.ERROR)
