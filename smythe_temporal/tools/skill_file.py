@@ -7,7 +7,6 @@ from typing import Any
 
 import yaml
 
-from smythe_temporal.documents.readers.parts import Unread, decode
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.skills import Skill
 
@@ -22,6 +21,8 @@ _PLAIN_DESCRIPTION = re.compile(r"^(description:) +([^\s\"'|>].*(?:\n[ \t]+\S.*)
 
 
 def read_text(path: Path) -> str:
+    from smythe_temporal.documents.readers.parts import Unread, decode  # most runs have no skill
+
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
