@@ -18,6 +18,7 @@ from temporalio.worker import (
 
 from smythe_temporal.engine.workflow import SmytheRun
 from smythe_temporal.runtime.connection import Connection, runtime
+from smythe_temporal.runtime.identity import build_id
 from smythe_temporal.runtime.shelter import sheltered
 from smythe_temporal.spec.state import RunState
 
@@ -45,6 +46,7 @@ async def replayed_state(
         data_converter=connection.client.data_converter,
         interceptors=[Catcher()],
         runtime=runtime(),
+        build_id=build_id(),
     )
     history = WorkflowHistory(run_id, events)
     for _ in range(2):  # the SDK takes a pause of two seconds on a busy machine for a deadlock

@@ -1,11 +1,19 @@
-"""What a worker's identity tells of its settings, so that `doctor` can compare a fleet's."""
+"""What a worker tells of its release and settings, so that `doctor` can compare a fleet."""
 
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from typing import Self
 
 from smythe_temporal.storage.values import Store
+
+
+@cache
+def build_id() -> str:
+    """Given none, the SDK makes one by reading every loaded module again."""
+    return f"smythe-temporal {version('smythe-temporal')}"
 
 
 @dataclass(frozen=True)

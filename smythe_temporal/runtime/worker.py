@@ -11,6 +11,7 @@ from temporalio.worker import Worker
 
 from smythe_temporal.engine.workflow import SmytheRun
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.runtime.identity import build_id
 from smythe_temporal.runtime.query_guard import GuardedRunner
 from smythe_temporal.runtime.shelter import sheltered
 from smythe_temporal.runtime.telemetry.gates import counting_gates
@@ -45,6 +46,7 @@ async def polling(
     options = {
         "graceful_shutdown_timeout": timedelta(seconds=drain_s),
         "max_concurrent_activities": settings.worker_slots,
+        "build_id": build_id(),
         **TUNING,
     }
     client = connection.client

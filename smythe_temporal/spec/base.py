@@ -1,12 +1,14 @@
 """The pydantic bases and field types that the other models share."""
 
 import hashlib
+import inspect
 import re
 from decimal import Decimal
+from functools import cache
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
-from pydantic_core import to_json
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler
+from pydantic_core import CoreSchema, to_json
 
 
 class Model(BaseModel):
@@ -16,9 +18,19 @@ class Model(BaseModel):
     """
 
     # Deferred, so that a command pays only for the models that it uses.
-    model_config = ConfigDict(
-        extra="forbid", use_attribute_docstrings=True, defer_build=True, coerce_numbers_to_str=True
-    )
+    model_config = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, core: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        """Describes fields by their docstrings. Pydantic's own option reads them at each import."""
+        schema = handler(core)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for owner in cls.__mro__[: cls.__mro__.index(Model)]:
+            for name, text in _field_docstrings(owner).items():
+                properties.get(name, {}).setdefault("description", text)
+        return schema
 
 
 class Frozen(Model):
@@ -29,6 +41,14 @@ class View(Model):
     """Read by clients that may be older than the worker, so unknown keys are let through."""
 
     model_config = ConfigDict(extra="ignore")
+
+
+@cache
+def _field_docstrings(model: type) -> dict[str, str]:
+    from docstring_parser import parse_from_object
+
+    fields = parse_from_object(model).params
+    return {each.arg_name: inspect.cleandoc(each.description or "") for each in fields}
 
 
 def respell(word: Any) -> Any:
