@@ -13,12 +13,15 @@ from subprocess import Popen
 from benchmarks import chart, workloads
 from benchmarks.workloads import Workload
 from smythe_temporal.runtime.binary import temporal_binary
+from smythe_temporal.runtime.embedded import TUNING
 from tests.support.graphs import DATA, until
 from tests.support.product import Product
 from tests.support.simulator import Simulator
 
 OURS = "smythe-temporal"
 PEERS = {"smythe": "smythe", "LangGraph": "langgraph", "DBOS": "dbos", "Plain Temporal": "temporal"}
+FLOOR = "Plain, tuned"
+"""The plain loop on a server tuned like ours: what Temporal itself costs, with instant calls."""
 UNITS = {"chain": "ms a step", "burst": "ms a step"}
 
 
@@ -27,13 +30,14 @@ class Trial:
         self.sim, self._engine, self._workload, self._python = Simulator(), engine, workload, python
         self.product = Product(folder, self.sim)
         self.product.env["TEMPORAL_BINARY"] = str(temporal_binary())
+        self.product.env["TEMPORAL_TUNING"] = " ".join(TUNING if engine == FLOOR else ())
         (folder / "graph.yaml").write_text(json.dumps({"nodes": workload.nodes()}))
 
     def start(self) -> Popen:
         slots = self._workload.concurrency
         if self._engine == OURS:
             return self.product.start("run", "graph.yaml", "--id", "run", "--concurrency", slots)
-        script = Path(__file__).parent / "peers" / f"on_{PEERS[self._engine]}.py"
+        script = Path(__file__).parent / "peers" / f"on_{PEERS.get(self._engine, 'temporal')}.py"
         return self.product.start(script, "graph.yaml", slots, command=self._python)
 
     def finish(self) -> None:
@@ -86,12 +90,13 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("build/bench"))
     given = parser.parse_args()
     engines = [OURS, *(PEERS if given.peers else ())]
-    rows, results = [["Workload", *engines], ["---"] * (len(engines) + 1)], {}
+    columns = [*engines, *([FLOOR] if given.peers else ())]
+    rows, results = [["Workload", *columns], ["---"] * (len(columns) + 1)], {}
     for name, workload in workloads.standard(given.dags).items():
         if given.only is None or name in given.only:
             title = f"{name}, {UNITS.get(name, 'times the bound')}"
-            scores = results[title] = {engine: [] for engine in engines}
-            for engine in engines * given.rounds:
+            scores = results[title] = {each: [] for each in (columns if name in UNITS else engines)}
+            for engine in [*scores] * given.rounds:
                 scores[engine].append(timed(engine, workload, given.peers))
                 print(f"{title}: {engine} {scores[engine][-1]:.3f}", file=sys.stderr)
             rows.append([title, *map(spread, scores.values())])

@@ -1,4 +1,4 @@
-"""A plain loop over the graph, on a dev server with stock settings."""
+"""A plain loop over the graph, on a dev server with stock settings or those in TEMPORAL_TUNING."""
 
 import asyncio
 import os
@@ -12,6 +12,8 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.worker import Worker
+
+TUNING = os.environ.get("TEMPORAL_TUNING", "").split()
 
 
 @activity.defn
@@ -47,7 +49,8 @@ async def connected(port):
 
 async def main(port):
     client, join = await connected(port), WorkflowIDConflictPolicy.USE_EXISTING
-    async with Worker(client, task_queue="bench", workflows=[Run], activities=[step]):
+    eager = {"max_eager_activity_reservations_per_workflow_task": 64} if TUNING else {}
+    async with Worker(client, task_queue="bench", workflows=[Run], activities=[step], **eager):
         await client.execute_workflow(
             Run.run, id="run", task_queue="bench", id_conflict_policy=join
         )
@@ -56,6 +59,7 @@ async def main(port):
 with socket.create_server(("127.0.0.1", 0)) as probe:
     port = probe.getsockname()[1]
 options = ["--ip=127.0.0.1", f"--port={port}", "--headless", "--db-filename=temporal.db"]
+options += TUNING
 with subprocess.Popen([os.environ["TEMPORAL_BINARY"], "server", "start-dev", *options]) as server:
     try:
         asyncio.run(main(port))

@@ -34,8 +34,8 @@ TUNING = [
     # A run that has just closed can be deleted only after this interval, 30 s by default.
     '--dynamic-config-value=history.transferProcessorUpdateAckInterval="1s"',
 ]
-# Collecting less often saves the server a tenth of its time.
-_SERVER_ENVIRONMENT = {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "GOGC": "400", "GOMEMLIMIT": "2GiB"}
+# Collecting less often saves the server time. Beyond 200 it only takes more memory.
+_SERVER_ENVIRONMENT = {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "GOGC": "200", "GOMEMLIMIT": "2GiB"}
 # The server outlives the command that starts it, so it is given none of that command's secrets.
 _PASSED_ON = ("PATH", "HOME", "TMPDIR", "PYTHONPATH", "LANG")
 
