@@ -28,6 +28,20 @@ def plan_revision(journal: Journal, targets: list[str], comment: str) -> tuple[R
     return revision, reset | reopened
 
 
+def peers_with_counts(journal: Journal, revision: Revision, reviewer: str) -> list[str]:
+    """Two reviewers that gave each other a fresh count could send work back for ever.
+
+    Those nested deeper do get one, as their work starts anew.
+    """
+    return [
+        path
+        for path in [*revision.targets, *revision.downstream]
+        if path != reviewer
+        and journal.nodes[path].sent_back
+        and path.count("/") <= reviewer.count("/")
+    ]
+
+
 def _reach(journal: Journal, targets: list[str]) -> tuple[set[str], set[str]]:
     dependents, children = defaultdict(list), defaultdict(list)
     for path, record in journal.nodes.items():

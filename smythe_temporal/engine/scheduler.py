@@ -15,7 +15,7 @@ from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, Stop
 from smythe_temporal.engine.gates import Gates
 from smythe_temporal.engine.kinds import ENGINE_NODES, KINDS, NEED_A_SLOT
-from smythe_temporal.engine.revision import plan_revision
+from smythe_temporal.engine.revision import peers_with_counts, plan_revision
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.shape import leaves, ranks
@@ -76,6 +76,9 @@ class Scheduler:
     def send_back(self, targets: list[str], comment: str, reviewer: str | None = None) -> None:
         revision, affected = plan_revision(self.books.journal, targets, comment)
         revision.reviewer = reviewer
+        peers = reviewer and peers_with_counts(self.books.journal, revision, reviewer)
+        if peers and workflow.patched("reviewers-keep-counts"):
+            revision.keep_counts = peers
         self.gates.withdraw(affected)
         self.books.note(Note(revision=revision))
         for path in [*revision.targets, *revision.downstream, *revision.reopened]:

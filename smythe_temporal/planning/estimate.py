@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from functools import reduce
+from operator import or_
 
 from smythe_temporal.planning.prompts import briefing, rules
 from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS, FailurePolicy, Node, walk
@@ -59,16 +61,30 @@ def _worst_of(plan: Plan, nodes: Sequence[Node], given: int) -> tuple[Decimal, i
     """The cost, and a bound on the tokens that these nodes hand on."""
     total = Decimal(0)
     writes: dict[str, int] = {}
-    rounds: dict[str, int] = {}
-    sent_back = {node.reviews: node.max_revisions for node in nodes if node.reviews}
+    own, inherited = _revisions_of(nodes), dict[str, int]()
     for node in in_order(nodes):
         reads = sum(writes[id] for id in node.depends_on) if node.depends_on else given
-        revisions = sent_back.get(node.id, 0)
-        rounds[node.id] = (1 + revisions) * max((rounds[id] for id in node.depends_on), default=1)
-        once, writes[node.id] = _worst_once(plan, node, reads + revisions * 2 * DEFAULT_MAX_TOKENS)
+        inherited[node.id] = reduce(or_, (inherited[id] for id in node.depends_on), own[node.id])
+        feedback = own[node.id].bit_count() * 2 * DEFAULT_MAX_TOKENS
+        once, writes[node.id] = _worst_once(plan, node, reads + feedback)
         attempts = 1 + node.max_retries * (node.failure_policy == FailurePolicy.RETRY)
-        total += once * attempts * rounds[node.id]
+        total += once * attempts * (1 + inherited[node.id].bit_count())
     return total, sum(writes.values())
+
+
+def _revisions_of(nodes: Sequence[Node]) -> dict[str, int]:
+    """A bit for each time that a reviewer may send the node back.
+
+    So a revision that reaches a node by two paths is counted once.
+    """
+    bits, used = {node.id: 0 for node in nodes}, 0
+    for node in reversed(in_order(nodes)):
+        if node.reviews:
+            bits[node.reviews] |= bits[node.id] | ((1 << node.max_revisions) - 1) << used
+            used += node.max_revisions
+        for id in node.depends_on if node.kind == "approval" else ():
+            bits[id] |= bits[node.id]  # like a reviewer, a gate hands its inputs on
+    return bits
 
 
 def _worst_once(plan: Plan, node: Node, reads: int) -> tuple[Decimal, int]:

@@ -101,6 +101,8 @@ class Revision(Model):
     downstream: list[str]
     reopened: list[str] = []
     """Nodes that only held a reset one: they run again through the steps that they have."""
+    keep_counts: list[str] = []
+    """Other reviewers that are reset, but get no fresh `max_revisions`."""
 
 
 class Note(Model):
@@ -189,20 +191,22 @@ class Journal(Model):
             self.plan.budget_usd = note.budget_usd if cap is None else min(note.budget_usd, cap)
 
     def _revise(self, revision: Revision) -> None:
-        sent_back = self.node(revision.reviewer).sent_back if revision.reviewer else []
+        counted = filter(None, [revision.reviewer, *revision.keep_counts])
+        counts = {path: self.node(path).sent_back for path in counted}
         for path in [*revision.targets, *revision.downstream]:
             old = self.node(path)
             kept = {"depends_on", "cost_usd", "seconds", "acted", "feedback", "earlier_output"}
             self.nodes[path] = NodeRecord(
                 revision=old.revision + 1,
                 epoch=self.epoch,
+                sent_back=counts.get(path, []),
                 **{key: getattr(old, key) for key in kept},
             )
         for path, output in revision.targets.items():
             self.nodes[path].feedback.append(revision.comment)
             self.nodes[path].earlier_output = output
         if revision.reviewer:
-            self.nodes[revision.reviewer].sent_back = [*sent_back, self.epoch]
+            self.nodes[revision.reviewer].sent_back = [*counts[revision.reviewer], self.epoch]
         for path in revision.reopened:
             self.node(path).status = "pending"
 

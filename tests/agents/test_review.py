@@ -1,5 +1,10 @@
 import json
 
+from temporalio import workflow
+
+from smythe_temporal.client.history import HistoryReader
+from smythe_temporal.client.replay import replayed_state
+from smythe_temporal.runtime.connection import connect
 from tests.support.graphs import finish, gate, graph, node, resumed, statuses, waiting_at
 
 
@@ -53,3 +58,33 @@ async def test_a_persons_revision_is_reviewed_again_with_a_fresh_count(swarm, si
     await waiting_at(handle, "ok#2")
     await handle.approve("ok#2")
     assert (await handle.result()).output.startswith("draft 3")
+
+
+def at_odds():
+    """Each wants the drafts that the other rejects, until the fifth pleases both."""
+
+    def reviewer(id, *approvals):
+        say = [json.dumps({"approved": ok, "feedback": id}) for ok in approvals]
+        return node(id, sim={"say": say}, reviews="draft", max_revisions=1)
+
+    legal = reviewer("legal", False, True, False, True, True)
+    return graph(DRAFT, legal, reviewer("sales", True, False, True, False, True))
+
+
+async def test_two_reviewers_at_odds_run_out_of_revisions(swarm, sim, run_id, every_way):
+    state = await finish(swarm, at_odds(), id=run_id)
+    assert "still rejects 'draft' after 1 revisions" in state.error
+    assert sim.counts["draft"] == 3
+    assert (await resumed(swarm, run_id)).status == "completed"
+
+
+async def test_a_history_in_which_reviewers_got_fresh_counts_still_replays(
+    swarm, sim, run_id, monkeypatch
+):
+    with monkeypatch.context() as before_the_patch:
+        before_the_patch.setattr(workflow, "patched", lambda id: False)
+        assert (await finish(swarm, at_odds(), id=run_id)).status == "completed"
+    assert sim.counts["draft"] == 5
+    async with connect(swarm.settings) as connection:
+        events = await HistoryReader(connection, run_id).events()
+        assert await replayed_state(connection, run_id, events)
