@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from smythe_temporal.spec.errors import BadInput, SmytheError
+from smythe_temporal.spec.files import read_file
 
 if TYPE_CHECKING:
     from smythe_temporal.client.swarm import Swarm
@@ -145,11 +146,7 @@ def read_inputs(pairs: list[str] | None) -> dict[str, str]:
 def read_text(path: Path) -> str:
     from smythe_temporal.documents.readers.parts import Unread, decode
 
-    try:
-        with path.expanduser().open("rb") as file:
-            data = file.read(MAX_INPUT_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    data = read_file(path, MAX_INPUT_BYTES + 1)
     if len(data) > MAX_INPUT_BYTES:
         raise BadInput(f"{path} is over {MAX_INPUT_BYTES // 10**6} MB. Split it.")
     try:

@@ -8,6 +8,7 @@ import typer
 
 from smythe_temporal.cli.common import AsJson, emit, read_text, say
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import read_file
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
@@ -72,10 +73,7 @@ def _read_memo(path: Path) -> str:
 
     if path.suffix.lower() not in _FORMATTED:
         return read_text(path)
-    try:
-        memo = read_document(str(path), path.expanduser().read_bytes())
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    memo = read_document(str(path), read_file(path))
     if memo.problems:
         raise BadInput(str(memo.problems[0]))
     return memo.text

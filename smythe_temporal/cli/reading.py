@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from smythe_temporal.cli.common import AsJson, RunId, connected, emit, say
-from smythe_temporal.client.writing import write_file
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import write_file
 
 if TYPE_CHECKING:
     from smythe_temporal.runtime.connection import Connection

@@ -9,8 +9,8 @@ import typer
 
 from smythe_temporal.cli import common
 from smythe_temporal.cli.common import App, AsJson, Inputs, ModelName, RunId
-from smythe_temporal.client.writing import write_file
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import write_file
 
 if TYPE_CHECKING:
     from smythe_temporal.client.handle import AsyncRunHandle

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.values import Ref
 from smythe_temporal.storage.values import Values
@@ -32,10 +33,7 @@ async def room_of(connection: Connection, state: RunState) -> "AsyncIterator[Roo
 async def uploaded(values: Values, files: Mapping[str, Path]) -> dict[str, Ref]:
     stored = {}
     for name, path in files.items():
-        try:
-            data = await asyncio.to_thread(Path(path).read_bytes)
-        except OSError as error:
-            raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        data = await asyncio.to_thread(read_file, Path(path))
         stored[name] = await values.put(data, "application/octet-stream")
     return stored
 

@@ -6,11 +6,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from smythe_temporal.client.writing import write_file
 from smythe_temporal.documents import parse_citations
 from smythe_temporal.planning.synthesis import loosely_parsed
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import write_file
 from smythe_temporal.spec.state import RunState
 
 NOT_FOUND = "Not found"

@@ -6,9 +6,9 @@ import re
 from smythe_temporal.documents.checks import annotate, check
 from smythe_temporal.documents.room import Room
 from smythe_temporal.spec.documents import Check
+from smythe_temporal.spec.schemas import unfenced
 
 FAILURES_TOLD = 40
-_FENCE = re.compile(r"\s*```(?:json[c5]?)?[ \r]*\n(.*)\n```\s*", re.DOTALL | re.IGNORECASE)
 # An unclosed string or comment runs to the end, so that it is scanned only once.
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 
@@ -31,11 +31,6 @@ def marked(text: str, room: Room) -> tuple[str, list[Check]]:
         return found[0] if after == before else json.dumps(after, ensure_ascii=False)
 
     return _STRING_OR_COMMENT.sub(token, text) if _is_json(text) else prose(text), checks
-
-
-def unfenced(text: str) -> str:
-    """Models wrap JSON in a Markdown fence."""
-    return found[1] if (found := _FENCE.fullmatch(text)) else text
 
 
 def _is_json(text: str) -> bool:

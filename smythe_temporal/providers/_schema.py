@@ -1,11 +1,11 @@
 """Fits a user's JSON Schema to what providers can enforce. The engine checks the reply itself."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from smythe_temporal.spec.provider import ModelRequest
+from smythe_temporal.spec.schemas import unfenced
 
 Schema = dict[str, Any]
 
@@ -55,13 +55,11 @@ def optional_properties(schema: Schema) -> int:
 
 def unwrap(text: str, schema: Schema) -> str:
     """The reply without a code fence, and without the object that `closed` put around it."""
-    bare = text.strip()
-    if bare.startswith("```") and bare.endswith("```"):
-        text = bare = re.sub(r"^(json)?", "", bare[3:-3], flags=re.IGNORECASE).strip()
-    if _WRAPPER in schema.get("properties", ()) or f'"{_WRAPPER}"' not in bare[:100]:
+    text = unfenced(text)
+    if _WRAPPER in schema.get("properties", ()) or f'"{_WRAPPER}"' not in text.lstrip()[:100]:
         return text
     try:
-        value = json.loads(bare)
+        value = json.loads(text)
     except ValueError:
         return text
     wrapped = isinstance(value, dict) and value.keys() == {_WRAPPER}

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.mistakes import Mistake, Place
 from smythe_temporal.spec.parsing import read_graph, refuse
@@ -53,15 +54,12 @@ def file_schema() -> dict[str, Any]:
 
 
 def _compose(path: Path) -> yaml.Node:
+    data = read_file(path, MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise BadInput(f"{path} is over 20 MB. Pass long texts with --input KEY=@FILE.")
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise BadInput(f"{path} is over 20 MB. Pass long texts with --input KEY=@FILE.")
         _check_limits(data, path)
         root: yaml.Node | None = yaml.compose(data, _LOADER)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1
         raise BadInput(f"{path}:{line}: {error.reason}. Save the file as UTF-8 text.") from None

@@ -28,6 +28,12 @@ def parse_json(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def unfenced(text: str) -> str:
+    """A text that is one code fence from end to end, without it."""
+    found = re.fullmatch(r"(?is)```(?:json[c5]?)?(.*)```", text.strip())
+    return found[1].strip() if found else text
+
+
 def violation(value: Any, schema: dict[str, Any]) -> str | None:
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match

@@ -5,8 +5,6 @@ import json
 from decimal import Decimal
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from pydantic import ConfigDict
-
 from smythe_temporal.spec.base import Frozen, Model, digest
 from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS
 from smythe_temporal.spec.prices import Price
@@ -32,9 +30,6 @@ class Pulse(Model):
 
 
 class Step(Model, Generic[R]):
-    # No schema shows them, and pydantic would search the whole stack for those of each `Step[R]`.
-    model_config = ConfigDict(use_attribute_docstrings=False)
-
     activity: ClassVar[str]
     returns: ClassVar[type[Model]]
 

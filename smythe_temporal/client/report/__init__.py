@@ -9,9 +9,9 @@ from smythe_temporal.client.report.markdown import as_markdown
 from smythe_temporal.client.report.page import as_page
 from smythe_temporal.client.report.record import gather
 from smythe_temporal.client.table import write_table
-from smythe_temporal.client.writing import write_file
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import write_file
 from smythe_temporal.spec.state import RunState
 
 Format = Literal["html", "md", "json"]

@@ -17,11 +17,11 @@ from pydantic import Field
 
 from smythe_temporal.client.evidence import room_of
 from smythe_temporal.documents import Room, check, passage
-from smythe_temporal.documents.verdicts import unfenced
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.documents import Check, FileInfo, Passage
 from smythe_temporal.spec.gates import OpenGate
+from smythe_temporal.spec.schemas import unfenced
 from smythe_temporal.spec.state import NodeState, RunState
 from smythe_temporal.spec.values import Value
 from smythe_temporal.storage.values import Values

@@ -23,6 +23,7 @@ def read_workbook(data: bytes) -> Iterator[Part]:
     office.refuse_locked(data)
     is_xls = data.startswith(office.OLE_MAGIC)
     extras = [] if is_xls else list(survey(Package(data)))
+    # A package counts what it unpacks, and the survey has had its allowance.
     formats = None if is_xls else _Formats(Package(data))
     try:
         workbook = CalamineWorkbook.from_filelike(BytesIO(data))
