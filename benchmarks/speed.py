@@ -76,8 +76,7 @@ def repeated_after_a_kill(engine: str, python: str) -> str:
         return str(len(run.sim.calls) - len(seconds))
 
 
-def spread(scores: list[float]) -> str:
-    places = 3 if max(scores) < 3 else 1
+def spread(scores: list[float], places: int) -> str:
     return f"{median(scores):.{places}f} ({min(scores):.{places}f}-{max(scores):.{places}f})"
 
 
@@ -99,11 +98,12 @@ def main() -> None:
             for engine in [*scores] * given.rounds:
                 scores[engine].append(timed(engine, workload, given.peers))
                 print(f"{title}: {engine} {scores[engine][-1]:.3f}", file=sys.stderr)
-            rows.append([title, *map(spread, scores.values())])
+            places = 1 if name in UNITS else 3
+            rows.append([title, *(spread(each, places) for each in scores.values())])
     if given.only is None or "kill" in given.only:
         repeats = [repeated_after_a_kill(engine, given.peers) for engine in engines]
         rows.append(["calls repeated after kill -9, with 8 in flight", *repeats])
-    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    table = "".join(f"| {' | '.join(row)} |{' |' * (len(rows[0]) - len(row))}\n" for row in rows)
     given.out.mkdir(parents=True, exist_ok=True)
     (given.out / "speed.md").write_text(table)
     (given.out / "speed.svg").write_text(chart.bars(results, OURS))
