@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -83,7 +83,7 @@ def _place_in(data: Any, details: ErrorDetails) -> Place:
 
 
 def _sentence(details: ErrorDetails, place: Place, model: type[BaseModel]) -> str:
-    key = next((key for key in reversed(place) if isinstance(key, str)), "It")
+    key = next((key for key in reversed(place) if isinstance(key, str)), "")
     if details["type"] == "extra_forbidden":
         hint = did_you_mean(key.lower(), _all_keys(model) - {key})
         return f"Unknown key {key!r}.{hint or ' Remove it, or check its indentation.'}"
@@ -96,10 +96,18 @@ def _sentence(details: ErrorDetails, place: Place, model: type[BaseModel]) -> st
         wanted = "should not be blank"
     if details["type"] == "string_type" and isinstance(details["input"], dict):
         wanted = "should be text (put text that holds a colon in quotes)"
-    return f"`{key}` {wanted}; got {repr(details['input'])[:80]}."
+    return f"{f'`{key}`' if key else 'It'} {wanted}; got {repr(details['input'])[:80]}."
 
 
 def _all_keys(model: type[BaseModel]) -> set[str]:
-    schema = model.model_json_schema()
-    parts = [schema, *schema.get("$defs", {}).values()]
-    return {key for part in parts for key in part.get("properties", ())}
+    """Of every model inside this one. Its JSON Schema would have to read their source."""
+    keys: set[str] = set()
+    seen, hints = set[type](), list[Any]([model])
+    while hints:
+        hints += get_args(hint := hints.pop())
+        if isinstance(hint, type) and issubclass(hint, BaseModel) and hint not in seen:
+            seen.add(hint)
+            hint.model_rebuild()
+            keys.update(hint.model_fields)
+            hints += [field.annotation for field in hint.model_fields.values()]
+    return keys
