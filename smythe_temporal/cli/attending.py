@@ -19,7 +19,8 @@ from smythe_temporal.spec.state import RunState
 
 async def hand_over(starting: Awaitable[AsyncRunHandle]) -> RunState:
     state = await (await starting).status()
-    say(f"Handed over. To see it: smythe-temporal status {shlex.quote(state.id)}")
+    news = "Handed over." if state.is_open else f"It has already ended: {state.status}."
+    say(f"{news} To see it: smythe-temporal status {shlex.quote(state.id)}")
     return state
 
 

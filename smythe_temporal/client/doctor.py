@@ -26,6 +26,7 @@ from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import SUMMARY_MEMO
 from smythe_temporal.steps.models import Models
+from smythe_temporal.steps.webhook import Webhook
 from smythe_temporal.storage.database import Schema
 from smythe_temporal.storage.errors import MissingKey
 
@@ -57,6 +58,8 @@ async def _findings(settings: Settings, models: Models, task_queue: str) -> Asyn
     yield await _finding("store", _store(settings))
     yield await _finding("database", _database(settings))
     yield await _finding("telemetry", _telemetry())
+    if settings.webhook_url:
+        yield await _finding("webhook", _webhook(settings))
     yield await _finding("model", _model(models))
     async with AsyncExitStack() as stack:
         try:
@@ -110,6 +113,11 @@ async def _telemetry() -> Verdict:
     return "ok", f"The collector takes {' and '.join(signals)}."
 
 
+async def _webhook(settings: Settings) -> Verdict:
+    Webhook.of(settings.webhook_url, settings.webhook_secret)
+    return "ok", "Its address and secret are well formed. Nothing was posted."
+
+
 async def _model(models: Models) -> Verdict:
     try:
         name = models.full_name(None)
@@ -155,6 +163,7 @@ async def _keys(connection: Connection) -> Verdict:
 async def _workers(connection: Connection, queue: str) -> Verdict:
     pollers, backlog = await _pollers(connection, queue)
     here, settings = this_home(connection.settings), connection.settings
+    pollers = {each for each in pollers if not ownership.has_exited(settings, each)}
     if not ownership.any_alive(settings, queue, []):
         pollers = {each for each in pollers if not each.endswith(here)}
     text = f"Polling {queue!r}: {len(pollers)}. Tasks waiting: {backlog}."

@@ -99,6 +99,11 @@ class Launcher:
                 f"The run {self.run_id!r} is open on a queue of its own. Resume it without "
                 "--detach, or cancel it first: finished work is kept."
             )
+        if self.shared_queue and run.raw_description.workflow_extended_info.cancel_requested:
+            raise BadInput(
+                f"The run {self.run_id!r} is being cancelled, which takes a worker. "
+                "Resume it once `status` says cancelled."
+            )
         if budget is not None:
             require_prices((await state_of(self.connection, self.run_id)).unpriced_models)
             handle = self.connection.client.get_workflow_handle(self.run_id)

@@ -174,7 +174,9 @@ class Market:
     async def _ids(self, given: Iterable[AgentMetadata | str] | None, **filters: Any) -> list[str]:
         if given is None:
             given = await asyncio.to_thread(self.candidates, **filters)
-        return [agent if isinstance(agent, str) else agent.id for agent in given]
+        if ids := [agent if isinstance(agent, str) else agent.id for agent in given]:
+            return ids
+        raise BadInput("`candidates` is empty. Name an agent, or leave it out to let all bid.")
 
     def _graph(
         self,

@@ -1,5 +1,7 @@
 """Whether a worker on this machine is alive. Each holds a lock on the queue that it polls."""
 
+import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO
@@ -12,18 +14,17 @@ from temporalio.service import RPCError
 from smythe_temporal.runtime.connection import Connection, this_home
 from smythe_temporal.runtime.locks import open_lock, try_exclusive
 from smythe_temporal.runtime.settings import Settings
+from smythe_temporal.spec.request import OWN_QUEUE
 from smythe_temporal.spec.steps import WORKER_LOST
 from smythe_temporal.storage.values import safe_name
 
-_OWN_QUEUE = "smythe-run-"
-
 
 def own_queue(run_id: str) -> str:
-    return _OWN_QUEUE + safe_name(run_id)
+    return OWN_QUEUE + safe_name(run_id)
 
 
 def is_own_queue(task_queue: str) -> bool:
-    return task_queue.startswith(_OWN_QUEUE)
+    return task_queue.startswith(OWN_QUEUE)
 
 
 def queue_lock(settings: Settings, task_queue: str) -> IO[str]:
@@ -39,6 +40,17 @@ def any_alive(settings: Settings, task_queue: str, pollers: Iterable[str]) -> bo
         return True
     with queue_lock(settings, task_queue) as lock:
         return not try_exclusive(lock)
+
+
+def has_exited(settings: Settings, identity: str) -> bool:
+    """Known only of a worker of this home, whose identity begins with its process id."""
+    pid = re.match(r"[0-9]+", identity)
+    if pid and identity.endswith(this_home(settings)):
+        try:
+            os.kill(int(pid[0]), 0)
+        except OSError:  # or the id is now another user's
+            return True
+    return False
 
 
 async def fail_orphans(connection: Connection, run: WorkflowExecutionDescription) -> None:

@@ -1,7 +1,6 @@
 """The state of runs. Nothing here needs a worker."""
 
 import logging
-import shlex
 from collections import Counter
 
 from temporalio.client import (
@@ -18,7 +17,7 @@ from smythe_temporal.client.replay import replayed_state
 from smythe_temporal.client.stalled import why_stalled
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.request import WORKFLOW_TYPE
+from smythe_temporal.spec.request import WORKFLOW_TYPE, resume_command
 from smythe_temporal.spec.state import FINAL_STATE_MEMO, SUMMARY_MEMO, RunState, RunStatus
 from smythe_temporal.storage.errors import MissingKey, StoreError
 
@@ -52,6 +51,9 @@ async def state_of(connection: Connection, run_id: str) -> RunState:
         state = record.state
     elif run.status == Status.RUNNING:
         state = await _open_state(connection, run)
+        # The worker of a run that has just ended is gone too.
+        if state.stalled and (now := await describe(connection, run_id)) and now.close_time:
+            return await state_of(connection, run_id)
     else:
         state = await _closed_state(connection, run) or await _rebuilt_state(connection, run)
     if state.output is not None:
@@ -137,5 +139,5 @@ async def _rebuilt_state(connection: Connection, run: WorkflowExecutionDescripti
         node.cost_usd = journal.node(node.id).cost_usd
     reason = events[-1].workflow_execution_terminated_event_attributes.reason
     error = f"It was ended from outside{f' ({reason})' if reason else ''}."
-    error += f" To go on: smythe-temporal resume {shlex.quote(run.id)}"
+    error += f" To go on: {resume_command(run.id, run.task_queue)}"
     return journal.view(run.id, nodes=nodes, decisions=journal.decisions).ended("cancelled", error)

@@ -33,8 +33,8 @@ async def why_stalled(connection: Connection, run: WorkflowExecutionDescription)
             return f"No worker is running it. Run: smythe-temporal resume {shlex.quote(run.id)}"
         queue = [] if run.task_queue == SHARED_QUEUE else ["--task-queue", run.task_queue]
         return (
-            f"No worker is taking its tasks from the queue {run.task_queue!r}. "
-            f"Start one: smythe-temporal {shlex.join(['worker', *queue])}"
+            f"No worker is taking its tasks from the queue {run.task_queue!r}: none is up, or all "
+            f"are full. Start one: smythe-temporal {shlex.join(['worker', *queue])}"
         )
     if described.pending_workflow_task.attempt > 1 and (
         why := await _task_failure(connection, run)

@@ -23,6 +23,7 @@ from smythe_temporal.steps.catalogue import closing_activities
 from smythe_temporal.steps.exchange import Exchange
 from smythe_temporal.steps.models import Models
 from smythe_temporal.steps.toolbox import Toolbox
+from smythe_temporal.storage.errors import MissingKey
 
 PATIENCE_S = 15
 DELETION_S = 90
@@ -99,6 +100,12 @@ async def delete(connection: Connection, run_id: str) -> None:
         raise BadInput(
             f"The run {run_id!r} is still open. First: smythe-temporal cancel {shlex.quote(run_id)}"
         )
+    with suppress(MissingKey):
+        if run and run.status == Status.COMPLETED and await values.read_record() is None:
+            raise BadInput(
+                f"The store {connection.store.location} has no record of {run_id!r}, so its values "
+                "would be left behind. Set SMYTHE_STORE as its workers had it."
+            )
     if run:
         await _delete_history(connection, run_id, run.run_id)
     await values.delete()

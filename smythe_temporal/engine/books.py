@@ -7,7 +7,7 @@ from temporalio import workflow
 
 from smythe_temporal.spec.gates import Gate
 from smythe_temporal.spec.journal import NOTE_MEMO, Journal, NodeRecord, Note
-from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.request import Plan, resume_command
 from smythe_temporal.spec.state import SUMMARY_MEMO, NodeStatus, Progress, RunState, RunStatus
 from smythe_temporal.spec.values import Input
 
@@ -31,6 +31,10 @@ class Books:
     def plan(self) -> Plan:
         assert self.journal.plan
         return self.journal.plan
+
+    @property
+    def resume_command(self) -> str:
+        return resume_command(self.id, workflow.info().task_queue)
 
     def end(self, status: RunStatus, error: str | None = None) -> None:
         """Nothing starts from here on. The first reason stands."""
@@ -74,6 +78,10 @@ class Books:
             for path in dict.fromkeys(sources)
             if (record := records[path]).output is not None or record.status == "skipped"
         ]
+
+    def is_a_remark(self, output: Input) -> bool:
+        """A verdict or a list of failures, which comes beside the work that its node hands on."""
+        return bool(output.text is not None and self.journal.nodes[output.source].hands_on)
 
     def summary(self) -> RunState:
         """Small enough to be fetched for every row of a list."""

@@ -1,6 +1,5 @@
 """What a node kind works with: its node, its inputs and the verbs `step`, `gate` and `expand`."""
 
-import shlex
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -66,10 +65,14 @@ class Context:
     values: Mapping[str, Value]
     """What each `${name}` stands for."""
 
+    told_of_in: dict[str, int] = field(default_factory=dict, init=False)
+    """For a child that may be skipped: the epoch in which this node learnt how it ended."""
+
     _attempt: int = field(default=0, init=False)
     _failures: int = field(default=0, init=False)
     _seconds: float = field(default=0, init=False)
     _from_before_resume: bool = field(default=False, init=False)
+    _last_epoch: int = field(default=0, init=False)
 
     @property
     def plan(self) -> Plan:
@@ -82,6 +85,11 @@ class Context:
     @property
     def lineage(self) -> "list[Context]":
         return [self, *self.parent.lineage] if self.parent else [self]
+
+    @property
+    def is_a_retry(self) -> bool:
+        """Not the first attempt since the run began or was resumed."""
+        return self._failures > 0
 
     @property
     def room(self) -> Ref | None:
@@ -149,7 +157,7 @@ class Context:
         if gate.stops_the_run:
             how = f"was rejected by {gate.by}" if gate.by else "expired with no decision"
             comment = f": {gate.comment.rstrip('.')}" if gate.comment else ""
-            again = f"To ask again: smythe-temporal resume {shlex.quote(self.run.books.id)}"
+            again = f"To ask again: {self.run.books.resume_command}"
             raise Stop("rejected", f"Gate {gate.name!r} {how}{comment}. {again}")
         return gate
 
@@ -184,6 +192,7 @@ class Context:
             )
             outcome = await self.run.dispatcher.run(self.priority, ticket, request)
         self._from_before_resume = outcome.epoch < epoch
+        self._last_epoch = outcome.epoch
         self._seconds += outcome.seconds
         return outcome
 
@@ -234,7 +243,11 @@ class Context:
 
     def may_have_been_skipped(self) -> bool:
         """Dependents have then run without it, so a resume must not give it a fresh attempt."""
-        return any(each.node.failure_policy == FailurePolicy.SKIP for each in self.lineage)
+        return any(
+            each.node.failure_policy == FailurePolicy.SKIP
+            and not (each.parent and each.parent.told_of_in.get(each.node.id, 0) > self._last_epoch)
+            for each in self.lineage
+        )
 
     def _failures_allowed(self) -> int:
         retries = self.node.max_retries if self.node.failure_policy == FailurePolicy.RETRY else 0

@@ -27,6 +27,8 @@ class Contracts:
         self._policy = context.node.market or MarketPolicy()
         self._edition = f"{context.record.revision}.{attempt}"
         self._comments: list[str] = []
+        self.half_done: list[str] = []
+        """Model-backed winners that failed after their tools had acted."""
         profiles = ((agent, profile_of(context.plan, agent)) for agent in context.node.agents)
         self._models = {profile.name: agent for agent, profile in profiles if profile}
 
@@ -81,6 +83,7 @@ class Contracts:
             "market": MarketPolicy(budget_per_task=allowance),
         }
         record = await self._child(id, self._node.model_copy(update=update), self._context.inputs)
+        self.half_done += [id] if record.output is None and record.acted else []
         delivery = None if record.output is None else Delivery(text=record.output)
         return Work(agent_id=id, delivery=delivery, error=record.error, cost=float(record.cost_usd))
 

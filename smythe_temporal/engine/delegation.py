@@ -5,6 +5,7 @@ from typing import Any
 
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.conversation import Speaker
+from smythe_temporal.engine.releases import since_0_1_1
 from smythe_temporal.planning import prompts
 from smythe_temporal.planning.engine_tools import Delegate, Gather, Merge, SubTask, Think, Transform
 from smythe_temporal.spec.errors import BadInput
@@ -43,9 +44,17 @@ class Delegator:
             nodes.append(node)
             values[node.id] = {f"given {n}": text for n, text in enumerate(texts.values())}
             lines.append(node.id)
+        if (epoch := self._epoch_of_the_next_turn(key)) and since_0_1_1():
+            self._context.told_of_in.update({node.id: epoch for node in nodes})
         await self._context.expand(nodes, values=values)
         reports = {node.id: self._report(node.id) for node in nodes}
         return "\n".join(f"Task {n}: {reports.get(line, line)}" for n, line in enumerate(lines, 1))
+
+    def _epoch_of_the_next_turn(self, key: str) -> int:
+        """Until the agent has read of a child's failure, a resume gives it a new attempt."""
+        turn, steps = f"/{key.partition('/')[0]}/m", self._context.record.steps
+        replies = (each for name, each in steps.items() if turn in name and each.status == "ok")
+        return min((each.epoch for each in replies), default=self._context.run.books.journal.epoch)
 
     def _child(self, key: str, sub_task: SubTask, texts: int) -> Node:
         lineage = self._context.lineage
@@ -68,9 +77,10 @@ class Delegator:
 
     def _report(self, id: str) -> str:
         record = self._context.run.books.journal.nodes[f"{self._context.path}/{id}"]
-        return (
-            "it failed, and has no result." if record.output is None else self._kept(record.output)
-        )
+        if record.output is not None:
+            return self._kept(record.output)
+        acted = " Some of its tool calls have taken effect. Do not repeat them." * record.acted
+        return f"it failed, and has no result.{acted}"
 
     async def _merge(self, key: str, asked: Merge) -> str:
         pieces = [piece for name in asked.keys for piece in ("\n\n", self._shelf.get(name))]

@@ -15,6 +15,7 @@ from temporalio.exceptions import ActivityError
 
 from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import start_chore
+from smythe_temporal.engine.releases import since_0_1_1
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.chores import Notify, SignalTime
 from smythe_temporal.spec.errors import BadInput
@@ -133,7 +134,7 @@ class Gates:
         self._books.note(Note(gate=gate))
         if gate.deadline:
             waiter.tasks.append(asyncio.create_task(self._expire(gate, gate.deadline)))
-        if not gate.announced:
+        if not gate.announced or (gate.announced_in < self._books.journal.epoch and since_0_1_1()):
             waiter.tasks.append(asyncio.create_task(self._announce(gate)))
         self._take_back(gate)
         return waiter.closed
@@ -161,11 +162,13 @@ class Gates:
         self.inbox.append(gate)
 
     async def _announce(self, gate: Gate) -> None:
-        id = digest(self._books.journal.token, gate.name)[:32]
+        """Again after a resume, since approvers last heard that the run had ended."""
+        journal = self._books.journal
+        id = digest(journal.token, gate.name, *filter(None, [journal.epoch]))[:32]
         chore = Notify(id=id, state=self._books.summary(), gate=gate.view())
         with suppress(ActivityError):
             await start_chore(chore, f"announce {gate.name}", retry=FOR_HOURS)
-        gate.announced = True
+        gate.announced, gate.announced_in = True, journal.epoch
 
     async def _judge(self, signal: Signal, send_back: SendBack) -> None:
         if len(signal.args) != 1:

@@ -54,6 +54,7 @@ class Remembering:
                 answer=self._answer.text,
                 extraction=self._extraction,
                 fired=hydration.fired,
+                recalled=hydration.recalled,
                 revised=self._context.record.revision > 0,
             )
             await self._context.step("consolidate", request)

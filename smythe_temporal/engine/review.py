@@ -20,9 +20,10 @@ def act_on(context: Context, verdict: Value) -> Done:
     limit = context.node.max_revisions
     epochs, epoch = context.record.sent_back, context.run.books.journal.epoch
     if (len(epochs) if context.may_have_been_skipped() else epochs.count(epoch)) >= limit:
+        advice = "Raise" if context.may_have_been_skipped() else "Resume for more, or raise"
         raise NodeFailure(
             f"It still rejects {context.node.reviews!r} after {limit} revisions: "
-            f"{said['feedback'][:1500].rstrip('.')}. Resume for more, or raise max_revisions.",
+            f"{said['feedback'][:1500].rstrip('.')}. {advice} max_revisions.",
             permanent=True,
         )
     sources = [each.source for each in work if each.text is not None]

@@ -2,44 +2,75 @@
 
 from collections import defaultdict
 
+from smythe_temporal.engine.releases import since_0_1_1
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Journal, Revision
 
 
-def plan_revision(journal: Journal, targets: list[str], comment: str) -> tuple[Revision, set[str]]:
+def plan_revision(
+    journal: Journal, targets: list[str], comment: str, reviewer: str | None
+) -> tuple[Revision, set[str]]:
     """The revision, and every node that it touches, started or not."""
     records = journal.nodes
+    targets = _without_notices(journal, targets)
     reset, reopened = _reach(journal, targets)
     downstream = [path for path in records if path in reset and path not in targets]
     for path in downstream:
         if records[path].acted:
-            raise BadInput(
-                f"Node {path!r} has already had a side effect, which a revision would repeat. "
-                "Approve or reject instead."
-            )
+            raise _repeats_an_effect(path, reviewer)
+    for path in targets:
+        # An agent is told what it has done, but an activity would only do the same again.
+        is_agent = records[path].model or records[path].route
+        if records[path].acted and not is_agent and since_0_1_1():
+            raise _repeats_an_effect(path, reviewer)
     revision = Revision(
         comment=comment,
+        reviewer=reviewer,
         targets={path: records[path].output for path in targets},
         downstream=[
             path for path in downstream if records[path].status != "pending" or records[path].steps
         ],
         reopened=[path for path in records if path in reopened - reset],
     )
+    revision.keep_counts = _peers_with_counts(journal, revision, reviewer) if reviewer else []
     return revision, reset | reopened
 
 
-def peers_with_counts(journal: Journal, revision: Revision, reviewer: str) -> list[str]:
+def _repeats_an_effect(path: str, reviewer: str | None) -> BadInput:
+    advice = (
+        f"Start a new run in which {reviewer!r} reviews the text first, and {path!r} depends on it."
+        if reviewer
+        else "Approve or reject instead, or name another input to revise."
+    )
+    return BadInput(
+        f"Node {path!r} has already had a side effect, which a revision would repeat. {advice}"
+    )
+
+
+def _without_notices(journal: Journal, targets: list[str]) -> list[str]:
+    """A map's list of failed items comes with its reducer's output, and only that is meant."""
+    named = set(targets)
+    maps = {
+        path
+        for path in targets
+        if any(x in named and x.startswith(f"{path}/") for x in journal.nodes[path].hands_on)
+    }
+    return [path for path in targets if path not in maps] if maps and since_0_1_1() else targets
+
+
+def _peers_with_counts(journal: Journal, revision: Revision, reviewer: str) -> list[str]:
     """Two reviewers that gave each other a fresh count could send work back for ever.
 
     Those nested deeper do get one, as their work starts anew.
     """
-    return [
+    peers = [
         path
         for path in [*revision.targets, *revision.downstream]
         if path != reviewer
         and journal.nodes[path].sent_back
         and path.count("/") <= reviewer.count("/")
     ]
+    return peers if peers and since_0_1_1() else []
 
 
 def _reach(journal: Journal, targets: list[str]) -> tuple[set[str], set[str]]:

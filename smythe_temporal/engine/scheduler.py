@@ -15,7 +15,8 @@ from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, Stop
 from smythe_temporal.engine.gates import Gates
 from smythe_temporal.engine.kinds import ENGINE_NODES, KINDS, NEED_A_SLOT
-from smythe_temporal.engine.revision import peers_with_counts, plan_revision
+from smythe_temporal.engine.releases import since_0_1_1
+from smythe_temporal.engine.revision import plan_revision
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.shape import leaves, ranks
@@ -74,11 +75,7 @@ class Scheduler:
         return self.books.outputs_of(family.members[node.id].path for node in leaves(nodes))
 
     def send_back(self, targets: list[str], comment: str, reviewer: str | None = None) -> None:
-        revision, affected = plan_revision(self.books.journal, targets, comment)
-        revision.reviewer = reviewer
-        peers = reviewer and peers_with_counts(self.books.journal, revision, reviewer)
-        if peers and workflow.patched("reviewers-keep-counts"):
-            revision.keep_counts = peers
+        revision, affected = plan_revision(self.books.journal, targets, comment, reviewer)
         self.gates.withdraw(affected)
         self.books.note(Note(revision=revision))
         for path in [*revision.targets, *revision.downstream, *revision.reopened]:
@@ -90,7 +87,13 @@ class Scheduler:
                 family.done.cancel()
                 self._families.remove(family)
             else:
+                self._forget_failure_if_reset(family)
                 self._survey(family)
+
+    def _forget_failure_if_reset(self, family: Family) -> None:
+        records = (self.books.journal.nodes[member.path] for member in family.members.values())
+        if family.failure and all(each.status != "failed" for each in records) and since_0_1_1():
+            family.failure = None
 
     def _members(self, parent: Context | None, nodes: Sequence[Node]) -> dict[str, Member]:
         prefix, urgency = (f"{parent.path}/", parent.priority[0]) if parent else ("", 0)

@@ -1,6 +1,5 @@
 """The budget. Each step's worst case is set aside before it starts, and settled when it ends."""
 
-import shlex
 from decimal import ROUND_UP, Decimal
 
 from smythe_temporal.engine.books import Books
@@ -33,7 +32,7 @@ class Sentinel:
         journal, cap = self._books.journal, self._books.plan.budget_cap_usd
         unfinished = sum(not record.finished for record in journal.nodes.values())
         enough = (journal.cost_usd + needed * unfinished).quantize(CENT, ROUND_UP)
-        advice = f"To go on: smythe-temporal resume {shlex.quote(self._books.id)} --budget {enough}"
+        advice = f"To go on: {self._books.resume_command} --budget {enough}"
         if cap is not None and enough > cap:
             advice += f" (first raise the worker's --max-budget, which is {dollars(cap)})"
         return (

@@ -23,6 +23,7 @@ class Exchange:
     layers: Collection[Layer]
     operations: Sequence[Operation]
     fired: Sequence[str]
+    recalled: Sequence[str]
     revised: bool
 
     def write(self, writer: Writer) -> None:
@@ -32,6 +33,8 @@ class Exchange:
             writer.retract()
         if self.fired:
             writer.close(entries.c.id.in_(self.fired), "fired")
+        if not writer.has_all(self.recalled):
+            return  # the answer may repeat what has been forgotten since
         for draft in self._drafts():
             if draft.layer in self.layers and draft.text.strip():
                 writer.add(draft)

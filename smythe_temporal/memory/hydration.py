@@ -39,6 +39,7 @@ class Reminder:
         self.shown: list[Entry] = []
         self.fired: list[str] = []
         self.left_out = 0
+        self._asked_ids: list[str] = []
         self.recollection = Recollection()
         self.missing = Missing()
 
@@ -47,6 +48,10 @@ class Reminder:
         """By the name of their input. In order of time, so that a correction comes last."""
         inputs = {"memory": self._lines, "memory links": self._link_lines}
         return {name: "\n".join(sorted(x, key=x.__getitem__)) for name, x in inputs.items() if x}
+
+    @property
+    def recalled(self) -> list[str]:
+        return [*(entry.id for entry in self.shown), *self._asked_ids]
 
     async def history(self, session_id: str | None) -> list[Said]:
         if not session_id or "working" not in self._config.enabled_layers:
@@ -58,7 +63,9 @@ class Reminder:
         in_order = sorted(found, key=lambda entry: entry.at)  # a turn may be written late
         said = [Said(role=each.properties["role"], content=each.text) for each in in_order]
         kept = latest(said, self._config.history_token_budget)
-        self._in_view = {each.source for each in in_order[len(said) - len(kept) :]}
+        in_view = in_order[len(said) - len(kept) :]
+        self._in_view = {each.source for each in in_view}
+        self._asked_ids = [each.id for each in in_view if each.properties["role"] == "user"]
         return kept
 
     async def gather(self, query: str, source: str, now: datetime) -> None:

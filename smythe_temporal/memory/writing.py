@@ -79,6 +79,12 @@ class Writer:
         claim = insert(self.sql, writes).values(scope=self.scope, key=digest(key)[:32])
         return bool(self.sql.execute(claim.on_conflict_do_nothing().returning(writes)).all())
 
+    def has_all(self, ids: Sequence[str]) -> bool:
+        held = sa.select(sa.func.count()).where(
+            entries.c.scope == self.scope, entries.c.id.in_(ids)
+        )
+        return not ids or self.sql.scalar(held) == len(set(ids))
+
     def apply(self, operation: Operation, id: str | None = None) -> None:
         match operation:
             case CreateEvent(text=text, label=label, properties=properties, at=at):

@@ -54,6 +54,8 @@ class Gate(Model):
     by: str = ""
     comment: str = ""
     announced: bool = False
+    announced_in: int = 0
+    """The epoch of that notice."""
 
     @property
     def name(self) -> str:

@@ -34,6 +34,8 @@ class Hydration(Reported):
     routed_tools: Value | None = None
     """Set where some tools are left out."""
     fired: list[str] = []
+    recalled: Value = "[]"
+    """A JSON list of the ids of the entries that the model is shown."""
 
 
 class Hydrate(Step[Hydration]):
@@ -71,6 +73,7 @@ class Consolidate(Step[Reported]):
     answer: Value
     extraction: Value = "{}"
     fired: list[str] = []
+    recalled: Value = "[]"
     revised: bool = False
 
 

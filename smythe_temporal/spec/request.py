@@ -1,5 +1,6 @@
 """What a client asks for, and the checked plan that a worker makes of it."""
 
+import shlex
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
@@ -11,6 +12,8 @@ from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.values import Ref, Value
 
 WORKFLOW_TYPE = "SmytheRun"
+OWN_QUEUE = "smythe-run-"
+"""Begins the name of an attached run's queue."""
 SHARED_QUEUE = "smythe"
 
 
@@ -93,3 +96,12 @@ class Plan(Model):
     def agent(self, agent: AgentProfile | str) -> AgentProfile:
         """Nodes that were planned during the run hold their agents themselves."""
         return self.agents[agent] if isinstance(agent, str) else agent
+
+
+def resume_command(run_id: str, task_queue: str) -> str:
+    """Keeps a run on its shared queue: without --detach it would move to the caller's machine."""
+    command = f"smythe-temporal resume {shlex.quote(run_id)}"
+    if task_queue.startswith(OWN_QUEUE):
+        return command
+    queue = "" if task_queue == SHARED_QUEUE else f" --task-queue {shlex.quote(task_queue)}"
+    return f"{command} --detach{queue}"

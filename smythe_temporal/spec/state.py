@@ -71,6 +71,8 @@ class RunState(View):
         for node in self.nodes:
             if node.status in ("running", "waiting"):
                 node.status = "pending"
+            if node.status == "pending" and status == "completed":
+                node.status = "skipped"  # a revision dropped it, or its container was skipped
         self.status, self.error, self.waiting_for = status, error, []
         return self
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from smythe_temporal.documents import Room
 
 MAX_ITEMS = 50_000
+FAILED = "## Items that failed"
 FAILURES_LISTED = 1000
 _BULLET = re.compile(r"^(?:[-*•]|\d+[.)])[ \t]+", re.MULTILINE)
 
@@ -52,7 +53,7 @@ async def collect(call: Call, step: Collect) -> Outcome:
             rows.append({**row, "error": error} if errors else row)
         elif texts:
             sections.append("\n\n".join([f"## {' '.join(title.split())[:100]}", *texts]))
-    sections += filter(None, [listing("## Items that failed", failures, FAILURES_LISTED)])
+    sections += filter(None, [listing(FAILED, failures, FAILURES_LISTED)])
     text = "\n\n".join(sections) or "The list was empty."
     whole = json.dumps(rows, ensure_ascii=False, indent=1) if step.as_rows else text
     return succeeded(Output(text=await call.keep(whole)))
@@ -65,7 +66,7 @@ def _list_in(text: str) -> list[Any]:
         value = lists[0] if len(lists) == 1 else value
     if isinstance(value, list):
         return value
-    if isinstance(value, str) and len(bullets := _BULLET.split(value)[1:]):
+    if isinstance(value, str) and len(bullets := _BULLET.split(value.partition(FAILED)[0])[1:]):
         # What follows the list after a blank line, unindented, is no part of its last item.
         return [re.split(r"\n\s*\n(?=\S)", bullet)[0].strip() for bullet in bullets]
     raise BadInput(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pydantic_core import to_json
 
 from smythe_temporal.planning.engine_tools import toolset
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.memory import BYTES_PER_TOKEN, TenantScope, storable, tokens_in
 from smythe_temporal.spec.memory_config import latest
@@ -41,7 +42,7 @@ async def hydrate(call: Call, step: Hydrate) -> Outcome:
     from smythe_temporal.memory.routing import route
 
     turn, config, values = step.turn, step.turn.config, call.values
-    scope, now = parse(TenantScope, turn.scope), datetime.now().astimezone()
+    scope, now = _scope(turn.scope), datetime.now().astimezone()
     query = f"{await values.join(turn.goal)}\n{await values.join(turn.asked)}"
     reminder = Reminder(_memory(call), scope, config)
     if step.history is None:
@@ -82,6 +83,7 @@ async def hydrate(call: Call, step: Hydrate) -> Outcome:
         history=await call.keep(to_json(messages).decode()) if messages else None,
         routed_tools=await call.keep(toolset(offered)) if offered != tools else None,
         fired=reminder.fired,
+        recalled=await call.keep(json.dumps(reminder.recalled)),
     )
     return succeeded(hydration)
 
@@ -108,7 +110,7 @@ async def consolidate(call: Call, step: Consolidate) -> Outcome:
     from smythe_temporal.memory.extraction import operation_of
 
     turn, config, values, memory = step.turn, step.turn.config, call.values, _memory(call)
-    scope, writes = parse(TenantScope, turn.scope), config.auto_consolidate
+    scope, writes = _scope(turn.scope), config.auto_consolidate
     extracted = ExtractionReport.model_validate_json(await values.text(step.extraction))
     exchange = Exchange(
         key=step.key,
@@ -119,6 +121,7 @@ async def consolidate(call: Call, step: Consolidate) -> Outcome:
         layers=config.enabled_layers if writes else (),
         operations=[operation_of(each) for each in extracted.operations if writes],
         fired=step.fired,
+        recalled=json.loads(await values.text(step.recalled)),
         revised=step.revised,
     )
     await memory.write(scope, exchange.write, step.at, turn.session_id, _source(call))
@@ -128,6 +131,13 @@ async def consolidate(call: Call, step: Consolidate) -> Outcome:
     if config.domain and config.domain.monitoring.thresholds:
         report.alerts = (await Survey.of(memory, scope, config.domain)).alerts(step.at)
     return succeeded(Reported(report=await call.keep(report.model_dump_json())))
+
+
+def _scope(name: str) -> TenantScope:
+    try:
+        return parse(TenantScope, name)
+    except BadInput as error:
+        raise BadInput(f"Check `sub_tenant_id` in `memory`, and its input. {error}") from None
 
 
 def _memory(call: Call) -> "MemoryStore":

@@ -16,7 +16,7 @@ from smythe_temporal.spec.graph import (
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.market import PERSON
 from smythe_temporal.spec.mistakes import graph_mistakes
-from smythe_temporal.spec.node import ITEM, Node, walk
+from smythe_temporal.spec.node import ITEM, FailurePolicy, Node, walk
 from smythe_temporal.spec.parsing import parse, read_graph, refuse
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.request import Plan, RunRequest
@@ -86,7 +86,8 @@ def resolve_nodes(nodes: list[Node], plan: Plan, toolbox: Toolbox) -> list[Node]
     for agent in (agent for node in walk(nodes) for agent in node.team):
         if isinstance(agent, AgentProfile):
             plan.agents.setdefault(agent.name, _equipped(agent, toolbox))
-    return [_resolve(node, plan, toolbox) for node in nodes]
+    needed = {id for node in nodes for id in node.depends_on}
+    return [_resolve(_guarded(n) if n.id in needed else n, plan, toolbox) for n in nodes]
 
 
 def apply_limits(plan: Plan, toolbox: Toolbox) -> Plan:
@@ -124,22 +125,36 @@ def _resolve(node: Node, plan: Plan, toolbox: Toolbox) -> Node:
     if node.judge and node.judge != PERSON:
         own["judge"] = _member(node.judge, node.model_copy(update={"model": None}), plan, toolbox)
     if node.nodes:
-        own["nodes"] = [_resolve(each, plan, toolbox) for each in node.nodes]
+        own["nodes"] = [_resolve(_timed(_guarded(n), node), plan, toolbox) for n in node.nodes]
     if node.each:
-        own["each"] = _resolve(_with_item(node.each), plan, toolbox)
+        own["each"] = _resolve(_timed(_with_item(node.each), node), plan, toolbox)
     if node.reduce:
         label = node.reduce.label or MERGE
         reducer = node.reduce.model_copy(update={"id": "reduce", "label": label})
-        own["reduce"] = _resolve(reducer, plan, toolbox)
+        own["reduce"] = _resolve(_timed(reducer, node), plan, toolbox)
     return node.model_copy(update=own)
 
 
+def _guarded(node: Node) -> Node:
+    """To skip a node that holds a gate would let its dependents run with no decision."""
+    skips = node.failure_policy == FailurePolicy.SKIP
+    if skips and any(each.kind == "approval" for each in walk(node.children)):
+        return node.model_copy(update={"failure_policy": FailurePolicy.HALT})
+    return node
+
+
+def _timed(node: Node, container: Node) -> Node:
+    """A container's `timeout_s` is that of each node inside, but no deadline for a person."""
+    if node.timeout_s or node.kind == "approval" or not container.timeout_s:
+        return node
+    return node.model_copy(update={"timeout_s": container.timeout_s})
+
+
 def _with_item(each: Node) -> Node:
-    """An agent whose texts never mention the item would otherwise not get it."""
+    """An agent or a person whose texts never mention the item would otherwise not get it."""
     persona = each.agent.persona if isinstance(each.agent, AgentProfile) else ""
-    gets_it = each.kind not in ("agent", "handoff", "auction") or ITEM in placeholders(
-        each.label + persona
-    )
+    reads_its_label = each.kind in ("agent", "handoff", "auction", "approval")
+    gets_it = not reads_its_label or ITEM in placeholders(each.label + persona)
     return each if gets_it else each.model_copy(update={"label": f"{each.label}\n\n${{{ITEM}}}"})
 
 

@@ -173,8 +173,13 @@ def _spec(name: str, arguments: type[BaseModel], docstring: docstring_parser.Doc
 
 
 async def run_callable(call: Callable[[], Any]) -> Any:
-    result = call() if inspect.iscoroutinefunction(call) else await _in_thread(call)
-    return await result if inspect.isawaitable(result) else result
+    try:
+        result = call() if inspect.iscoroutinefunction(call) else await _in_thread(call)
+        return await result if inspect.isawaitable(result) else result
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and not task.cancelling():
+            raise RuntimeError("something that it awaited was cancelled") from error
+        raise
 
 
 def _in_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:

@@ -12,6 +12,7 @@ from temporalio.service import RPCError
 
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.parsing import dotted
+from smythe_temporal.storage.errors import MissingKey
 from smythe_temporal.web.pages import go_to, page
 
 ANSWERED = (HTTPException, RequestValidationError, SmytheError, RPCError, ClientDisconnect)
@@ -55,4 +56,6 @@ def explained(error: Exception) -> tuple[int, str]:
         return 400, "The request was cut off."
     # It may name paths and hosts, which are the operator's business.
     log.error("%s", error, exc_info=None if isinstance(error, ANSWERED) else error)
+    if isinstance(error, MissingKey):
+        return 503, "This server lacks the run's encryption key. Ask its operator to add it."
     return 503, "Temporal, the store or the database is not answering. Try again: no run is lost."

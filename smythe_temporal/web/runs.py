@@ -58,6 +58,8 @@ class Verdict(Body):
     comment: str = Field(default="", max_length=10_000)
     node: str | None = Field(default=None, max_length=1000)
     """For `revise`: the one input to run again."""
+    shown: str = Field(default="", max_length=64)
+    """The gate's `shown`, so that the decision counts only for the text that was read."""
 
 
 @dataclass(frozen=True)

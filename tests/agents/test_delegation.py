@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.support.graphs import finish, graph, resumed, until
+from tests.support.graphs import finish, graph, node, resumed, statuses, until
 from tests.support.simulator import text_of, turn_of
 
 
@@ -105,3 +105,15 @@ def test_kill_9_repeats_only_the_call_in_flight(app, sim):
     sim.release()
     assert app.json("resume", "r")["output"].split() == ["<T00>", "<T01>", "<T10>", "<T11>"]
     assert sim.counts == {"T": 3, "T0": 3, "T1": 3, "T00": 1, "T01": 1, "T10": 2, "T11": 1}
+
+
+async def test_a_resume_tries_again_the_children_whose_failure_nobody_has_read(
+    swarm, sim, run_id, every_way
+):
+    halving(sim, T={"fail": [0, 402]}, T0={"fail": [402]})
+    work = graph(root(delegate={"max_depth": 1}), node("last", ["root"], sim={"fail": [402]}))
+    assert "'root' failed" in (await finish(swarm, work, id=run_id)).error
+    assert "'last' failed" in (await resumed(swarm, run_id)).error
+    assert set(statuses(await resumed(swarm, run_id)).values()) == {"completed"}
+    assert "<T0>\n\n<T1>" in sim.of("last")[1].prompt
+    assert sim.counts == {"T": 4, "T0": 2, "T1": 1, "last": 2}

@@ -135,3 +135,62 @@ async def test_mistakes_in_the_new_kinds_are_reported_together(swarm):
         await swarm.execute_async(work)
     for text in ("'nowhere'", "Did you mean 'item'", "`nodes` or a `goal`", "Did you mean 'ann'"):
         assert text in str(refusal.value)
+
+
+def reviewer(of, *approvals):
+    say = [json.dumps({"approved": ok, "feedback": "- more"}) for ok in approvals]
+    return node("red", sim={"say": say}, reviews=of)
+
+
+SKIPPING = {**EACH, "failure_policy": "skip"}
+
+
+async def test_a_map_runs_over_a_reviewed_list(swarm, sim):
+    by_item(sim)
+    work = graph(node("list", sim={"say": '["x", "y"]'}), reviewer("list", True), map_("red"))
+    await swarm.execute_async(work)
+    assert sim.counts == {"list": 1, "red": 1, "x": 1, "y": 1}
+
+
+@pytest.mark.parametrize("keys", [{}, {"reduce": node("sum", sim={"say": '["z"]'})}])
+async def test_the_list_of_failed_items_is_no_list_to_map_over(swarm, sim, keys):
+    by_item(sim, x={"say": "- z"}, y={"fail": [400]})
+    await swarm.execute_async(graph(map_(["x", "y"], SKIPPING, **keys), {**map_("m"), "id": "n"}))
+    assert sim.counts.keys() - {"sum"} == {"x", "y", "z"}
+
+
+async def test_a_failed_item_does_not_make_a_revision_run_all_again(swarm, sim, every_way):
+    by_item(sim, y={"fail": [400]})
+    work = graph(map_(["x", "y"], SKIPPING, reduce=node("sum")), reviewer("m", False, True))
+    assert "1 of 2 items failed" in (await swarm.execute_async(work)).output
+    assert sim.counts == {"x": 1, "y": 1, "sum": 2, "red": 2}
+
+
+async def test_items_that_a_revision_dropped_do_not_stay_pending(swarm, sim):
+    by_item(sim)
+    source = node("list", sim={"say": ['["x", "y"]', '["x"]']})
+    handle = await swarm.start_async(graph(source, map_("list"), gate("ok", ["list", "m"])))
+    await waiting_at(handle, "ok")
+    await handle.revise("ok", "Fewer", node="list")
+    await waiting_at(handle, "ok#2")
+    await handle.approve("ok#2")
+    assert statuses(await handle.wait())["m/2"] == "skipped"
+
+
+async def test_a_map_of_gates_shows_each_item_and_hands_it_on(swarm, sim):
+    each = {"kind": "approval", "label": "Pay?"}
+    handle = await swarm.start_async(graph(map_(["Acme", "Beta"], each, reduce=node("sum"))))
+    state = await waiting_at(handle, "m/1", "m/2")
+    assert [open.question.split() for open in state.waiting_for] == [
+        ["Pay?", "Acme"],
+        ["Pay?", "Beta"],
+    ]
+    for name in ("m/1", "m/2"):
+        await handle.approve(name)
+    await handle.result()
+    assert re.findall("Acme|Beta", sim.of("sum")[0].prompt) == ["Acme", "Beta"]
+
+
+async def test_a_maps_timeout_is_that_of_each_item(swarm, sim):
+    by_item(sim, x={"hold": 0})
+    assert "timeout_s" in (await finish(swarm, graph(map_(["x"], timeout_s=0.2)))).error

@@ -7,6 +7,8 @@ import pytest
 
 from smythe_temporal import Swarm
 from smythe_temporal.client.doctor import examine
+from smythe_temporal.client.ownership import has_exited
+from smythe_temporal.runtime.connection import this_home
 from smythe_temporal.runtime.health import answering_probes
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.keys import Keyring
@@ -132,3 +134,15 @@ async def test_probes_are_answered_only_while_polling():
             await answering_probes(address).__aenter__()
     with pytest.raises(OSError, match="refused"):
         urllib.request.urlopen(f"http://{address}/healthz")
+
+
+async def test_a_webhook_that_would_stop_a_worker_is_a_failure(doctor):
+    found = await doctor(SMYTHE_WEBHOOK_URL=f"http://127.0.0.1:{free_port()}")
+    assert found["webhook"].startswith("failed") and "SMYTHE_WEBHOOK_SECRET" in found["webhook"]
+
+
+def test_a_worker_of_this_home_is_known_to_have_exited(app, swarm):
+    (process := app.start("--help")).wait()
+    here = this_home(swarm.settings)
+    identities = [f"{process.pid}{here}", f"{os.getpid()}{here}", f"{process.pid}@elsewhere"]
+    assert [has_exited(swarm.settings, each) for each in identities] == [True, False, False]

@@ -215,3 +215,32 @@ def test_the_example_runs_offline_and_tries_each_agent(app):
     runs = [app.json("run", "tender", "--model", "offline") for _ in range(3)]
     assert len({run["nodes"][0]["route"][0] for run in runs}) == 3
     assert all("change of control" in run["output"] for run in runs)
+
+
+@pytest.mark.parametrize("decision", ["approve", "revise"])
+async def test_a_winner_that_fails_after_acting_is_replaced_only_by_a_decision(
+    home, sim, run_id, decision
+):
+    paid = []
+
+    def pay():
+        paid.append(1)
+
+    cheap = {**agent("cheap", tools=[["pay", {}]], fail=[0, 400]), "tools": ["pay"]}
+    work = graph(auction(cheap, agent("dear", SONNET)))
+    handle = await Swarm(tools=[pay]).start_async(work, tenant=run_id)
+    await waiting_at(handle, "job:unknown")
+    assert paid == [1] and not sim.of("dear")
+    await handle.decide("job:unknown", decision, "ann", "Paid by hand")
+    expected = {"approve": "<dear> done", "revise": "Paid by hand"}[decision]
+    assert (await handle.result()).output == expected
+
+
+async def test_retries_share_one_budget_per_task_and_a_resume_renews_it(swarm, sim, run_id):
+    keys = {"max_tokens": 1000, "failure_policy": "retry", "max_retries": 3}
+    cut_off = agent("a", full=True, stop="max_tokens")
+    work = graph(auction(cut_off, market={"budget_per_task": 0.008}, **keys))
+    assert (await finish(swarm, work, id=run_id, tenant=run_id)).status == "failed"
+    assert 0 < sim.billed_usd <= 0.008
+    await resumed(swarm, run_id)
+    assert len(sim.calls) == 2

@@ -41,6 +41,8 @@ async def test_a_file_can_keep_each_company_apart(swarm, sim, tmp_path):
         await swarm.execute_async(load_graph(file), inputs={"company": company}, tenant="fund/eu")
     held = (await swarm.toolbox.memory.export("fund"))["scopes"]
     assert [each["sub_tenant_id"] for each in held] == ["eu/Acme", "eu/Beta"]
+    state = await finish(swarm, load_graph(file), inputs={"company": "Acme "})
+    assert "`sub_tenant_id`" in state.error and "no space at either end" in state.error
     state = await finish(swarm, load_graph(file), inputs={"company": ""})
     assert "Check that input" in state.error
     file.write_text("nodes: [{id: a, memory: {sub_tenant_id: '${firm}'}}]")
@@ -81,3 +83,14 @@ async def test_a_failed_consolidation_is_resumed_without_asking_again(swarm, sim
     assert state.status == "failed"
     assert (await resumed(swarm, state.id)).output == "<a> done"
     assert (len(sim.calls), texts(await swarm.toolbox.memory.entries())) == (1, ["<a> done"])
+
+
+@pytest.mark.parametrize("whole_tenant", [False, True])
+async def test_a_resume_does_not_write_back_what_was_forgotten(swarm, sim, run_id, whole_tenant):
+    memory = swarm.toolbox.memory
+    id = await memory.remember("Acme pays Ada 42")
+    work = graph(node("a", sim={"fail": [402], "say": "Ada gets 42"}, memory=True), goal="Acme")
+    assert (await finish(swarm, work, id=run_id)).status == "failed"
+    await (memory.forget_tenant("default") if whole_tenant else memory.forget(id))
+    assert (await resumed(swarm, run_id)).status == "completed"
+    assert await memory.entries() == []

@@ -192,3 +192,24 @@ def test_ratios_read_accounts_as_spreadsheets_save_them(saved):
 def test_ratios_refuse_what_could_be_read_two_ways(saved, words):
     with pytest.raises(ApplicationError, match=words):
         compute_ratios(saved)
+
+
+async def test_an_activity_that_has_acted_is_not_sent_back_itself(home, sim, keys):
+    def send():
+        keys.append(idempotency_key())
+        return "sent"
+
+    swarm = Swarm(activities=[send])
+    work = graph(node("draft"), call("mail", "send"), gate("signoff", ["draft", "mail"]))
+    handle = await swarm.start_async(work)
+    await waiting_at(handle, "signoff")
+    with pytest.raises(BadInput, match=r"'mail' has already had a side effect.*another input"):
+        await handle.revise("signoff", "Again")
+    await handle.revise("signoff", "Again", node="draft")
+    await waiting_at(handle, "signoff#2")
+    await handle.approve("signoff#2")
+    assert (await handle.wait()).status == "completed" and len(keys) == 1
+
+    red = node("red", sim={"say": '{"approved": false, "feedback": "No"}'}, reviews="mail")
+    state = await finish(swarm, graph(call("mail", "send"), red))
+    assert "'mail' depends on it" in state.error and len(keys) == 2

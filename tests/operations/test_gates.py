@@ -258,3 +258,35 @@ def test_a_handle_steers_a_run_from_code_that_does_not_await(swarm, sim):
     at("signoff#2")
     swarm.handle(handle.id).approve("signoff#2", by="cfo")
     assert handle.result().output == "SECOND DRAFT"
+
+
+def holding_a_gate(*others):
+    nodes = [node("check"), gate("ok", ["check"]), *others]
+    return {"id": "sub", "kind": "subgraph", "nodes": nodes, "failure_policy": "skip"}
+
+
+async def test_skip_never_lets_work_past_a_gate_that_did_not_open(swarm, sim, run_id):
+    sub = holding_a_gate()
+    sub["nodes"][0] = node("check", sim={"fail": [400]})
+    state = await finish(swarm, graph(sub, node("pay", ["sub"])), id=run_id)
+    assert (state.status, sim.counts) == ("failed", {"check": 1})
+    handle = await swarm.reopen(run_id)
+    await waiting_at(handle, "sub/ok")
+    await handle.approve("sub/ok")
+    assert (await handle.wait()).status == "completed" and sim.counts["pay"] == 1
+
+
+async def test_a_revision_that_resets_a_failed_node_clears_its_failure(swarm, sim):
+    handle = await swarm.start_async(
+        graph(holding_a_gate(node("extra", ["check"], sim={"fail": [400]})))
+    )
+
+    async def has_failed():
+        return statuses(await handle.status()).get("sub/extra") == "failed"
+
+    await eventually(has_failed)
+    await waiting_at(handle, "sub/ok")
+    await handle.revise("sub/ok", "Again")
+    await waiting_at(handle, "sub/ok#2")
+    await handle.approve("sub/ok#2")
+    assert set(statuses(await handle.wait()).values()) == {"completed"}

@@ -13,6 +13,7 @@ from smythe_temporal.client import steering
 from smythe_temporal.client.handle import AsyncRunHandle
 from smythe_temporal.client.reading import state_of
 from smythe_temporal.engine import scheduler
+from smythe_temporal.runtime.connection import connect
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, until, waiting_at
 from tests.support.simulator import MODEL
 
@@ -245,3 +246,26 @@ async def test_a_detached_run_that_the_caller_set_offline_is_never_billed(swarm,
             graph(node("a")), detach=True
         )
     assert "offline" in result.output and not sim.calls
+
+
+async def test_advice_keeps_a_run_on_its_queue_and_a_pending_cancel_refuses_a_resume(swarm, run_id):
+    async with swarm.worker():
+        handle = await swarm.start_async(graph(gate("g")), id=run_id, detach=True)
+        await waiting_at(handle, "g")
+        await handle.reject("g")
+        advice = f"resume {run_id} --detach --task-queue {swarm.task_queue}"
+        assert (await handle.wait()).error.endswith(advice)
+    await swarm.reopen(run_id, detach=True)
+    await handle.cancel()
+    with pytest.raises(BadInput, match="is being cancelled"):
+        await swarm.reopen(run_id, detach=True)
+
+
+async def test_delete_refuses_a_store_that_does_not_hold_the_run(
+    swarm, run_id, monkeypatch, tmp_path
+):
+    await swarm.execute_async(graph(node("a")), id=run_id)
+    monkeypatch.setenv("SMYTHE_STORE", str(tmp_path))
+    async with connect(Swarm().settings) as elsewhere:
+        with pytest.raises(BadInput, match="would be left behind"):
+            await steering.delete(elsewhere, run_id)

@@ -69,3 +69,17 @@ async def test_a_webhook_needs_a_secret(posts, monkeypatch):
     monkeypatch.delenv("SMYTHE_WEBHOOK_SECRET")
     with pytest.raises(BadInput, match="SMYTHE_WEBHOOK_SECRET"):
         await Swarm().start_async(graph(gate("signoff")))
+
+
+async def test_a_gate_is_announced_again_after_a_resume(posts, run_id):
+    swarm = Swarm()
+    handle = await swarm.start_async(graph(gate("signoff", quorum=2)), id=run_id)
+    await eventually(lambda: len(posts) == 2)
+    await handle.approve("signoff", by="ann")
+    await handle.cancel()
+    await handle.wait()
+    handle = await swarm.reopen(run_id)
+    await eventually(lambda: len(posts) == 4)
+    _, opened, _, again = (json.loads(body) for _, body in posts)
+    assert again["type"] == "gate.opened" and again["id"] != opened["id"]
+    await handle.cancel()

@@ -128,3 +128,12 @@ def takes_a_thread(thread: threading.Thread): ...
 def test_a_function_with_no_schema_is_refused(function):
     with pytest.raises(BadInput, match="cannot be a tool"):
         PythonTool(function)
+
+
+async def test_a_tool_that_awaits_something_cancelled_has_only_failed():
+    async def fetch():
+        (pending := asyncio.Future()).cancel()
+        await pending
+
+    output = await PythonTool(fetch).call({}, 5)
+    assert output.is_error and "cancelled" in output.text

@@ -112,3 +112,13 @@ async def test_nodes_are_paged_found_and_not_sent_again_unchanged(site, worker):
         return again.status_code == 304
 
     await eventually(unchanged)
+
+
+async def test_a_stale_page_cannot_approve_another_text(site, worker):
+    id = await site.submit(node("memo"), gate("signoff", ["memo"]))
+    await site.until(id)
+    form = (await page(site, "runs", id, "gates", "signoff")).get_element_by_id("decide")
+    for shown, status in [("0" * 64, 409), (form.inputs["shown"].value, 303)]:
+        data = {"decision": "approve", "shown": shown}
+        answer = await site.http.post(f"/runs/{id}/gates/signoff", data=data)
+        assert answer.status_code == status and len(shown) == 64

@@ -1,8 +1,10 @@
-"""A person decides whether the inputs go on."""
+"""A person decides whether the inputs go on, or a map's item does."""
 
 from smythe_temporal.engine.context import Context, Done
+from smythe_temporal.engine.releases import since_0_1_1
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.gates import Question
+from smythe_temporal.spec.node import ITEM
 from smythe_temporal.spec.values import preview
 
 
@@ -20,4 +22,6 @@ async def run(context: Context) -> Done:
         timeout_s=node.timeout_s,
     )
     await context.attempts(lambda: context.gate("approval", question))
+    if context.parent and context.parent.node.each and since_0_1_1():
+        return Done(context.values[ITEM])
     return Done(hands_on=context.inputs)

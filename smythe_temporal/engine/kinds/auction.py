@@ -1,26 +1,37 @@
 """Agents bid for the node's task. The next in line replaces a winner that fails."""
 
-from dataclasses import replace
-from itertools import count
+from dataclasses import dataclass, field, replace
 
 from smythe_temporal.engine.briefing import opening
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.contracts import Contracts
 from smythe_temporal.engine.failures import NodeFailure
+from smythe_temporal.engine.releases import since_0_1_1
 from smythe_temporal.market.bidding import call_for_bids
 from smythe_temporal.market.terms import next_in_line
-from smythe_temporal.spec.market import AuctionResult, MarketPolicy
+from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.gates import Question
+from smythe_temporal.spec.market import AuctionResult
 from smythe_temporal.spec.market_steps import Work
 
 REASONS_SHOWN = 5
 
 
+@dataclass
+class Task:
+    """What one attempt leaves to the next."""
+
+    timeout_s: float | None
+    attempt: int = 0
+    left: float = 0
+    half_done: list[str] = field(default_factory=list)
+
+
 async def run(context: Context) -> Done:
     # Each winner gets all of `timeout_s`, or one that used it up would leave the next none.
-    timeout_s = context.node.timeout_s
+    task = Task(context.node.timeout_s)
     context = replace(context, node=context.node.model_copy(update={"timeout_s": None}))
-    attempts = count(1)
-    done = await context.attempts(lambda: _attempt(context, next(attempts), timeout_s))
+    done = await context.attempts(lambda: _attempt(context, task))
     if context.record.revision:
         _retire_earlier_winners(context)
     return done
@@ -34,26 +45,43 @@ def _retire_earlier_winners(context: Context) -> None:
             books.mark(path, "skipped").error = "Its work was sent back."
 
 
-async def _attempt(context: Context, attempt: int, timeout_s: float | None) -> Done:
-    node = context.node
-    request = call_for_bids(context.plan, node, context.values, opening(context))
+async def _attempt(context: Context, task: Task) -> Done:
+    request = call_for_bids(context.plan, context.node, context.values, opening(context))
+    task.attempt += 1
+    if not (context.is_a_retry and since_0_1_1()):
+        task.left = request.policy.budget_per_task
+    request.policy = request.policy.model_copy(update={"budget_per_task": task.left})
     held = await context.step("bids", request)
-    auction, contracts = held.auction, Contracts(context, held, attempt, timeout_s)
+    auction, contracts = held.auction, Contracts(context, held, task.attempt, task.timeout_s)
     winners, places = auction.winner_ids, len(auction.winners)
-    left = (node.market or MarketPolicy()).budget_per_task
     works: list[Work] = []
     output = None
     while winners:
+        if task.half_done and since_0_1_1():
+            gate = await context.gate(f"again/{winners[0]}", _start_again(context, task, winners))
+            if gate.verdict == "revise":
+                return Done(gate.comment)
         route = [*(work.agent_id for work in works), *winners]
         context.run.books.mark(context.path, "running").route = route
-        counted = await contracts.award(winners, left, [work for work in works if not work.error])
+        counted = await contracts.award(winners, task.left, [w for w in works if not w.error])
         works, output = [*works, *counted.works], counted.output
-        left = max(left - sum(max(work.price, work.cost or 0) for work in counted.works), 0)
+        task.half_done = [id for id in winners if id in contracts.half_done]
+        task.left = max(task.left - sum(max(w.price, w.cost or 0) for w in counted.works), 0)
         unfilled = places - sum(not work.error for work in works)
-        winners = next_in_line(auction, route, unfilled, left)
+        winners = next_in_line(auction, route, unfilled, task.left)
     if output is None:
         raise NodeFailure(_why_not(auction, works))
     return Done(output)
+
+
+def _start_again(context: Context, task: Task, winners: list[str]) -> Question:
+    text = (
+        f"{', '.join(task.half_done)} failed after tool calls that took effect. Approve to have "
+        f"{', '.join(winners)} do the task from its start, revise with a comment to use that as "
+        "its result, or reject to end the run."
+    )
+    name = f"{context.path}:unknown"
+    return Question(name=name, kind="unknown_outcome", text=text, shown=digest(text))
 
 
 def _why_not(auction: AuctionResult, works: list[Work]) -> str:

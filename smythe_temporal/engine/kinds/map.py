@@ -52,7 +52,7 @@ async def _split(context: Context, sources: list[Input], shared: list[Input]) ->
     room = min((room_for_inputs(context, each, shared) for each in readers), default=PIECE_BYTES)
     request = Split(
         room=context.room if node.over == DOCS else None,
-        texts=[each.text or "" for each in sources],
+        texts=[each.text or "" for each in sources if not context.run.books.is_a_remark(each)],
         listed=node.over if isinstance(node.over, list) else None,
         max_bytes=min(room, PIECE_BYTES),
     )
