@@ -1,6 +1,7 @@
 """`search` and `check`, which work on a folder with no run."""
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +13,13 @@ from smythe_temporal.spec.files import read_file
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
+    from smythe_temporal.spec.documents import Section
 
 commands = typer.Typer()
 
 PROBLEMS_SHOWN = 10
+A_REPORTS_WORDS = "Written by smythe-temporal on"
+_PLAIN_LINE = re.compile(r'^[^][\n"“”]*$', re.MULTILINE)
 _FORMATTED = (".docx", ".pdf", ".html", ".htm")
 
 
@@ -60,7 +64,7 @@ def check(
     for each in [] if as_json else checks:
         where = each.file + (f" p.{each.page}" if each.page else "")
         verdict = "ok    " if each.verified else "FAILED"
-        emit(f'{verdict} {where}: "{each.quote}" {each.reason}'.rstrip())
+        emit(" ".join([verdict, *f'{where}: "{each.quote}" {each.reason}'.split()]))
     verified = sum(each.verified for each in checks)
     none = 'The memo has no citation. One is written [FILE p.12: "quote"].'
     say(f"{verified} of {len(checks)} quotes are verified." if checks else none)
@@ -76,7 +80,16 @@ def _read_memo(path: Path) -> str:
     memo = read_document(str(path), read_file(path))
     if memo.problems:
         raise BadInput(str(memo.problems[0]))
-    return memo.text
+    if A_REPORTS_WORDS in " ".join(memo.text.split()):
+        raise BadInput(f"{path} is a run's report, where citations are numbers. Check its .md.")
+    return "\n".join(map(_without_running_lines, memo.sections))
+
+
+def _without_running_lines(page: "Section") -> str:
+    """A footer would become part of a quote that goes on overleaf."""
+    end = max(len(page.text) - page.footer, page.header)
+    header, footer = (_PLAIN_LINE.sub("", x) for x in (page.text[: page.header], page.text[end:]))
+    return header + page.text[page.header : end] + footer
 
 
 def _tell_problems(room: "Room") -> None:

@@ -1,12 +1,15 @@
 """A map's rows as a spreadsheet, with each cell's quotes in a column beside it."""
 
+import asyncio
 import csv
 import io
 import json
 from pathlib import Path
 from typing import Any
 
+from smythe_temporal.client.evidence import room_of
 from smythe_temporal.documents import parse_citations
+from smythe_temporal.documents.verdicts import marked
 from smythe_temporal.planning.synthesis import loosely_parsed
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
@@ -79,9 +82,11 @@ async def _rows(connection: Connection, state: RunState) -> list[dict[str, Any]]
     """The run's output, or else that of its last node that gave rows."""
     outputs = [state.output, *(n.output for n in reversed(state.nodes) if "/" not in n.id)]
     for output in filter(None, outputs):
-        rows = loosely_parsed(await connection.store.of(state.id).text(output))
+        rows = loosely_parsed(text := await connection.store.of(state.id).text(output))
         if isinstance(rows, list) and rows and all(isinstance(row, dict) and row for row in rows):
-            return rows
+            async with room_of(connection, state) as room:
+                checked = (await asyncio.to_thread(marked, text, room))[0] if room else text
+            return list(loosely_parsed(checked))
     raise BadInput(
         f"The run {state.id!r} has no rows yet. They come from a map whose `each` has an "
         "`output_schema`, as in contract-review. For a memo, write .html, .md or .json."

@@ -65,7 +65,7 @@ def _whole_words(text: str) -> str:
 
 def _check_file(room: Room, file: str, citations: list[Citation]) -> list[Check]:
     try:
-        document = room.document(file)
+        document = room.document(_unwrapped(file, room))
     except BadInput as error:
         return [_failed(citation, file, str(error)) for citation in citations]
     return [
@@ -74,6 +74,16 @@ def _check_file(room: Room, file: str, citations: list[Citation]) -> list[Check]
         else _failed(citation, document.name, _why_not(citation, document))
         for citation in citations
     ]
+
+
+def _unwrapped(name: str, room: Room) -> str:
+    """A line break in a name may stand for a space, or for nothing."""
+    parts = re.split(r"\s*\n[\s>]*", name)
+    if len(parts) == 1:
+        return name
+    pattern = re.compile(rf"(?i)(?:^|(?<=/)){' *'.join(map(re.escape, parts))}\Z")
+    spellings = (found[0] for file in room.files() if (found := pattern.search(file.name)))
+    return next(spellings, " ".join(parts))
 
 
 def _verified(citation: Citation, file: str, location: Location) -> Check:

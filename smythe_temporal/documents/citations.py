@@ -12,23 +12,31 @@ MARK = " [UNVERIFIED]"
 
 _OPEN, _CLOSE = '["“”„«]', '["”“»]'
 _PAGES = (
-    r"(?:pp?\.? ?|pg\.? ?|pages? |slides? )(?P<first>\d{1,6})"
-    r"(?: ?[-\u2013\u2014] ?(?:p\.)?(?P<last>\d{1,6}))?"
+    r"(?:(?:pp?|pg)\.?\s{0,2}|(?:page|slide)s?\s{1,2})(?P<first>\d{1,6})"
+    r"(?: ?[-\u2013\u2014]\s{0,2}(?:p\.)?(?P<last>\d{1,6}))?"
 )
-_NAME = r'(?:[^\[\]"\n]|\[(?!UNVERIFIED\])[^\[\]"\n]{0,100}\]){0,400}?'
-_HEAD = re.compile(rf"\[(?P<file>{_NAME})(?P<pages>,?\s{_PAGES})? ?:\s{{0,8}}{_OPEN}", re.I)
-_CLOSER = re.compile(rf"{_CLOSE}[ .,;]{{0,3}}\]")
+_NAME = r'(?:[^\[\]"\n]|\n(?![\r\n])|\[(?!UNVERIFIED\])[^\[\]"\n]{0,100}\]){0,400}?'
+_HEAD = re.compile(
+    rf"\[(?P<file>{_NAME})(?P<pages>,?\s{_PAGES})? ?:[\s>]{{0,8}}(?P<escaped>\\)?{_OPEN}", re.I
+)
+_CLOSER = re.compile(rf"\\?{_CLOSE}[ .,;]{{0,3}}\]")
 # Whatever verdict follows a citation is the checker's to write, so the author's is replaced.
 _MARKS = re.compile(r"(?: ?(?:\[(?:un)?verified\]|\((?:un)?verified\)|[✓✔✅]\ufe0f?))*", re.I)
 
-_SUFFIX = r"(?<=[^\s.])\.(?:pdf|docx?|xlsx?|xlsm|pptx?|html?|csv|tsv|eml|md|txt)\b"
+_SUFFIX = (
+    r"(?<=[^\s.])\."
+    r"(?:pdf|docx?|xlsx?|xlsm|pptx?|html?|csv|tsv|eml|md|txt|log|rst|json|xml|ya?ml|ics)\b"
+)
 _PAGE = r"\bpp?\. ?\d"
 _SOURCE = re.compile(f"{_SUFFIX}|{_PAGE}", re.I)
-_IN_PARENS = r"[^()\[\]\n]{0,400}"
+_IN_PARENS = r"[^()\[\]]{0,400}"
+_AFTER_A_QUOTE = rf"(?<={_CLOSE})[*_.,]{{0,3}}[\s>]{{0,4}}"
 _LINK = re.compile(rf"\({_IN_PARENS}\)")
 _UNBRACKETED = re.compile(
-    rf'{_SUFFIX}(?:,? {_PAGES}[:,]?|:)\s?{_OPEN}[^"“”»\[\]\n]*{_CLOSE}?\)?'
-    rf"|(?<={_CLOSE}) ?\((?={_IN_PARENS}(?:{_SOURCE.pattern})){_IN_PARENS}\)",
+    rf'(?P<named>{_SUFFIX})(?:,? {_PAGES}[:,]?|:)\s?{_OPEN}[^"“”»\[\]\n]*{_CLOSE}?\)?'
+    rf"|{_AFTER_A_QUOTE}(?P<source>"
+    rf"\((?={_IN_PARENS}(?:{_SOURCE.pattern})){_IN_PARENS}\)"
+    rf'|[\u2013\u2014][^"“”\[\]\n]{{1,200}}?{_SUFFIX}(?:,? {_PAGE}\d*)?)',
     re.I,
 )
 
@@ -66,7 +74,7 @@ class _Brackets:
         self._text = text
         self._opens = [found.start() for found in re.finditer(r"\[", text)]
         self._partner = _pair(text)
-        self._heads = {at: head for at in self._opens if (head := _HEAD.match(text, at))}
+        self._heads = {at: head for at in self._opens if (head := _head_at(text, at))}
         self._head_starts = [*self._heads, len(text)]
         self._closers = {found.end(): found.start() for found in _CLOSER.finditer(text)}
         self._closer_starts = list(self._closers.values())
@@ -89,7 +97,8 @@ class _Brackets:
             return None
         inside = self._text[start + 1 : min(end - 1, start + 1000)]
         link = _LINK.match(self._text, end)
-        if link and not re.search(f"{_OPEN}|{_PAGE}", inside):
+        follows_a_quote = re.search(rf"{_AFTER_A_QUOTE}\Z", self._text[max(start - 8, 0) : start])
+        if link and not follows_a_quote and not re.search(f"{_OPEN}|{_PAGE}", inside):
             return None
         if not _SOURCE.search(re.sub(f'{_OPEN}[^"“”„«»]*{_CLOSE}', "", inside)):
             return None
@@ -116,17 +125,32 @@ class _Brackets:
             start=head.start(),
             end=end,
             file=head["file"].strip(),
-            quote=self._text[head.end() : self._closers[end]],
+            quote=self._quote(head, self._closers[end]),
             quote_end=self._closers[end],
             page=first,
             last_page=int(head["last"]) if head["last"] else first,
             pages_at=(head.end("file"), max(head.end("file"), head.end("pages"))),
         )
 
+    def _quote(self, head: re.Match[str], end: int) -> str:
+        """Without the escapes of a JSON string, or the margin of a Markdown block quote."""
+        quote = self._text[head.end() : end]
+        if head["escaped"]:
+            return re.sub(r'\\([n"])', lambda found: found[1].replace("n", "\n"), quote)
+        if "\n>" in quote and self._text[self._text.rfind("\n", 0, head.start()) + 1] == ">":
+            return re.sub(r"\n(?:> ?)+", "\n", quote)
+        return quote
+
     def _unclosed(self, head: re.Match[str]) -> Citation:
         rest = re.compile(r"[^\[\]\n]*\]|[^\[\]\n]*[^\[\]\s]|").match(self._text, head.end())
         said = rest[0] if rest else ""
         return Citation(head.start(), head.end() + len(said), head["file"].strip(), said)
+
+
+def _head_at(text: str, at: int) -> re.Match[str] | None:
+    """Only what is plainly a file's name may wrap, or any list in code would pass for one."""
+    head = _HEAD.match(text, at)
+    return None if head and "\n" in head["file"] and not _SOURCE.search(head["file"]) else head
 
 
 def _pair(text: str) -> dict[int, int]:
@@ -142,11 +166,11 @@ def _pair(text: str) -> dict[int, int]:
 
 def _unbracketed(text: str, start: int, end: int) -> Iterator[Citation]:
     while found := _UNBRACKETED.search(text, start, end):
-        if found.start() == start and found[0][0] != ".":
+        if found.start() == start and found["source"]:
             start += 1  # the quote before these brackets belongs to the citation before
             continue
         name = re.split(r"[\s(]", text[max(start, found.start() - 100) : found.start()])[-1]
-        first = found.start() - len(name) if found[0][0] == "." else found.start()
+        first = found.start() - len(name) if found["named"] else found.start("source")
         said = text[first : found.end()].rstrip()
         citation = _with_marks(text, Citation(first, first + len(said), _label(said)))
         start = citation.marks_end
@@ -154,7 +178,7 @@ def _unbracketed(text: str, start: int, end: int) -> Iterator[Citation]:
 
 
 def _label(said: str) -> str:
-    return re.split(r'[\n:"“]', said)[0].strip(" (),")
+    return re.split(r'[\n:"“]', said)[0].strip(" (),\u2013\u2014")
 
 
 def _with_marks(text: str, citation: Citation) -> Citation:

@@ -12,6 +12,7 @@ from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import Record, RunState
 from smythe_temporal.steps.call import Call
+from smythe_temporal.steps.documents import with_verdicts
 from smythe_temporal.steps.long_texts import move_to_store
 from smythe_temporal.steps.resolve import apply_limits, make_plan, read_request
 from smythe_temporal.steps.toolbox import Toolbox
@@ -65,6 +66,8 @@ async def close(call: Call, chore: Close) -> Closed:
         texts = {
             each.source: await call.values.text(each.text) for each in chore.output if each.text
         }
+        if state.coverage:  # an activity's result and a person's comment have had no check yet
+            texts = await with_verdicts(call, state.coverage.index, texts)
         joined = structured(texts) if chore.structured else "\n\n".join(texts.values())
         state.output = await call.values.put_text(joined, OUTPUT_INLINE_BYTES)
     await call.values.write_record(Record(version=1, fingerprint=chore.fingerprint, state=state))

@@ -109,6 +109,13 @@ async def check_quotes(call: Call, step: CheckQuotes) -> Outcome:
     return succeeded(Checked(text=kept, complaint=await call.keep(complaint(checks))))
 
 
+async def with_verdicts(call: Call, index: Ref, texts: dict[str, str]) -> dict[str, str]:
+    from smythe_temporal.documents.verdicts import marked
+
+    room = await room_at(call, index)
+    return await asyncio.to_thread(lambda: {key: marked(x, room)[0] for key, x in texts.items()})
+
+
 async def room_at(call: Call, index: Ref) -> "Room":
     from smythe_temporal.documents.room import room_of_bytes
 

@@ -6,9 +6,10 @@ import docx
 import openpyxl
 import pytest
 
-from smythe_temporal import BadInput
+from smythe_temporal import BadInput, Swarm
 from smythe_temporal.client.table import as_csv, as_xlsx, table_of, write_table
 from smythe_temporal.documents import check, open_folder
+from tests.documents.files import pdf
 from tests.support.analyst import INVENTED, analyst
 from tests.support.graphs import ROOT, finish, graph, node, resumed, waiting_at
 from tests.support.simulator import MODEL
@@ -168,3 +169,27 @@ def test_check_reads_a_word_memo_and_refuses_one_that_it_cannot_read(app):
     assert (verdict["quote"], verdict["verified"]) == (TRUE, True)
     (app.folder / "memo.pdf").write_text("Not a PDF")
     assert "damaged" in app.refusal("check", "memo.pdf", "--docs", SAMPLE)
+
+
+async def test_an_activitys_quotes_are_marked_in_the_output_and_in_a_table(
+    home, connection, tmp_path
+):
+    def rows():
+        return [{"term": f'[{PDF}: "{INVENTED}"]'}]
+
+    work = graph({"id": "a", "kind": "activity", "activity": "rows"})
+    state = await finish(Swarm(activities=[rows]), work, docs=SAMPLE)
+    assert json.loads(state.output)[0]["term"].endswith("[UNVERIFIED]")
+    await write_table(connection, state.model_copy(update={"output": None}), tmp_path / "a.csv")
+    assert "[UNVERIFIED]" in (tmp_path / "a.csv").read_text()
+
+
+def test_check_reads_past_a_memos_footers_and_refuses_a_runs_report(app):
+    start, _, end = TRUE.partition(" each ")
+    pages = [f'One [{PDF}: "{start}', f'each {end}"].', "Three", "Four"]
+    text = "\f".join(f"{page}\nDraft, page {n}" for n, page in enumerate(pages, 1))
+    (app.folder / "memo.pdf").write_bytes(pdf(*text.split("\f")))
+    assert [each["verified"] for each in app.json("check", "memo.pdf", "--docs", SAMPLE)] == [True]
+    app.ok("run", app.graph([{"id": "a"}]), "--id", "r", "--model", "offline")
+    app.ok("report", "r", "-o", "r.html")
+    assert "Check its .md" in app.refusal("check", "r.html", "--docs", SAMPLE)

@@ -11,6 +11,7 @@ FILES = {
     "a.pdf": pdf("Rent is due.", "The cap is $5 million and", "never more. Rent is due."),
     "b.txt": f"One\nSays the “Buyer”:\n pay [***] now, please.\n{LONG}at the Locations",
     "c.csv": "name,debt\nAcme,5\nBolt,7",
+    "long name-two.txt": 'The "rent" is due',
     "locked.pdf": pdf("Secret", password="x"),
 }
 
@@ -63,6 +64,13 @@ def test_page_ranges(pages):
         '(a.pdf, p.1, "Rent is due.")',
         '"Rent is due." (a.pdf, p.1)',
         'a.pdf p.1: "Rent is due."',
+        '"Rent is due"\n(a.pdf)',
+        '"Rent is due" (a.pdf,\np.1)',
+        '"Rent is due". (a.pdf)',
+        '*"Rent is due"* (a.pdf)',
+        '"Rent is due" [a.pdf](a.pdf)',
+        '"Rent is due"\n> \u2014 a.pdf, p.1',
+        '(minutes.json: "Rent is due.")',
     ],
 )
 def test_a_malformed_citation_fails_and_spares_the_next(room, citation):
@@ -71,8 +79,29 @@ def test_a_malformed_citation_fails_and_spares_the_next(room, citation):
     assert marked(text, room) == f'So {citation} [UNVERIFIED]\nand [b.txt: "One"].'
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[long\nname-two.txt: "The "rent" is due"]',
+        '[long name-\r\ntwo.txt: "The "rent" is due"]',
+        '[a.pdf p.\n1: "Rent is due"]',
+        '> So [a.pdf p.1:\n> "Rent is\n> due"]',
+        r'Then {"why": "[long name-two.txt: \"The \"rent\"\nis due\"]"}',
+    ],
+)
+def test_a_citation_may_wrap_or_stand_in_json_within_prose(room, text):
+    assert [each.verified for each in check(text, room)] == [True]
+    assert marked(text, room) == text
+    assert marked(text.replace("due", "late"), room).count("[UNVERIFIED]") == 1
+
+
+def test_a_sign_at_the_start_of_a_line_is_no_margin(room):
+    assert not check('So [c.csv: "Acme\n> 5"]', room)[0].verified
+
+
 def test_ordinary_brackets_are_no_citations():
     text = '[1] [sic] [***] - [x] [a.pdf](http://x) ["a", "b"] [{"k": "v"}] (see a.pdf) [step 2]'
+    text += '[\n {name: "x"}]'
     assert parse_citations(text) == []
 
 
@@ -149,7 +178,18 @@ def test_a_comment_in_json_hides_no_citation(room):
 
 FRAGMENTS = [
     *'[]()" \n:',
-    *("a.pdf", " p.1", ': "', '"]', "Rent is due", " [UNVERIFIED]", "(verified)"),
+    *(
+        "a.pdf",
+        " p.1",
+        ': "',
+        '"]',
+        "Rent is due",
+        " [UNVERIFIED]",
+        "(verified)",
+        "> ",
+        "\u2014",
+        "\\",
+    ),
     *('[a.pdf p.2: "Rent is due"]', '[b.txt: "Invented"]', '[a.pdf: "'),
 ]
 
