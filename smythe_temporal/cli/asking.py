@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import sys
 import termios
 from contextlib import suppress
@@ -30,6 +31,7 @@ class Asker:
         self._yes = yes
         self._interactive = sys.stdin.isatty() and sys.stderr.isatty()
         self._handled: set[str] = set()
+        self._is_deciding = False
         self._asking: tuple[str, asyncio.Task[None]] | None = None
 
     async def see(self, state: RunState) -> None:
@@ -37,7 +39,7 @@ class Asker:
             name, task = self._asking
             if not task.done() and any(gate.gate == name for gate in state.waiting_for):
                 return
-            if not task.done():
+            if not task.done() and not self._is_deciding:
                 say(f"\n{name} was closed from elsewhere.")
             self.stop()
             self._progress.resume()
@@ -83,13 +85,27 @@ class Asker:
             return False
         if decision == "revise" and not comment:
             comment = await _input("What should change? ")
+        if decision == "revise":
+            comment = "\n".join([comment, *await _pasted_lines()])
         by = await _input("Your name, as listed: ") if gate.approvers else None
+        self._is_deciding = True
         try:
             await self._handle.decide(gate.gate, decision, by, comment)
         except SmytheError as error:
             say(str(error))
             return False
+        finally:
+            self._is_deciding = False
         return True
+
+
+async def _pasted_lines() -> list[str]:
+    """A terminal hands over one line at a time, so the rest of a paste is still waiting."""
+    await asyncio.sleep(0.05)
+    lines = []
+    while select.select([sys.stdin], [], [], 0)[0]:
+        lines.append(await _input(""))
+    return lines
 
 
 async def _input(prompt: str) -> str:

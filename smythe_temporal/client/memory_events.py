@@ -125,6 +125,8 @@ class _Transpiler:
             return typed.MemoryExtractedEvent(**at, **found.model_dump())
         written = memory.ConsolidationReport.model_validate_json(text)
         self._response["alerts"] = written.alerts
+        if written.refused:
+            self._operations[step.ticket.node] = memory.ExtractionReport(refused=written.refused)
         return typed.ConsolidationDoneEvent(**at, report=written)
 
     def _ending(self, state: RunState) -> typed.AgentResponse:

@@ -30,7 +30,10 @@ async def why_stalled(connection: Connection, run: WorkflowExecutionDescription)
     pending = [a for a in described.pending_activities if a.activity_type.name != Notify.activity]
     if await _has_no_worker(connection, run, pending):
         if ownership.is_own_queue(run.task_queue):
-            return f"No worker is running it. Run: smythe-temporal resume {shlex.quote(run.id)}"
+            return (
+                "No worker is running it. With any --app that it had, run: "
+                f"smythe-temporal resume {shlex.quote(run.id)}"
+            )
         queue = [] if run.task_queue == SHARED_QUEUE else ["--task-queue", run.task_queue]
         return (
             f"No worker is taking its tasks from the queue {run.task_queue!r}: none is up, or all "

@@ -87,17 +87,17 @@ class Context:
         return [self, *self.parent.lineage] if self.parent else [self]
 
     @property
-    def is_a_retry(self) -> bool:
-        """Not the first attempt since the run began or was resumed."""
-        return self._failures > 0
-
-    @property
     def room(self) -> Ref | None:
         coverage = self.run.books.journal.coverage
         return coverage.index if coverage else None
 
     def outputs_of(self, sibling: str) -> list[Input]:
         return self.run.books.outputs_of([self.path.removesuffix(self.node.id) + sibling])
+
+    def epoch_of(self, key: str) -> int:
+        """In which this attempt's step was first tried, or is about to be."""
+        outcome = self.record.steps.get(self._key(f"{key}/0"))
+        return outcome.epoch if outcome else self.run.books.journal.epoch
 
     def idempotency_key(self, call: str = "") -> str:
         """The same through every retry, crash and resume, and new after a revision."""

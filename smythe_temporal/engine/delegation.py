@@ -5,7 +5,7 @@ from typing import Any
 
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.conversation import Speaker
-from smythe_temporal.engine.releases import since_0_1_1
+from smythe_temporal.engine.releases import began_since_0_1_1
 from smythe_temporal.planning import prompts
 from smythe_temporal.planning.engine_tools import Delegate, Gather, Merge, SubTask, Think, Transform
 from smythe_temporal.spec.errors import BadInput
@@ -44,7 +44,8 @@ class Delegator:
             nodes.append(node)
             values[node.id] = {f"given {n}": text for n, text in enumerate(texts.values())}
             lines.append(node.id)
-        if (epoch := self._epoch_of_the_next_turn(key)) and since_0_1_1():
+        if began_since_0_1_1(self._context.plan):
+            epoch = self._epoch_of_the_next_turn(key)
             self._context.told_of_in.update({node.id: epoch for node in nodes})
         await self._context.expand(nodes, values=values)
         reports = {node.id: self._report(node.id) for node in nodes}
@@ -79,8 +80,9 @@ class Delegator:
         record = self._context.run.books.journal.nodes[f"{self._context.path}/{id}"]
         if record.output is not None:
             return self._kept(record.output)
-        acted = " Some of its tool calls have taken effect. Do not repeat them." * record.acted
-        return f"it failed, and has no result.{acted}"
+        if record.acted and began_since_0_1_1(self._context.plan):
+            return "it failed, and has no result. Its tool calls took effect: do not repeat them."
+        return "it failed, and has no result."
 
     async def _merge(self, key: str, asked: Merge) -> str:
         pieces = [piece for name in asked.keys for piece in ("\n\n", self._shelf.get(name))]

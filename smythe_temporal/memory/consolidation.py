@@ -26,20 +26,23 @@ class Exchange:
     recalled: Sequence[str]
     revised: bool
 
-    def write(self, writer: Writer) -> None:
+    def write(self, writer: Writer) -> bool:
+        """False if the turn is left out, since it may repeat what has been forgotten meanwhile."""
+        may_be_kept = writer.has_all(self.recalled)
         if not writer.claim(self.key):
-            return
+            return may_be_kept
         if self.revised:
             writer.retract()
         if self.fired:
             writer.close(entries.c.id.in_(self.fired), "fired")
-        if not writer.has_all(self.recalled):
-            return  # the answer may repeat what has been forgotten since
+        if not may_be_kept:
+            return False
         for draft in self._drafts():
             if draft.layer in self.layers and draft.text.strip():
                 writer.add(draft)
         for operation in self.operations:
             writer.apply(operation)
+        return True
 
     def _drafts(self) -> Iterator[Draft]:
         """They share a subject, so that to forget one is to forget the turn."""

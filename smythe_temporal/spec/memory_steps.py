@@ -109,4 +109,5 @@ class ExtractionReport(View):
 class ConsolidationReport(View):
     operations: int = 0
     triggers_fired: int = 0
+    refused: list[str] = []
     alerts: list[str] = []

@@ -12,6 +12,8 @@ from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.values import Ref, Value
 
 WORKFLOW_TYPE = "SmytheRun"
+RULES = 1
+"""Raised when a node's path through the journal changes: see `engine/releases.py`."""
 OWN_QUEUE = "smythe-run-"
 """Begins the name of an attached run's queue."""
 SHARED_QUEUE = "smythe"
@@ -92,6 +94,8 @@ class Plan(Model):
     stop_after: Literal["routing", "planning"] | None = None
     reuse: Reuse | None = None
     stream: bool = False
+    rules: int = 0
+    """The `RULES` of the release that began the run."""
 
     def agent(self, agent: AgentProfile | str) -> AgentProfile:
         """Nodes that were planned during the run hold their agents themselves."""

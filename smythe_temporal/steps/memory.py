@@ -124,9 +124,11 @@ async def consolidate(call: Call, step: Consolidate) -> Outcome:
         recalled=json.loads(await values.text(step.recalled)),
         revised=step.revised,
     )
-    await memory.write(scope, exchange.write, step.at, turn.session_id, _source(call))
+    kept = await memory.write(scope, exchange.write, step.at, turn.session_id, _source(call))
     report = ConsolidationReport(
-        operations=len(exchange.operations), triggers_fired=len(step.fired)
+        operations=len(exchange.operations) if kept else 0,
+        triggers_fired=len(step.fired),
+        refused=[] if kept else ["The turn was not kept: it recalled what is now forgotten."],
     )
     if config.domain and config.domain.monitoring.thresholds:
         report.alerts = (await Survey.of(memory, scope, config.domain)).alerts(step.at)

@@ -140,7 +140,7 @@ def _resolved(graph: ExecutionGraph, brief: Brief, toolbox: Toolbox) -> Plan:
         budget_usd=brief.budget_usd,
         docs={} if brief.has_docs else None,
     )
-    plan.graph.nodes = resolve_nodes(graph.nodes, plan, toolbox)
+    plan.graph.nodes = resolve_nodes(graph.nodes, plan, toolbox, maybe_nested=True)
     verify(apply_limits(plan, toolbox), toolbox)
     # Two subgraphs may each invent an agent of the same name, so these nodes hold their own.
     for node in walk(plan.graph.nodes):

@@ -19,7 +19,7 @@ from smythe_temporal.spec.mistakes import graph_mistakes
 from smythe_temporal.spec.node import ITEM, FailurePolicy, Node, walk
 from smythe_temporal.spec.parsing import parse, read_graph, refuse
 from smythe_temporal.spec.prices import Price
-from smythe_temporal.spec.request import Plan, RunRequest
+from smythe_temporal.spec.request import RULES, Plan, RunRequest
 from smythe_temporal.spec.shipped import shipped_graph
 from smythe_temporal.spec.tools import MCPServerSpec
 from smythe_temporal.spec.values import escape, placeholders
@@ -53,6 +53,7 @@ def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
     }
     plan = Plan(
         fingerprint=request.fingerprint(),
+        rules=RULES,
         graph=graph.model_copy(update={**settled, "inputs": {}, "agents": []}),
         agents={agent.name: _equipped(agent, toolbox) for agent in graph.agents},
         values=dict(_inputs(graph, request.inputs)),
@@ -81,13 +82,17 @@ def graph_of(request: RunRequest) -> ExecutionGraph:
     return graph
 
 
-def resolve_nodes(nodes: list[Node], plan: Plan, toolbox: Toolbox) -> list[Node]:
+def resolve_nodes(
+    nodes: list[Node], plan: Plan, toolbox: Toolbox, maybe_nested: bool = False
+) -> list[Node]:
     """Adds their agents and models to the plan."""
     for agent in (agent for node in walk(nodes) for agent in node.team):
         if isinstance(agent, AgentProfile):
             plan.agents.setdefault(agent.name, _equipped(agent, toolbox))
     needed = {id for node in nodes for id in node.depends_on}
-    return [_resolve(_guarded(n) if n.id in needed else n, plan, toolbox) for n in nodes]
+    return [
+        _resolve(_guarded(n) if maybe_nested or n.id in needed else n, plan, toolbox) for n in nodes
+    ]
 
 
 def apply_limits(plan: Plan, toolbox: Toolbox) -> Plan:

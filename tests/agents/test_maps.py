@@ -185,6 +185,7 @@ async def test_a_map_of_gates_shows_each_item_and_hands_it_on(swarm, sim):
         ["Pay?", "Acme"],
         ["Pay?", "Beta"],
     ]
+    assert [open.details for open in state.waiting_for] == ["Acme", "Beta"]
     for name in ("m/1", "m/2"):
         await handle.approve(name)
     await handle.result()

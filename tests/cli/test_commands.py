@@ -97,7 +97,7 @@ def test_a_terminal_shows_the_draft_and_takes_an_answer_from_there_or_elsewhere(
         return screen.count(b"Type approve") == times
 
     until(lambda: asked(1))
-    os.write(ours, b"revise Shorter, please\n")
+    os.write(ours, b"revise Shorter, please\n1. and plainer\n")
     until(lambda: asked(2))
     app.ok("approve", "r", "signoff#2", "--by", "ops")
     until(lambda: asked(3))
@@ -107,7 +107,8 @@ def test_a_terminal_shows_the_draft_and_takes_an_answer_from_there_or_elsewhere(
     assert [each["gate"] for each in decisions] == ["signoff", "signoff#2", "last"]
     assert os.get_blocking(theirs), "the shell shares the terminal, and would fail to read it"
     assert b"SECOND DRAFT" in screen and b"\x1b]0;" not in screen
-    assert "Shorter, please" in sim.of("draft")[1].prompt
+    assert "Shorter, please\n1. and plainer" in sim.of("draft")[1].prompt
+    assert b"signoff was closed from elsewhere" not in screen
 
 
 @pytest.mark.slow

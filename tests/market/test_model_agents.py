@@ -242,5 +242,33 @@ async def test_retries_share_one_budget_per_task_and_a_resume_renews_it(swarm, s
     work = graph(auction(cut_off, market={"budget_per_task": 0.008}, **keys))
     assert (await finish(swarm, work, id=run_id, tenant=run_id)).status == "failed"
     assert 0 < sim.billed_usd <= 0.008
-    await resumed(swarm, run_id)
-    assert len(sim.calls) == 2
+    for resumes in (1, 2):
+        await resumed(swarm, run_id)
+        assert len(sim.calls) == 1 + resumes
+
+
+async def test_a_resume_leaves_an_auction_that_took_a_retry_as_it_was(home, sim, run_id):
+    done = []
+
+    class Latecomer:
+        def __init__(self, id, cost, quality):
+            self.id, self.bids = id, iter([None])
+            self.offer = {"estimated_cost": cost, "estimated_quality": quality, "confidence": 1}
+
+        def bid(self, task):
+            return next(self.bids, self.offer)
+
+        def run(self, task):
+            done.append(self.id)
+            return self.id
+
+    others = [Latecomer("dear", 0.004, 0.1), Latecomer("cheap", 0.0001, 0)]
+    market = Market(others, reputation=Reputation())
+    for _ in range(3):
+        market.reputation.record_outcome("a", "value", quality=1)
+    policy = {"auction_type": "english", "budget_per_task": 0.013, "max_agent_task_share": 1}
+    keys = {"market": policy, "max_tokens": 1000, "failure_policy": "retry"}
+    job = auction(agent("a", full=True, stop="max_tokens"), "dear", "cheap", **keys)
+    await finish(market.swarm, graph(job, node("z", ["job"], sim={"fail": [400]})), id=run_id)
+    assert (done, sim.counts["a"]) == (["cheap"], 2)
+    assert (await resumed(market.swarm, run_id)).status == "completed" and done == ["cheap"]
