@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import os
 import sys
 
 import typer
@@ -39,7 +40,9 @@ def main() -> None:
     # The run's state tells of each failed activity and replay, in the user's words.
     logging.getLogger("temporalio").setLevel(logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # a locale must not keep a result from printing
+        # A locale must not keep a result from printing. And with PYTHONUNBUFFERED, Python drops the
+        # rest of a long write that a signal interrupts.
+        sys.stdout = os.fdopen(sys.stdout.fileno(), "w", 1, "utf-8", closefd=False)
     try:
         app()
     except SmytheError as error:

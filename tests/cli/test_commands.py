@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -118,3 +119,15 @@ def test_a_run_whose_log_cannot_be_written_still_approves_and_ends(app):
         options = {"env": app.env, "cwd": app.folder, "stdin": subprocess.DEVNULL, "timeout": 60}
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=full, **options)
     assert done.stdout == b"<a> done\n"
+
+
+def test_a_long_result_is_whole_when_its_write_is_interrupted(app):
+    script = "from smythe_temporal import cli\n"
+    script += "cli.app = lambda: cli.common.emit('x' * 10**6)\ncli.main()"
+    env = {**app.env, "PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=env) as child:
+        start = child.stdout.read(1)
+        child.send_signal(signal.SIGSTOP)
+        os.waitpid(child.pid, os.WUNTRACED)
+        child.send_signal(signal.SIGCONT)
+        assert len(start + child.stdout.read()) == 10**6 + 1
