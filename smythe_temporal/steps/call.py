@@ -8,12 +8,14 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from temporalio import activity
+from temporalio.api.workflowservice.v1 import RecordActivityTaskHeartbeatRequest
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.spec.chores import Chore
 from smythe_temporal.spec.errors import BadInput, SmytheError
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 LONGEST_ERROR = 2000
 KEPT_OPEN = 16
+ASKING = timedelta(seconds=2)
 
 S = TypeVar("S", bound=Step[Any])
 C = TypeVar("C", bound=Chore)
@@ -98,6 +101,7 @@ class Call:
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """The part that `timeout_s` limits, and that may be billed or have an effect."""
+        await _leave_if_given_up()
         started, limit = time.monotonic(), asyncio.timeout(self._timeout_s)
         try:
             async with limit:
@@ -153,6 +157,25 @@ class Call:
             yield
         finally:
             timer.cancel()
+
+
+async def _leave_if_given_up() -> None:
+    """A worker that was frozen wakes holding tasks that have since been given to another.
+
+    Clocks may differ, so a task's age is only the reason to ask.
+    """
+    info = activity.info()
+    if datetime.now(UTC) - info.started_time < (info.heartbeat_timeout or timedelta.max) / 2:
+        return
+    client = activity.client()
+    beat = RecordActivityTaskHeartbeatRequest(
+        namespace=client.namespace, task_token=info.task_token, identity=client.identity
+    )
+    try:
+        await client.workflow_service.record_activity_task_heartbeat(beat, timeout=ASKING)
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            activity.raise_complete_async()
 
 
 class _OutOfTime(Exception):
