@@ -31,7 +31,8 @@ def read_workbook(data: bytes) -> Iterator[Part]:
         raise Unread("locked", LOCKED) from error
     for sheet in workbook.sheets_metadata:
         hidden = "" if sheet.visible == SheetVisibleEnum.Visible else "hidden "
-        rows = workbook.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+        cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+        rows = cells.to_python(skip_empty_area=False)
         if formats:
             formats.apply(sheet.name, rows)
         yield Section(text=_text(rows), place=f"{hidden}sheet {sheet.name}", unit="row")
