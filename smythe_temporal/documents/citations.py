@@ -8,6 +8,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from smythe_temporal.documents.readers import READERS
+
 MARK = " [UNVERIFIED]"
 
 _OPEN, _CLOSE = '["“”„«]', '["”“»]'
@@ -23,10 +25,9 @@ _CLOSER = re.compile(rf"\\?{_CLOSE}[ .,;]{{0,3}}\]")
 # Whatever verdict follows a citation is the checker's to write, so the author's is replaced.
 _MARKS = re.compile(r"(?: ?(?:\[(?:un)?verified\]|\((?:un)?verified\)|[✓✔✅]\ufe0f?))*", re.I)
 
-_SUFFIX = (
-    r"(?<=[^\s.])\."
-    r"(?:pdf|docx?|xlsx?|xlsm|pptx?|html?|csv|tsv|eml|md|txt|log|rst|json|xml|ya?ml|ics)\b"
-)
+# `.text` is far more often an attribute in quoted code than the end of a file's name.
+_FILE_TYPES = sorted(suffix[1:] for suffix in {*READERS, ".doc", ".ppt"} - {".text"})
+_SUFFIX = rf"(?<=[^\s.])\.(?:{'|'.join(_FILE_TYPES)})\b"
 _PAGE = r"\bpp?\. ?\d"
 _SOURCE = re.compile(f"{_SUFFIX}|{_PAGE}", re.I)
 _IN_PARENS = r"[^()\[\]]{0,400}"

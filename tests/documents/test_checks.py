@@ -71,6 +71,8 @@ def test_page_ranges(pages):
         '"Rent is due" [a.pdf](a.pdf)',
         '"Rent is due"\n> \u2014 a.pdf, p.1',
         '(minutes.json: "Rent is due.")',
+        '(minutes.docm: "Rent is due.")',
+        '"Rent is due." (notes.markdown)',
     ],
 )
 def test_a_malformed_citation_fails_and_spares_the_next(room, citation):
@@ -101,7 +103,7 @@ def test_a_sign_at_the_start_of_a_line_is_no_margin(room):
 
 def test_ordinary_brackets_are_no_citations():
     text = '[1] [sic] [***] - [x] [a.pdf](http://x) ["a", "b"] [{"k": "v"}] (see a.pdf) [step 2]'
-    text += '[\n {name: "x"}]'
+    text += '[\n {name: "x"}] [cell.text for cell in row]'
     assert parse_citations(text) == []
 
 

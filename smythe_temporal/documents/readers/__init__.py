@@ -9,7 +9,7 @@ from smythe_temporal.documents import limits
 from smythe_temporal.documents.readers.parts import TOO_LARGE, Attachment, PageCount, Part, Unread
 from smythe_temporal.spec.documents import Document, Problem, Section
 
-_READERS = {
+READERS = {
     suffix: reader
     for reader, suffixes in {
         "pdf.read_pdf": ".pdf",
@@ -77,7 +77,7 @@ def _parts(name: str, data: bytes, depth: int) -> Iterator[_Flat]:
 
 def _open(name: str, data: bytes, depth: int) -> Iterator[Part]:
     suffix = PurePosixPath(name).suffix.lower()
-    if suffix not in _READERS:
+    if suffix not in READERS:
         advice = _ADVICE.get(suffix, "Save it as PDF or, if it is text, name it .txt.")
         raise Unread("unknown", f"Its format ({suffix or 'no extension'}) is not read. {advice}")
     if len(data) > limits.MAX_FILE_BYTES:
@@ -86,7 +86,7 @@ def _open(name: str, data: bytes, depth: int) -> Iterator[Part]:
         raise Unread("limit", f"It is attached over {limits.MAX_NESTING} deep. Save it as a file.")
     if not data:
         raise Unread("empty", "It is an empty file. Ask for a new copy.")
-    module, function = _READERS[suffix].split(".")
+    module, function = READERS[suffix].split(".")
     yield from getattr(import_module(f"{__name__}.{module}"), function)(data)
 
 
