@@ -6,6 +6,8 @@ from copy import deepcopy
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
 
 from smythe_temporal.spec.errors import BadInput, did_you_mean
@@ -108,6 +110,11 @@ def _all_keys(model: type[BaseModel]) -> set[str]:
         if isinstance(hint, type) and issubclass(hint, BaseModel) and hint not in seen:
             seen.add(hint)
             hint.model_rebuild()
-            keys.update(hint.model_fields)
-            hints += [field.annotation for field in hint.model_fields.values()]
+            fields = hint.model_fields.items()
+            keys.update(key for key, field in fields if not _is_hidden(field))
+            hints += [field.annotation for _, field in fields]
     return keys
+
+
+def _is_hidden(field: FieldInfo) -> bool:
+    return any(type(mark) is SkipJsonSchema for mark in field.metadata)

@@ -111,6 +111,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" fo
     [
         ("", "holds no graph"),
         ("nodes: []", "no nodes"),
+        (CLEAN + "worst_case: 1", "Unknown key 'worst_case'. Remove it"),
         ("nodes:\n\t- id: a", "Indent with spaces"),
         ("nodes:\n- id: a\n  label: Note: this", "in quotes"),
         (CLEAN.encode("cp1252"), "g.yaml:2: .* UTF-8"),
