@@ -22,7 +22,7 @@ from smythe_temporal.runtime.worker import polling
 from smythe_temporal.spec.chores import Check
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Carry
-from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest
+from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest, is_own_queue
 from smythe_temporal.steps.call import Activity, Site
 from smythe_temporal.steps.catalogue import all_activities
 from smythe_temporal.steps.chores import checked_plan
@@ -94,7 +94,7 @@ class Launcher:
             await self._execute(carry, Reuse.ALLOW_DUPLICATE_FAILED_ONLY)
 
     async def _resume_open(self, run: WorkflowExecutionDescription, budget: Decimal | None) -> None:
-        if self.shared_queue and ownership.is_own_queue(run.task_queue):
+        if self.shared_queue and is_own_queue(run.task_queue):
             raise BadInput(
                 f"The run {self.run_id!r} is open on a queue of its own. Resume it without "
                 "--detach, or cancel it first: finished work is kept."
@@ -111,7 +111,7 @@ class Launcher:
         await self._take_over(run)
 
     async def _take_over(self, run: WorkflowExecutionDescription) -> None:
-        if ownership.is_own_queue(run.task_queue) and not self.shared_queue:
+        if is_own_queue(run.task_queue) and not self.shared_queue:
             reader = HistoryReader(self.connection, self.run_id)
             await self._check((await reader.read(await reader.events(run.run_id))).carry)
             await self.stack.enter_async_context(

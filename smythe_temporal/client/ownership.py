@@ -23,10 +23,6 @@ def own_queue(run_id: str) -> str:
     return OWN_QUEUE + safe_name(run_id)
 
 
-def is_own_queue(task_queue: str) -> bool:
-    return task_queue.startswith(OWN_QUEUE)
-
-
 def queue_lock(settings: Settings, task_queue: str) -> IO[str]:
     return open_lock(settings.folder("queues") / safe_name(task_queue))
 

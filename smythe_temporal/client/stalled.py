@@ -16,7 +16,7 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.encryption import message_of
 from smythe_temporal.runtime.query_guard import DROPPED
 from smythe_temporal.spec.chores import Notify
-from smythe_temporal.spec.request import SHARED_QUEUE
+from smythe_temporal.spec.request import SHARED_QUEUE, is_own_queue, resume_command
 from smythe_temporal.spec.steps import Pulse
 
 UNTAKEN_S = 5
@@ -29,11 +29,9 @@ async def why_stalled(connection: Connection, run: WorkflowExecutionDescription)
     described = run.raw_description
     pending = [a for a in described.pending_activities if a.activity_type.name != Notify.activity]
     if await _has_no_worker(connection, run, pending):
-        if ownership.is_own_queue(run.task_queue):
-            return (
-                "No worker is running it. With any --app that it had, run: "
-                f"smythe-temporal resume {shlex.quote(run.id)}"
-            )
+        if is_own_queue(run.task_queue):
+            command = resume_command(run.id, run.task_queue)
+            return f"No worker is running it. With any --app that it had, run: {command}"
         queue = [] if run.task_queue == SHARED_QUEUE else ["--task-queue", run.task_queue]
         return (
             f"No worker is taking its tasks from the queue {run.task_queue!r}: none is up, or all "

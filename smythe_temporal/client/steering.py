@@ -18,6 +18,7 @@ from smythe_temporal.planning.registry import Registry
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import OpenGate, Vote, objection
+from smythe_temporal.spec.request import is_own_queue
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.steps.catalogue import closing_activities
 from smythe_temporal.steps.exchange import Exchange
@@ -79,7 +80,7 @@ async def cancel(connection: Connection, run_id: str) -> RunState:
     await connection.client.get_workflow_handle(run_id).cancel()
     async with AsyncExitStack() as stack:
         if not ownership.any_alive(connection.settings, run.task_queue, []):
-            if ownership.is_own_queue(run.task_queue):  # nobody else would ever close it
+            if is_own_queue(run.task_queue):  # nobody else would ever close it
                 exchange = Exchange(connection.settings.database)
                 empty = Toolbox(models=Models(), registry=Registry(), exchange=exchange)
                 closer = working_on(connection, empty, run.task_queue, 0, None, closing_activities)

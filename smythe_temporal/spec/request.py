@@ -102,10 +102,14 @@ class Plan(Model):
         return self.agents[agent] if isinstance(agent, str) else agent
 
 
+def is_own_queue(task_queue: str) -> bool:
+    return task_queue.startswith(OWN_QUEUE)
+
+
 def resume_command(run_id: str, task_queue: str) -> str:
     """Keeps a run on its shared queue: without --detach it would move to the caller's machine."""
     command = f"smythe-temporal resume {shlex.quote(run_id)}"
-    if task_queue.startswith(OWN_QUEUE):
+    if is_own_queue(task_queue):
         return command
     queue = "" if task_queue == SHARED_QUEUE else f" --task-queue {shlex.quote(task_queue)}"
     return f"{command} --detach{queue}"

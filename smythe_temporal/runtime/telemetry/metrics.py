@@ -15,12 +15,12 @@ from temporalio.runtime import (
 
 from smythe_temporal.runtime.telemetry.conventions import charge, what_is_called
 from smythe_temporal.spec.journal import Outcome, Ticket
+from smythe_temporal.spec.request import OWN_QUEUE, is_own_queue
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.steps import Step
 
 T = TypeVar("T")
 
-OWN_QUEUE = "smythe-run-"
 TENANT = "smythe.tenant"
 TOKEN_BUCKETS = [4**power for power in range(14)]
 SECOND_BUCKETS = [0.01 * 2**power for power in range(17)]
@@ -110,6 +110,6 @@ class TemporalMetrics:
 
 def _few(attributes: Mapping[str, Any]) -> Mapping[str, Any]:
     """Each attached run has a queue of its own, which must not become a time series."""
-    if str(attributes.get("task_queue")).startswith(OWN_QUEUE):
+    if is_own_queue(str(attributes.get("task_queue"))):
         return {**attributes, "task_queue": f"{OWN_QUEUE}*"}
     return attributes
