@@ -1,4 +1,4 @@
-"""Real servers for the slow tests, installed once from conda-forge into the user's cache."""
+"""Real programs for the slow tests, each installed once, by whichever process asks first."""
 
 import os
 import shutil
@@ -32,13 +32,29 @@ ROOT = os.geteuid() == 0
 NOBODY = 65534
 
 
-def conda_program(package, name):
+@contextmanager
+def _installing(package):
     # PostgreSQL refuses to run as root, and no other user may enter root's cache.
     cache = Path("/var/cache") if ROOT else user_cache_path()
     prefix = cache / "smythe-temporal-tests" / package
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with open_lock(prefix.with_name(f"{package}.lock")) as lock:
         hold(lock)
+        yield prefix
+
+
+def chromium():
+    with _installing("chromium"):
+        if ROOT and not shutil.which("chromium"):
+            env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+            for step in (["update"], ["install", "--no-install-recommends", "chromium"]):
+                subprocess.run(["apt-get", "-qqy", *step], check=True, env=env)
+    assert shutil.which("chromium"), "Install Chromium, as with: sudo apt-get install chromium"
+    return shutil.which("chromium")
+
+
+def conda_program(package, name):
+    with _installing(package) as prefix:
         if not (prefix / "installed").exists():
             shutil.rmtree(prefix, ignore_errors=True)
             subprocess.run([sys.executable, "-c", _INSTALL, package, prefix], check=True)

@@ -1,14 +1,12 @@
 """Debian's Chromium, driven by Playwright, and the `serve` command for it to visit."""
 
-import os
 import re
-import shutil
-import subprocess
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.graphs import until
+from tests.support.programs import chromium
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 
@@ -22,21 +20,12 @@ def serve(app, *args):
     return server, re.search(r"Serving at (\S+)", server.log())[1], link and link[1]
 
 
-def _chromium():
-    if not shutil.which("chromium") and os.geteuid() == 0:
-        subprocess.run(["apt-get", "update", "-qq"], check=True)
-        install = ["apt-get", "install", "-qqy", "--no-install-recommends", "chromium"]
-        subprocess.run(install, check=True, env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
-    assert shutil.which("chromium"), "Install Chromium, as with: sudo apt-get install chromium"
-    return shutil.which("chromium")
-
-
 @contextmanager
 def signed_in(url, link):
     """A page that fails the test if it errs, breaks its policy or asks another host."""
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=_chromium(), args=QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium(), args=QUIET)
         page, faults = browser.new_page(viewport={"width": 1200, "height": 850}), []
         page.set_default_timeout(60_000)
         page.on("pageerror", faults.append)
