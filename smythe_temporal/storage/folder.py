@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 
@@ -22,12 +21,16 @@ class Folder:
     def write(self, key: str, data: bytes) -> None:
         path = self._root / key
         _make_folder(path.parent)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
-            with (draft := Path(scratch, path.name)).open("wb") as file:
+        draft = path.with_name(f".writing-{os.urandom(8).hex()}")
+        try:
+            with draft.open("xb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
         _sync(path.parent)
 
     def delete_folder(self, key: str) -> None:

@@ -70,19 +70,36 @@ class Values:
     async def join(self, values: Iterable[Value], separator: str = "") -> str:
         return separator.join([await self.text(value) for value in values])
 
+    async def write(self, name: str, data: bytes) -> None:
+        """Keeps a small file of the run under a name, which may be any text.
+
+        It replaces the last one of that name, whole or not at all.
+        """
+        await self._in_thread(lambda: self._write(self._named(name), data))
+
+    async def read(self, name: str) -> bytes | None:
+        """Returns what `write` last kept under the name, or None."""
+        return await self._in_thread(lambda: self._read(self._named(name)))
+
     async def write_record(self, record: Record) -> None:
-        data = record.model_dump_json().encode()
-        await self._in_thread(lambda: self._write(f"{self._folder}/{RECORD}", data))
+        await self.write(RECORD, record.model_dump_json().encode())
 
     async def read_record(self) -> Record | None:
-        key = f"{self._folder}/{RECORD}"
-        data = await self._in_thread(lambda: self._store.blobs.read(key))
-        if not data:
-            return None
-        return Record.model_validate_json(self._unseal(key, data) if is_sealed(data) else data)
+        data = await self.read(RECORD)
+        return Record.model_validate_json(data) if data else None
 
     async def delete(self) -> None:
         await self._in_thread(lambda: self._store.blobs.delete_folder(self._folder))
+
+    def _named(self, name: str) -> str:
+        """Any name but a plain file's is hashed, since it may hold a slash or a document's name."""
+        if not re.fullmatch(r"[a-z]+\.[a-z]+", name):
+            name = f"named-{hashlib.sha256(name.encode()).hexdigest()}"
+        return f"{self._folder}/{name}"
+
+    def _read(self, key: str) -> bytes | None:
+        data = self._store.blobs.read(key)
+        return self._unseal(key, data) if data and is_sealed(data) else data
 
     def _keys(self, name: str) -> list[str]:
         """Where a value may be: under each encryption key, the current one first, or in clear.

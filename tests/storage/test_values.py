@@ -185,3 +185,16 @@ async def test_a_server_that_is_down_is_named(monkeypatch, closed_port):
     set_all(monkeypatch, s3_settings(closed_port) | {"AWS_MAX_ATTEMPTS": "1"})
     with pytest.raises(StoreError, match="Could not connect"):
         await values("s3://smythe").put(SECRET)
+
+
+@pytest.mark.parametrize("key", ["", OLD])
+async def test_a_named_file_holds_what_was_last_written(tmp_path, key):
+    mine, name = values(tmp_path, key), "read/../Globex.pdf"
+    assert await mine.read(name) is None
+    await mine.write(name, b"first")
+    await mine.write(name, b"second")
+    assert await mine.read(name) == b"second"
+    assert await values(tmp_path, key, "other").read(name) is None
+    [file] = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert "Globex" not in str(file)
+    assert (b"second" in file.read_bytes()) == (not key)
