@@ -59,9 +59,9 @@ def cancel(id: RunId, as_json: AsJson = False) -> None:
 @commands.command()
 def delete(id: RunId) -> None:
     """Remove a finished run's history and values, for good."""
-    from smythe_temporal.client import steering
+    from smythe_temporal.client import erasing
 
-    connected(lambda connection: steering.delete(connection, id))
+    connected(lambda connection: erasing.delete(connection, id))
     say(f"Deleted {id}.")
 
 
