@@ -1,10 +1,11 @@
 """A data room as text that keeps its place, and what searching and checking it give."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
 from pydantic import Field
 
-from smythe_temporal.spec.base import Frozen
+from smythe_temporal.spec.base import Frozen, View
 from smythe_temporal.spec.values import Ref
 
 ProblemKind = Literal["scanned", "locked", "damaged", "unknown", "limit", "empty", "skipped"]
@@ -77,6 +78,7 @@ class Coverage(Frozen):
     """The file that `Room` opens."""
     files: int
     unread_files: int
+    """Those that gave no text. A run's state adds those whose readers have not finished."""
     pages: int
     problems: list[Problem]
     """The first thousand. The index holds them all."""
@@ -128,6 +130,35 @@ class Check(Frozen):
     span: tuple[int, int]
     """The citation in the checked text, with any mark that follows it."""
     location: Location | None = None
+
+
+class Quotes(View):
+    """How a text's citations fared in their check. One that is made twice counts once."""
+
+    verified: int = 0
+    failed: int = 0
+    untraced: int = 0
+    """Figures that none of their claim's passages gives."""
+
+    @classmethod
+    def of(cls, checks: Iterable[Check]) -> Self:
+        """The counts of these verdicts."""
+        # What only looks like a citation has no quote to be told apart by.
+        distinct = {(c.file, c.page, c.quote or c.span): c.verified for c in checks}
+        verified = sum(distinct.values())
+        return cls(verified=verified, failed=len(distinct) - verified)
+
+    @property
+    def total(self) -> int:
+        """The number of citations."""
+        return self.verified + self.failed
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{key: count + getattr(other, key) for key, count in self})
+
+    def __str__(self) -> str:
+        failed = f", {self.failed:,} failed" if self.failed else ""
+        return f"{self.verified:,} of {self.total:,} verified{failed}"
 
 
 class Passage(Frozen):

@@ -7,8 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import PlainSerializer
 
 from smythe_temporal.spec.base import View
-from smythe_temporal.spec.documents import Coverage
+from smythe_temporal.spec.documents import Coverage, Quotes
 from smythe_temporal.spec.errors import SmytheError
+from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import Decision, IgnoredDecision, OpenGate
 from smythe_temporal.spec.values import Ref, Value
 
@@ -57,6 +58,12 @@ class RunState(View):
     goal: str = ""
     started_at: datetime | None = None
     coverage: Coverage | None = None
+    gaps: list[Gap] = []
+    """What the result lacks: the first thousand, and in a list of runs the first few."""
+    more_gaps: int = 0
+    """How many `gaps` leaves out."""
+    quotes: Quotes = Quotes()
+    """The counts for the output, or for the texts at the open gates."""
     nodes: list[NodeState] = []
     waiting_for: list[OpenGate] = []
     decisions: list[Decision] = []
@@ -65,6 +72,11 @@ class RunState(View):
     @property
     def is_open(self) -> bool:
         return self.status in ("running", "waiting")
+
+    @property
+    def gap_count(self) -> int:
+        """The number of gaps, listed or not."""
+        return len(self.gaps) + self.more_gaps
 
     def ended(self, status: RunStatus, error: str | None) -> Self:
         """Once a run is over, nothing in it is still running or waiting."""
