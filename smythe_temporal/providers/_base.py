@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 from smythe_temporal.providers._errors import classify, redact
 from smythe_temporal.providers._http import Http, open_exchange
 from smythe_temporal.providers._schema import unwrap
-from smythe_temporal.providers.lookup import Account, find_account
+from smythe_temporal.providers.lookup import Account, find_account, missing_address
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import (
     Image,
@@ -47,8 +47,14 @@ class SdkProvider(ABC):
     async def _stream(self, request: ModelRequest) -> ModelReply:
         """Makes one HTTP request. Whatever it raises is judged by how far that request got."""
 
+    def objection_to(self, model_id: str) -> str | None:
+        """Says why no request may be sent for this model, if there is a reason."""
+        return missing_address(self.name, model_id, self._account)
+
     async def complete(self, request: ModelRequest) -> ModelReply:
         model = f"{self.name}:{request.model}"
+        if objection := self.objection_to(request.model):
+            raise ProviderRejected(objection)
         if request.output == "image" and not self.draws:
             raise ProviderRejected(
                 f"{model} cannot make images. Give the node an openai: or gemini: image model."

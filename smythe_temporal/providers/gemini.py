@@ -133,6 +133,7 @@ class _Turn:
 def _config(request: ModelRequest) -> types.GenerateContentConfig:
     fields = _system_and_format(request) | {
         "max_output_tokens": request.max_tokens,
+        "store": False,  # or the project's own setting decides whether Google logs the request
         # Left on, each of these makes further billed requests that no budget has seen.
         "automatic_continuation": False,
         "automatic_function_calling": {"disable": True},

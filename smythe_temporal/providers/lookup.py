@@ -11,6 +11,8 @@ from smythe_temporal.spec.provider import Provider
 
 OFFLINE = "offline"
 _TRY_OFFLINE = "To try it without a model, use --model offline."
+# Not gpt-oss, gpt-2 or gpt-neox, which people serve for themselves.
+_OPENAIS = r"(ft:)?(gpt-(1\d|[3-9]|image-|audio)|chatgpt-|o\d(-|$)|codex-|dall-e-|computer-use-)"
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class _BuiltIn:
     """A pattern for the ids that need no `provider:` before them."""
     default: str | None = None
     url_replaces_key: bool = False
+    hosted_ids: str = ""
+    """A pattern for the ids that may go to the provider's own address when no other is set."""
 
 
 _BUILT_IN = {
@@ -31,6 +35,7 @@ _BUILT_IN = {
         "ANTHROPIC_BASE_URL",
         bare_ids=r"claude-",
         default="claude-sonnet-5-6",
+        hosted_ids=r"claude-",
     ),
     "openai": _BuiltIn(
         "OpenAIProvider",
@@ -38,6 +43,7 @@ _BUILT_IN = {
         "OPENAI_BASE_URL",
         bare_ids=r"(ft:)?(gpt-|chatgpt-|o\d(-|$))",
         default="gpt-6.2-sol",
+        hosted_ids=_OPENAIS,
     ),
     "gemini": _BuiltIn(
         "GeminiProvider",
@@ -47,7 +53,11 @@ _BUILT_IN = {
         default="gemini-4-hydrogen",
     ),
     "openai-chat": _BuiltIn(
-        "OpenAIChatProvider", ("OPENAI_API_KEY",), "OPENAI_BASE_URL", url_replaces_key=True
+        "OpenAIChatProvider",
+        ("OPENAI_API_KEY",),
+        "OPENAI_BASE_URL",
+        url_replaces_key=True,
+        hosted_ids=_OPENAIS,
     ),
 }
 
@@ -126,6 +136,20 @@ def find_account(
             f"Set {built_in.url_variable} to one that starts with https:// or http://."
         )
     return Account(key, base_url)
+
+
+def missing_address(provider_name: str, model_id: str, account: Account) -> str | None:
+    """Says why a model may not be called, if it is somebody's own and no base URL is set.
+
+    Its prompts would otherwise go to the company whose protocol its server happens to speak.
+    """
+    built_in = _BUILT_IN[provider_name]
+    if account.base_url or re.match(built_in.hosted_ids, model_id):
+        return None
+    return (
+        f"{provider_name}:{model_id} is not known as one of that provider's own models, so nothing "
+        f"is sent there. Check its name, or set {built_in.url_variable} to its server's address."
+    )
 
 
 def _construct(provider_name: str, class_name: str) -> Provider:

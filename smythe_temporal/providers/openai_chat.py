@@ -1,6 +1,7 @@
 """Servers that speak OpenAI's Chat Completions protocol: llama.cpp, vLLM, Ollama, gateways."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -11,7 +12,14 @@ from smythe_temporal.providers._http import Json
 from smythe_temporal.providers._openai import events_of, make_client, usage_of
 from smythe_temporal.providers._schema import closed, optional_properties, system_with_schema
 from smythe_temporal.providers.lookup import Account
-from smythe_temporal.spec.provider import Message, ModelReply, ModelRequest, ToolCall, ToolSpec
+from smythe_temporal.spec.provider import (
+    Message,
+    ModelReply,
+    ModelRequest,
+    ProviderRejected,
+    ToolCall,
+    ToolSpec,
+)
 
 _STOPS: dict[str, Stop] = {
     "stop": "done",
@@ -30,8 +38,23 @@ class OpenAIChatProvider(SdkProvider):
         self._completions = make_client(account, self._http).chat.completions
         # OpenAI's reasoning models refuse the old name, and some other servers ignore the new one.
         host = urlsplit(account.base_url or "https://api.openai.com").hostname or ""
-        at_openai = host.endswith((".openai.com", ".openai.azure.com"))
-        self._cap = "max_completion_tokens" if at_openai else "max_tokens"
+        self._at_openai = host.endswith((".openai.com", ".openai.azure.com"))
+        self._cap = "max_completion_tokens" if self._at_openai else "max_tokens"
+        self._storage = {"store": False}
+
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        """Asks the server not to store the request, unless it has refused that very key.
+
+        A gateway passes the key on, so it is worth sending to any address. A refusal costs nothing.
+        """
+        may_be_unknown = bool(self._storage) and not self._at_openai
+        try:
+            return await super().complete(request)
+        except ProviderRejected as refusal:
+            if not (may_be_unknown and re.search(r"HTTP 4(00|22): .*\bstore\b", str(refusal))):
+                raise
+        self._storage = {}
+        return await super().complete(request)
 
     async def _stream(self, request: ModelRequest) -> ModelReply:
         stream = await self._completions.create(**self._body(request), stream=True)
@@ -52,6 +75,7 @@ class OpenAIChatProvider(SdkProvider):
             "messages": instructions + [part for m in request.messages for part in _messages(m)],
             self._cap: request.max_tokens,
             "stream_options": {"include_usage": True},
+            **self._storage,
         }
 
 

@@ -84,7 +84,10 @@ class Models:
                     "given. Use the Swarm that has it: --app MODULE:SWARM."
                 )
             self._providers[name] = load_provider(name)
-        return self._providers[name], id
+        provider = self._providers[name]
+        if hasattr(provider, "objection_to") and (objection := provider.objection_to(id)):
+            raise BadInput(objection)
+        return provider, id
 
     async def ready(self, full_name: str) -> tuple[Provider, str]:
         if _split(full_name)[0] in self._providers:

@@ -5,6 +5,8 @@ import pytest
 
 from smythe_temporal.providers import default_model, known_price, load_provider, split_model
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.provider import ProviderRejected
+from smythe_temporal.steps.models import Models
 from tests.providers.wires import KEY, ask
 
 VARIABLES = {
@@ -102,3 +104,24 @@ with contextlib.suppress(ValueError):
 print(sorted({"anthropic", "openai", "google.genai", "genai_prices"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["openai-chat:local", "openai-chat:gpt-oss-20b", "openai:llama3", "anthropic:qwen3-coder"],
+)
+async def test_somebodys_own_model_is_not_sent_to_a_provider_by_default(model, monkeypatch):
+    name, id = split_model(model)
+    monkeypatch.setenv(VARIABLES[name][0], KEY)
+    provider = load_provider(name)
+    monkeypatch.setattr(provider, "_stream", lambda _: pytest.fail("It would have been sent."))
+    with pytest.raises(ProviderRejected, match=VARIABLES[name][1]):
+        await provider.complete(ask(model=id))
+    with pytest.raises(BadInput, match=VARIABLES[name][1]):  # as a run's first check asks
+        Models().load(model)
+
+
+@pytest.mark.parametrize("id", ["gpt-6-luna", "o3", "ft:gpt-4o:acme::7", "gpt-image-2"])
+def test_openais_own_models_need_no_address(id, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert Models().load(f"openai-chat:{id}")[1] == id

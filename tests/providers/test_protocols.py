@@ -3,9 +3,9 @@
 import pytest
 
 from smythe_temporal.providers import load_provider
-from smythe_temporal.spec.provider import Message, ToolCall, ToolResult
-from tests.providers.server import stream
-from tests.providers.wires import SIGNATURE, WIRES, ask
+from smythe_temporal.spec.provider import Message, ProviderRejected, ToolCall, ToolResult
+from tests.providers.server import failure, stream
+from tests.providers.wires import KEY, SIGNATURE, WIRES, ask
 
 
 def after_a_call(call_id, native=None):
@@ -75,6 +75,22 @@ async def test_a_compatible_server_needs_only_its_address(server, monkeypatch):
     assert (await load_provider("openai-chat").complete(ask())).text == "ok"
     assert server.received[0].path == "/v1/chat/completions"
     assert server.sent["stream_options"] == {"include_usage": True}
+
+
+@pytest.mark.parametrize("name", ["openai", "openai-chat", "gemini"])
+async def test_the_provider_is_asked_not_to_store_the_request(connect, server, name):
+    assert (await sent_for(ask(), name, connect, server))["store"] is False
+
+
+async def test_a_server_that_refuses_that_key_is_spared_it(server):
+    provider = WIRES["openai-chat"].provider(api_key=KEY, base_url=server.url)
+    for refusal in ("The prompt is too long.", 'Unknown name "store": cannot find field.'):
+        server.answer = failure(400, {"message": refusal})
+        with pytest.raises(ProviderRejected):
+            await provider.complete(ask())
+    server.answer = WIRES["openai-chat"].says("ok")
+    assert (await provider.complete(ask())).text == "ok"
+    assert ["store" in each.json for each in server.received] == [True, True, False, False]
 
 
 async def test_a_compatible_server_may_number_and_count_loosely(connect, server):
