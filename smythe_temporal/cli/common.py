@@ -29,7 +29,9 @@ RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 App = Annotated[
     str | None,
-    typer.Option(metavar="MODULE:SWARM", help="The Swarm that holds your tools and activities."),
+    typer.Option(
+        metavar="MODULE:SWARM", help="The Swarm that holds your tools, activities and graphs."
+    ),
 ]
 ModelName = Annotated[
     str | None,
@@ -124,12 +126,14 @@ def load_swarm(app: str | None) -> "Swarm":
     return swarm
 
 
-def graph_path(file_or_name: str) -> Path:
-    from smythe_temporal.spec.shipped import shipped_graph
+def graph_path(file_or_name: str, swarm: "Swarm | None" = None) -> Path:
+    """Returns the file that is meant: the one at this path, or else the graph of this name."""
+    from smythe_temporal.spec.shipped import named_graph
 
     path = Path(file_or_name)
-    is_path = path.is_file() or path.suffix or "/" in file_or_name
-    return path if is_path else shipped_graph(file_or_name)
+    own = swarm.toolbox.graphs if swarm else {}
+    looks_like_one = (path.suffix or "/" in file_or_name) and file_or_name not in own
+    return path if path.is_file() or looks_like_one else named_graph(file_or_name, own)
 
 
 def read_inputs(pairs: list[str] | None) -> dict[str, str]:

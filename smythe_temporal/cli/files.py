@@ -22,7 +22,7 @@ SAMPLE_ROOM = "data-room"
 
 @commands.command()
 def validate(
-    graph: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A file, or a shipped graph.")],
+    graph: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A file, or a graph's name.")],
     model: ModelName = None,
     inputs: Inputs = None,
     app: App = None,
@@ -35,9 +35,10 @@ def validate(
     from smythe_temporal.spec.request import RunRequest
     from smythe_temporal.steps.resolve import make_plan
 
-    loaded, given = load_graph(common.graph_path(graph)), common.read_inputs(inputs)
+    swarm = common.load_swarm(app)
+    loaded, given = load_graph(common.graph_path(graph, swarm)), common.read_inputs(inputs)
     unset = [name for name, text in loaded.inputs.items() if text is None and name not in given]
-    toolbox = common.load_swarm(app).toolbox
+    toolbox = swarm.toolbox
     no_model = not (model or loaded.model or toolbox.models.has_default)
     request = RunRequest(
         graph=loaded,
@@ -79,9 +80,9 @@ def init(name: Annotated[str, typer.Argument(help="A shipped graph.")] = "acquis
     """Copy a shipped graph here to edit, with a schema that gives editors completion."""
     from smythe_temporal.spec.graph_file import file_schema, load_graph
     from smythe_temporal.spec.node import DOCS, walk
-    from smythe_temporal.spec.shipped import shipped_folder, shipped_graph
+    from smythe_temporal.spec.shipped import named_graph, shipped_folder
 
-    source = shipped_graph(name)
+    source = named_graph(name)
     nodes = list(walk(load_graph(source).nodes))
     folders = [shipped_folder("activities")] if any(node.activity for node in nodes) else []
     if any(node.over == DOCS for node in nodes) and not Path(SAMPLE_ROOM).exists():

@@ -13,11 +13,11 @@ from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.mistakes import graph_mistakes
 from smythe_temporal.spec.parsing import parse, refuse
 from smythe_temporal.spec.request import RunRequest
-from smythe_temporal.spec.shipped import shipped_graph
+from smythe_temporal.spec.shipped import named_graph
 
 Amount = float | Decimal | str
 Work = Task | ExecutionGraph | str | None
-"""A text is the name of a shipped graph. None is the file of `Swarm.from_yaml`."""
+"""A text names a shipped graph or one of the Swarm's. None is the file of `Swarm.from_yaml`."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -40,7 +40,10 @@ class RunOptions(TypedDict, total=False):
     """Hand the run to the workers of the shared queue."""
 
 
-def request_for(work: Work, options: Mapping[str, Any]) -> RunRequest:
+def request_for(
+    work: Work, options: Mapping[str, Any], own_graphs: Mapping[str, Path] = {}
+) -> RunRequest:
+    """Returns the request for this work. A graph that is given by name travels whole."""
     fields = {key: value for key, value in options.items() if key not in ("id", "detach", "reuse")}
     if isinstance(docs := fields.get("docs"), Mapping):
         fields["docs"] = {}  # filled in once there is a store to put them into
@@ -51,7 +54,7 @@ def request_for(work: Work, options: Mapping[str, Any]) -> RunRequest:
         return parse(RunRequest, {**fields, "goal": work.goal, "constraints": constraints})
     if work is None:
         raise BadInput("There is nothing to run. Pass a Task or a graph, or use Swarm.from_yaml.")
-    graph = load_graph(shipped_graph(work)) if isinstance(work, str) else work
+    graph = load_graph(named_graph(work, own_graphs)) if isinstance(work, str) else work
     refuse(graph_mistakes(graph))
     return parse(RunRequest, {**fields, "graph": graph})
 

@@ -32,6 +32,7 @@ from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.provider import Provider
 from smythe_temporal.spec.request import SHARED_QUEUE, RunRequest
+from smythe_temporal.spec.shipped import graphs_in
 from smythe_temporal.spec.state import RunState, RunStatus
 from smythe_temporal.steps.exchange import Exchange
 from smythe_temporal.steps.models import Models
@@ -66,6 +67,7 @@ class Swarm:
         registry: Registry | None = None,
         activities: Iterable[Callable[..., Any]] = (),
         tools: Iterable[Callable[..., Any]] = (),
+        graphs: Iterable[str | Path] | str | Path = (),
         tool_runtime: MCPToolRuntime | None = None,
         architect: Architect | None = None,
         router: Router | None = None,
@@ -93,6 +95,7 @@ class Swarm:
             exchange=Exchange(self.settings.database),
             activities=by_name(activities),
             tools=_tools(tools),
+            graphs=graphs_in([graphs] if isinstance(graphs, str | Path) else graphs),
             mcp=tool_runtime or MCPToolRuntime(),
             router=router or Router(autonomous=architect or LLMArchitect()),
             synthesis=synthesizer or Synthesis(),
@@ -153,7 +156,7 @@ class Swarm:
 
     async def _start(self, work: Work, options: Mapping[str, Any]) -> AsyncRunHandle:
         id, detach = run_id(options.get("id")), options.get("detach", False)
-        request = request_for(work, options)
+        request = request_for(work, options, self.toolbox.graphs)
         toolbox = replace(self.toolbox, trusted=trust.named_in(request))
         if detach:
             self._send_defaults_along(request)
@@ -194,6 +197,8 @@ class Swarm:
         cap = parse(_Limits, {"max_budget_usd": max_budget_usd}).max_budget_usd
         cap = self.toolbox.max_budget_usd if cap is None else cap
         toolbox = replace(self.toolbox, shared=True, max_calls=max_calls, max_budget_usd=cap)
+        own = [request_for(name, {}, toolbox.graphs) for name in toolbox.graphs]
+        toolbox = replace(toolbox, trusted=frozenset().union(*map(trust.named_in, own)))
         if docs_root is not None:
             if not Path(docs_root).expanduser().is_dir():
                 raise BadInput(f"The documents' root {docs_root} is not a folder. Check the path.")

@@ -29,6 +29,8 @@ class Toolbox:
     exchange: Exchange
     activities: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     tools: Mapping[str, PythonTool] = field(default_factory=dict)
+    graphs: Mapping[str, Path] = field(default_factory=dict)
+    """The files of the worker's own graphs, by name."""
     mcp: MCPToolRuntime = field(default_factory=MCPToolRuntime)
     router: Router = field(default_factory=lambda: Router(autonomous=LLMArchitect()))
     synthesis: Synthesis = field(default_factory=Synthesis)
@@ -43,7 +45,7 @@ class Toolbox:
     """Model calls in flight per provider, across runs."""
     docs_root: Path | None = None
     trusted: frozenset[str] = frozenset()
-    """Digests of the servers and the folder that the caller of an attached run named."""
+    """Digests of the servers and the folder that an attached run or an own graph names."""
 
     def __post_init__(self) -> None:
         """A step on any worker may name the provider that came with an architect."""
@@ -66,8 +68,9 @@ class Toolbox:
         if not spec.is_reference and digest(spec) not in self.trusted:
             raise BadInput(
                 f"This run may not start or call the MCP server {spec.name!r}: only a graph that "
-                "is run attached, from this home, may give a `command` or `url`. Give the server "
-                "to the worker's Swarm as tool_runtime=MCPToolRuntime([…]), and name it."
+                "is run attached, from this home, or is in the worker's Swarm(graphs=[…]), may "
+                "give a `command` or `url`. Give the server to the worker's Swarm as "
+                "tool_runtime=MCPToolRuntime([…]), and name it."
             )
         return self.mcp.resolve(spec)
 
