@@ -13,7 +13,7 @@ from smythe_temporal.engine.gates import Gates
 from smythe_temporal.market.terms import fits
 from smythe_temporal.spec.base import digest, dollars
 from smythe_temporal.spec.gates import Gate, Question
-from smythe_temporal.spec.journal import NodeRecord, Outcome, Ticket
+from smythe_temporal.spec.journal import NodeRecord, Outcome, SavedConversation, Ticket
 from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import ModelStep, Output, R, Step
@@ -33,6 +33,7 @@ class Done:
     text: Value | None = None
     images: Sequence[Ref] = ()
     hands_on: Sequence[Input] = ()
+    conversation: SavedConversation | None = None
 
 
 Kind = Callable[["Context"], Awaitable[Done]]

@@ -177,6 +177,7 @@ class Scheduler:
         if done:
             record.output, record.images, record.error = done.text, list(done.images), None
             record.hands_on = [each.source for each in done.hands_on]
+            record.conversation = done.conversation
         if not record.hands_on:  # else a revision of a child may have it run through them again
             record.steps, record.gates = {}, {}
         family.unfinished -= 1

@@ -1,15 +1,33 @@
 """Questions put to people, and their decisions."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from smythe_temporal.spec.base import AnySpelling, Model, View
+from smythe_temporal.spec.base import AnySpelling, Frozen, Model, View
 from smythe_temporal.spec.values import Value
 
 Choice = Literal["approve", "reject", "revise"]
 GateKind = Literal["approval", "unknown_outcome", "tool_call", "plan", "grade"]
+
+
+class Panel(Frozen):
+    """The people who decide at a gate, and how many of them must approve."""
+
+    approvers: tuple[str, ...] = ()
+    quorum: int | None = None
+
+    @property
+    def is_anyone(self) -> bool:
+        """Whether any one person's approval will do."""
+        return not self.approvers and (self.quorum or 1) == 1
+
+    def is_met_by(self, people: Iterable[str]) -> bool:
+        """Whether the approvals of these people would pass its gate."""
+        names, allowed = ({name.casefold() for name in each} for each in (people, self.approvers))
+        return len(names & allowed if allowed else names) >= (self.quorum or 1)
 
 
 class Question(Model):

@@ -14,10 +14,11 @@ from pydantic import Field, NonNegativeInt, ValidationError
 
 from smythe_temporal.spec.base import Model, Usd
 from smythe_temporal.spec.documents import Coverage
-from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision
+from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Panel
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import NodeState, NodeStatus, RunState
+from smythe_temporal.spec.steps import Transcript
 from smythe_temporal.spec.values import Ref, Value, preview
 
 NOTE_MEMO = "note"
@@ -58,6 +59,18 @@ class Outcome(Model):
         return cls(status="unsent", error="Its worker is gone.", cost_usd=Decimal(0))
 
 
+class SavedConversation(Model):
+    """Where the conversation of an agent that has acted stood when it answered."""
+
+    transcript: Transcript
+    speaker: str
+    """The agent that answered."""
+    inputs: str
+    """A hash of the inputs that it was given."""
+    shelf: dict[str, Value] = {}
+    """The texts that it knows by key."""
+
+
 class NodeRecord(Model):
     status: NodeStatus = "pending"
     depends_on: list[str] = Field(default_factory=list)
@@ -72,6 +85,12 @@ class NodeRecord(Model):
     attempts: int = 0
     seconds: float = 0
     acted: bool = False
+    acted_before: bool = False
+    """It was sent back after it had acted, so a further call that acts waits for a person."""
+    conversation: SavedConversation | None = None
+    """What it goes on from when it is sent back. Only an agent that has acted keeps one."""
+    panels: list[Panel] = Field(default_factory=list)
+    """Who decides at this approval node, or at those inside it, unless anyone may."""
     revision: int = 0
     epoch: int = 0
     """Of its last step, or of its last reset."""
@@ -103,6 +122,8 @@ class Revision(Model):
     """Nodes that only held a reset one: they run again through the steps that they have."""
     keep_counts: list[str] = []
     """Other reviewers that are reset, but get no fresh `max_revisions`."""
+    going_on: dict[str, SavedConversation | None] = {}
+    """The targets that have acted, themselves or through their children, which are not reset."""
 
 
 class Note(Model):
@@ -181,6 +202,7 @@ class Journal(Model):
             self.node(gate.node).gates[gate.key] = gate
             name = gate.question.name
             self.rounds[name] = max(gate.round, self.rounds.get(name, 0))
+            self._note_panel(gate)
         if note.decision:
             number, decision = note.decision
             self.decisions[number : number + 1] = [decision]
@@ -189,6 +211,13 @@ class Journal(Model):
         if note.budget_usd is not None and self.plan:
             cap = self.plan.budget_cap_usd
             self.plan.budget_usd = note.budget_usd if cap is None else min(note.budget_usd, cap)
+
+    def _note_panel(self, gate: Gate) -> None:
+        panel = Panel(approvers=tuple(gate.question.approvers), quorum=gate.question.quorum)
+        path = gate.node if gate.question.kind == "approval" and not panel.is_anyone else ""
+        while path and panel not in self.node(path).panels:
+            self.node(path).panels.append(panel)
+            path = path.rpartition("/")[0]
 
     def _revise(self, revision: Revision) -> None:
         counted = filter(None, [revision.reviewer, *revision.keep_counts])
@@ -200,6 +229,8 @@ class Journal(Model):
                 revision=old.revision + 1,
                 epoch=self.epoch,
                 sent_back=counts.get(path, []),
+                acted_before=old.acted or path in revision.going_on,
+                conversation=revision.going_on.get(path),
                 **{key: getattr(old, key) for key in kept},
             )
         for path, output in revision.targets.items():

@@ -9,6 +9,7 @@ from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import Model, Names, Usd, digest
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText
 from smythe_temporal.spec.prices import Price
+from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Ref, Value
 
 WORKFLOW_TYPE = "SmytheRun"
@@ -49,6 +50,8 @@ class RunRequest(Model):
     reuse: Reuse | None = None
     stream: bool = False
     """Keep tokens for watchers from the start, and not only once one has come."""
+    untrusted: bool = False
+    """The graph or goal is not the operator's own, so every call that acts waits for a person."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -61,7 +64,8 @@ class RunRequest(Model):
     def fingerprint(self) -> str:
         """Equal for two requests that ask for the same work, whatever their limits."""
         limits = {"max_budget_usd": True, "max_concurrency": True}
-        aside: dict[str, Any] = {**limits, "graph": limits, "reuse": True, "stream": True}
+        aside: dict[str, Any] = {**limits, "graph": limits}
+        aside |= dict.fromkeys(("reuse", "stream", "untrusted"), True)
         return digest(_sorted(self.model_dump(exclude_defaults=True, exclude=aside)))
 
 
@@ -94,6 +98,10 @@ class Plan(Model):
     stop_after: Literal["routing", "planning"] | None = None
     reuse: Reuse | None = None
     stream: bool = False
+    untrusted: bool = False
+    """Every call that acts waits for a person, and only the worker says which calls do not act."""
+    activities: dict[str, Declaration] = {}
+    """What the worker declares of its activities, for those of which it declares anything."""
     rules: int = 0
     """The `RULES` of the release that began the run."""
 

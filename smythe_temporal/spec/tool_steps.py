@@ -2,7 +2,7 @@
 
 from smythe_temporal.spec.base import Frozen, Model
 from smythe_temporal.spec.steps import Output, Step
-from smythe_temporal.spec.tools import MCPServerSpec
+from smythe_temporal.spec.tools import Declaration, MCPServerSpec
 from smythe_temporal.spec.values import Ref, Value
 
 PART_CHARS = 24_000
@@ -24,13 +24,12 @@ class Kit(Frozen):
         return bool(self.tools or self.servers or self.skills or self.room)
 
 
-class Tool(Frozen):
+class Tool(Declaration):
+    """A tool as the workflow knows it."""
+
     name: str
     """Its own, which may not be the one that the model sees."""
     server: str | None = None
-    read_only: bool = False
-    idempotent: bool = False
-    needs_approval: bool = False
 
 
 class Offer(Model):

@@ -93,17 +93,28 @@ class MCPServerSpec(Frozen):
         return self
 
 
-class OfferedTool(Frozen):
+class Declaration(Frozen):
+    """What a worker says of a tool, an activity or a market callable."""
+
+    read_only: bool = False
+    """It changes nothing outside the run."""
+    idempotent: bool = False
+    """It is safe to call again when its outcome is unknown. Whatever is read-only is."""
+    needs_approval: bool = False
+    """Each call waits for a person."""
+    approvers: tuple[str, ...] = ()
+    """The only people who may approve a call. Anyone may, when it is empty."""
+
+
+class OfferedTool(Declaration):
+    """A tool as the worker lists it."""
+
     spec: ToolSpec
     """As the model sees it, under a name that every provider accepts."""
     server: str | None = None
     """None for a Python tool."""
     name: str
     """The tool's own name, on its server or in the worker."""
-    read_only: bool = False
-    idempotent: bool = False
-    """Safe to call again. Every read-only tool is."""
-    needs_approval: bool = False
 
 
 class ToolOutput(Frozen):

@@ -27,7 +27,7 @@ from smythe_temporal.steps.toolbox import Toolbox
 
 MAX_IN_FLIGHT = 1000
 """Under Temporal's own ceiling of 2,000 pending activities."""
-_AS_REQUESTED = ("tenant", "docs", "review_plan", "stop_after", "reuse", "stream")
+_AS_REQUESTED = ("tenant", "docs", "review_plan", "stop_after", "reuse", "stream", "untrusted")
 
 
 def read_request(given: Any) -> RunRequest:
