@@ -18,8 +18,8 @@ from smythe_temporal.spec.schemas import parse_json
 from smythe_temporal.spec.steps import ActivityStep, Output
 from smythe_temporal.spec.values import split_template
 from smythe_temporal.steps.call import Call, NotSent, failed, succeeded
+from smythe_temporal.tools.calling import describe_error, run_callable
 from smythe_temporal.tools.idempotency import using_idempotency_key
-from smythe_temporal.tools.python import run_callable
 
 Function = Callable[..., Any]
 
@@ -52,9 +52,15 @@ async def run(call: Call, step: ActivityStep) -> Outcome:
                 result = await _invoke(function, bound)
         except Exception as error:
             final = isinstance(error, ApplicationError) and error.non_retryable
-            message = f"{step.name} raised {type(error).__name__}: {error}"
+            message = f"{step.name} raised {describe_error(error)}"
             return failed(message, status="rejected" if final else "failed", cost_usd=Decimal(0))
-    text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+    try:
+        text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+    except Exception as error:
+        message = f"{step.name} ran, but its result is not JSON ({describe_error(error)})."
+        # A failure would be tried again by `retry` or a resume, so a person decides instead.
+        status = "rejected" if step.repeatable else "lost"
+        return failed(message, status=status, cost_usd=Decimal(0))
     return succeeded(Output(text=await call.keep(text)))
 
 
@@ -102,6 +108,6 @@ async def _invoke(function: Function, bound: inspect.BoundArguments) -> Any:
     # A context of its own, so that the activity's heartbeats, from any thread, do not replace ours.
     environment = ActivityEnvironment(activity.client())
     environment.info = activity.info()
-    if inspect.iscoroutinefunction(function):
-        return await environment.run(function, *bound.args, **bound.kwargs)
-    return await run_callable(partial(environment.run, function, *bound.args, **bound.kwargs))
+    call = partial(function, *bound.args, **bound.kwargs)
+    # The environment makes a task of what it is given, and `SystemExit` there would end the loop.
+    return await environment.run(run_callable, call)

@@ -1,12 +1,9 @@
 """Typed Python functions as tools."""
 
 import asyncio
-import contextvars
 import inspect
 import logging
-import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, TypeVar, cast, overload
@@ -18,7 +15,15 @@ from pydantic_core import to_json
 
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.provider import Image, ToolSpec
-from smythe_temporal.spec.tools import OfferedTool, ToolOutcomeUnknown, ToolOutput, portable_name
+from smythe_temporal.spec.tools import (
+    Declaration,
+    OfferedTool,
+    ToolOutcomeUnknown,
+    ToolOutput,
+    portable_name,
+)
+from smythe_temporal.tools.calling import describe_error
+from smythe_temporal.tools.calling import run_callable as run_callable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,6 +38,18 @@ class Options:
     read_only: bool = False
     idempotent: bool = False
     needs_approval: bool = False
+    approvers: Sequence[str] | str = ()
+
+    @property
+    def declaration(self) -> Declaration:
+        """What the workflow is told of the function. Naming approvers asks for approval."""
+        approvers = (self.approvers,) if isinstance(self.approvers, str) else tuple(self.approvers)
+        return Declaration(
+            read_only=self.read_only,
+            idempotent=self.repeatable,
+            needs_approval=self.needs_approval or bool(approvers),
+            approvers=approvers,
+        )
 
     @property
     def repeatable(self) -> bool:
@@ -48,9 +65,10 @@ def tool(
     read_only: bool = False,
     idempotent: bool = False,
     needs_approval: bool = False,
+    approvers: Sequence[str] | str = (),
 ) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, **given: Any) -> Any:
-    """Says how a function may be called, and leaves it as it was.
+    """Says how a tool, an activity or a market's callable may be called, and leaves it as it was.
 
     A call whose outcome is unknown is repeated unasked only if it is `read_only` or `idempotent`.
     """
@@ -79,13 +97,7 @@ class PythonTool:
                 f"{self.name!r} cannot be a tool: {str(error).splitlines()[0].split('. ')[0]}. "
                 "Give each parameter a name and a JSON or pydantic type that its module can see."
             ) from None
-        self.offered = OfferedTool(
-            spec=spec,
-            name=self.name,
-            read_only=options.read_only,
-            idempotent=options.repeatable,
-            needs_approval=options.needs_approval,
-        )
+        self.offered = OfferedTool(spec=spec, name=self.name, **dict(options.declaration))
 
     async def call(self, arguments: Mapping[str, Any], timeout_s: float) -> ToolOutput:
         """Raises only `ToolOutcomeUnknown`: every other failure is for the model to read."""
@@ -100,12 +112,17 @@ class PythonTool:
 
     async def _attempt(self, arguments: Mapping[str, Any]) -> ToolOutput:
         try:
-            return _output(await run_callable(self._bind(arguments)))
+            result = await run_callable(self._bind(arguments))
         except BadInput as error:
             return ToolOutput(text=str(error), is_error=True)
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             logger.info("The tool %r raised", self.name, exc_info=True)
-            return ToolOutput(text=f"{type(error).__name__}: {error}", is_error=True)
+            return ToolOutput(text=describe_error(error), is_error=True)
+        try:
+            return _output(result)
+        except Exception as error:  # as an error, it would invite the model to call again
+            why = describe_error(error)
+            return ToolOutput(text=f"The call was made, but its result cannot be shown. {why}")
 
     def _bind(self, arguments: Mapping[str, Any]) -> Callable[[], Any]:
         try:
@@ -170,33 +187,6 @@ def _spec(name: str, arguments: type[BaseModel], docstring: docstring_parser.Doc
     parts = (docstring.description, returns and f"Returns: {returns}")
     description = "\n".join(part.strip() for part in parts if part)
     return ToolSpec(name=portable_name(None, name), description=description, input_schema=schema)
-
-
-async def run_callable(call: Callable[[], Any]) -> Any:
-    try:
-        result = call() if inspect.iscoroutinefunction(call) else await _in_thread(call)
-        return await result if inspect.isawaitable(result) else result
-    except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) and not task.cancelling():
-            raise RuntimeError("something that it awaited was cancelled") from error
-        raise
-
-
-def _in_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
-    """A thread for each call: a stuck one cannot be stopped, and would block a pool and exit."""
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            outcome.set_result(call())
-        except StopIteration:  # An asyncio future cannot hold it, and would never finish.
-            outcome.set_exception(RuntimeError("the function raised StopIteration"))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    return asyncio.wrap_future(outcome)
 
 
 def _output(result: Any) -> ToolOutput:
