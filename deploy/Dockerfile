@@ -2,7 +2,7 @@
 ARG PYTHON=3.11
 
 FROM python:${PYTHON}-slim AS build
-ARG EXTRAS=encryption,gemini,postgres,redis,s3,web
+ARG EXTRAS=gemini,postgres,redis,s3,web
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY smythe_temporal smythe_temporal

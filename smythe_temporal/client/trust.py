@@ -7,6 +7,7 @@ from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.request import RunRequest
+from smythe_temporal.storage import private
 from smythe_temporal.storage.values import safe_name
 
 
@@ -21,7 +22,7 @@ def named_in(request: RunRequest) -> frozenset[str]:
 
 def remember(settings: Settings, run_id: str, trusted: frozenset[str]) -> None:
     if trusted:
-        with _file(settings, run_id).open("a") as file:
+        with open(_file(settings, run_id), "a", opener=private.opener) as file:
             file.writelines(f"{each}\n" for each in trusted)
 
 

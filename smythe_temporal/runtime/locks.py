@@ -4,9 +4,11 @@ import fcntl
 from pathlib import Path
 from typing import IO
 
+from smythe_temporal.storage import private
+
 
 def open_lock(path: Path) -> IO[str]:
-    return path.open("a")
+    return open(path, "a", opener=private.opener)
 
 
 def try_exclusive(lock: IO[str] | int) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -10,12 +11,15 @@ from typing import TYPE_CHECKING
 from platformdirs import user_data_path
 
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.storage import private
 from smythe_temporal.storage.keys import Keyring
 
 if TYPE_CHECKING:
     from smythe_temporal.storage.database import Database
 
 DEFAULT_SLOTS = 2000
+_LEFT_OPEN = ("server", "sql", "values", "queues", "trusted-v1", "uploads")
+"""The folders that 0.1.1 made in a home, with whatever mode the umask gave."""
 
 
 def _variable(name: str) -> str:
@@ -47,6 +51,8 @@ class Settings:
     @classmethod
     def from_environment(cls) -> "Settings":
         home = Path(_variable("HOME") or user_data_path("smythe-temporal")).expanduser().absolute()
+        for name in _LEFT_OPEN:
+            private.restrict(home / name)
         return cls(
             home=home,
             store=_variable("STORE") or str(home / "values"),
@@ -65,10 +71,9 @@ class Settings:
         return _database(url, self.encryption_key)
 
     def folder(self, name: str) -> Path:
-        """A folder in the home, which only its owner may enter: it holds documents."""
+        """Returns a private folder in the home, which it makes if need be."""
         try:
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (self.home / name).mkdir(exist_ok=True)
+            private.make_folder(self.home / name)
         except OSError as error:
             raise BadInput(
                 f"Cannot write to {self.home}: {error.strerror}. Set SMYTHE_HOME to another folder."
@@ -80,4 +85,15 @@ class Settings:
 def _database(url: str, keys: str) -> "Database":
     from smythe_temporal.storage.database import Database
 
+    if (file := re.fullmatch(r"sqlite:///([^?:]+)", url)) and not Path(file[1]).is_dir():
+        _make_private(Path(file[1]))
     return Database(url, Keyring(keys))
+
+
+def _make_private(database: Path) -> None:
+    """SQLite makes a file that all may read, and gives its logs the mode of that file."""
+    # An existing one is not opened: closing it would drop this process's locks on it.
+    with suppress(OSError):  # it exists, or the database will say what is wrong
+        open(database, "x", opener=private.opener).close()
+    for suffix in ("", "-wal", "-shm"):
+        private.restrict(Path(f"{database}{suffix}"))

@@ -2,7 +2,11 @@
 
 import os
 import shutil
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
+
+from smythe_temporal.storage import private
 
 
 class Folder:
@@ -23,7 +27,7 @@ class Folder:
         _make_folder(path.parent)
         draft = path.with_name(f".writing-{os.urandom(8).hex()}")
         try:
-            with draft.open("xb") as file:
+            with open(draft, "xb", opener=private.opener) as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
@@ -37,11 +41,27 @@ class Folder:
         if self.exists(key):
             shutil.rmtree(self._root / key)
 
+    def folders(self, key: str) -> list[str]:
+        return [path.name for path in self._inside(key) if path.is_dir()]
+
+    def last_written(self, key: str) -> datetime | None:
+        times = []
+        for path in self._inside(key):
+            with suppress(FileNotFoundError):  # a draft that has just been renamed
+                times.append(path.stat().st_mtime)
+        return datetime.fromtimestamp(max(times), UTC) if times else None
+
+    def _inside(self, key: str) -> list[Path]:
+        try:
+            return sorted((self._root / key).iterdir())
+        except FileNotFoundError:
+            return []
+
 
 def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
+        private.make_folder(folder)
         _sync(folder.parent)
 
 

@@ -4,7 +4,7 @@ import base64
 import hmac
 import os
 
-from smythe_temporal.spec.errors import BadInput, missing_extra
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.errors import MissingKey
 
 # What is sealed: this header, the key's id, a random nonce, then AES-256-GCM's output.
@@ -18,10 +18,8 @@ class Forged(Exception):
 
 class Key:
     def __init__(self, secret: bytes) -> None:
-        try:
-            from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-        except ImportError:
-            raise missing_extra("SMYTHE_ENCRYPTION_KEY", "encryption") from None
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # only once it is needed
+
         self.id = _derive(secret, b"id")[:ID_BYTES].hex()
         self._cipher = AESGCM(_derive(secret, b"cipher"))
         self._naming = _derive(secret, b"names")

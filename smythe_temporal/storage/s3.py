@@ -1,8 +1,9 @@
 """Blobs in an S3 bucket. Credentials, region and endpoint are the AWS SDK's own settings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from smythe_temporal.spec.errors import BadInput, missing_extra
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
+    from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef, ObjectIdentifierTypeDef
 
 CONNECTIONS = 32
 
@@ -53,15 +55,43 @@ class Bucket:
 
     def delete_folder(self, key: str) -> None:
         with _as_os_error():
-            pages = self._s3.get_paginator("list_objects_v2")
-            for page in pages.paginate(Bucket=self._name, Prefix=f"{self._prefix}{key}/"):
-                self._delete([each["Key"] for each in page.get("Contents", [])])
+            for page in self._pages(key):
+                names = [each["Key"] for each in page.get("Contents", [])]
+                if names and self._has_versions(names[0]):
+                    self._delete_versions(key)
+                    return
+                self._delete([{"Key": name} for name in names])
 
-    def _delete(self, keys: list[str]) -> None:
-        if not keys:
+    def folders(self, key: str) -> list[str]:
+        with _as_os_error():
+            found = [each for page in self._pages(key) for each in page.get("CommonPrefixes", [])]
+        return [each["Prefix"].split("/")[-2] for each in found]
+
+    def last_written(self, key: str) -> datetime | None:
+        with _as_os_error():
+            found = [each for page in self._pages(key) for each in page.get("Contents", [])]
+        return max((each["LastModified"].astimezone(UTC) for each in found), default=None)
+
+    def _pages(self, key: str) -> "Iterable[ListObjectsV2OutputTypeDef]":
+        pages = self._s3.get_paginator("list_objects_v2")
+        return pages.paginate(Bucket=self._name, Prefix=f"{self._prefix}{key}/", Delimiter="/")
+
+    def _has_versions(self, name: str) -> bool:
+        """Asked of an object, since to ask the bucket takes a permission of its own."""
+        return "VersionId" in self._s3.head_object(Bucket=self._name, Key=name)
+
+    def _delete_versions(self, key: str) -> None:
+        """A plain delete would only hide them."""
+        pages = self._s3.get_paginator("list_object_versions")
+        for page in pages.paginate(Bucket=self._name, Prefix=f"{self._prefix}{key}/"):
+            for found in (page.get("Versions", []), page.get("DeleteMarkers", [])):
+                self._delete([{"Key": v["Key"], "VersionId": v["VersionId"]} for v in found])
+
+    def _delete(self, objects: "list[ObjectIdentifierTypeDef]") -> None:
+        if not objects:
             return
         answer = self._s3.delete_objects(
-            Bucket=self._name, Delete={"Objects": [{"Key": key} for key in keys], "Quiet": True}
+            Bucket=self._name, Delete={"Objects": objects, "Quiet": True}
         )
         if refused := answer.get("Errors"):  # they come in a reply of 200
             raise OSError(f"{len(refused)} objects were not deleted ({refused[0].get('Code')})")

@@ -5,11 +5,13 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from smythe_temporal.spec.state import Record
 from smythe_temporal.spec.values import INLINE_BYTES, Ref, Value
+from smythe_temporal.storage import private
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.folder import Folder
 from smythe_temporal.storage.keys import Forged, Keyring, is_sealed
@@ -30,6 +32,8 @@ class Blobs(Protocol):
     def exists(self, key: str) -> bool: ...
     def write(self, key: str, data: bytes) -> None: ...
     def delete_folder(self, key: str) -> None: ...
+    def folders(self, key: str) -> list[str]: ...
+    def last_written(self, key: str) -> datetime | None: ...
 
 
 def safe_name(name: str) -> str:
@@ -45,14 +49,23 @@ class Store:
         self.blobs: Blobs = Folder(Path(self.location)) if self.is_folder else Bucket(location)
         self.keyring = keyring or Keyring()
         self._prefix = f"{LAYOUT}/{safe_name(namespace)}"
+        if self.is_folder:
+            private.restrict(Path(self.location, LAYOUT))  # 0.1.1 left it open to all
 
     def of(self, run_id: str) -> "Values":
         return Values(self, f"{self._prefix}/{safe_name(run_id)}")
+
+    async def runs(self) -> list["Values"]:
+        """Returns the values of every run that has any, whether or not Temporal still knows it."""
+        names = await _in_thread(self, lambda: self.blobs.folders(self._prefix))
+        return [Values(self, f"{self._prefix}/{name}") for name in names]
 
 
 class Values:
     def __init__(self, store: Store, folder: str) -> None:
         self._store, self._folder = store, folder
+        self.name = folder.rpartition("/")[2]
+        """The `safe_name` of the run's id."""
 
     async def put(self, data: bytes, media_type: str | None = None) -> Ref:
         return await self._in_thread(lambda: self._put(data, media_type))
@@ -87,6 +100,10 @@ class Values:
     async def read_record(self) -> Record | None:
         data = await self.read(RECORD)
         return Record.model_validate_json(data) if data else None
+
+    async def last_written(self) -> datetime | None:
+        """Returns the time of the newest value, or None if there is none."""
+        return await self._in_thread(lambda: self._store.blobs.last_written(self._folder))
 
     async def delete(self) -> None:
         await self._in_thread(lambda: self._store.blobs.delete_folder(self._folder))
@@ -141,14 +158,18 @@ class Values:
             raise _damaged(key) from None
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(_THREADS, work)
-        except OSError as error:
-            mend = "Free some space, or check" if self._store.is_folder else "Check AWS_* and"
-            raise StoreError(
-                f"The store at {self._store.location} cannot be used: {error.strerror or error}. "
-                f"{mend} SMYTHE_STORE."
-            ) from error
+        return await _in_thread(self._store, work)
+
+
+async def _in_thread(store: Store, work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.get_running_loop().run_in_executor(_THREADS, work)
+    except OSError as error:
+        mend = "Free some space, or check" if store.is_folder else "Check AWS_* and"
+        raise StoreError(
+            f"The store at {store.location} cannot be used: {error.strerror or error}. "
+            f"{mend} SMYTHE_STORE."
+        ) from error
 
 
 def _damaged(key: str) -> StoreError:

@@ -2,6 +2,7 @@ import asyncio
 import base64
 import hashlib
 import os
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,7 +12,7 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.state import Record, RunState
 from smythe_temporal.storage.errors import MissingKey, StoreError
 from smythe_temporal.storage.keys import HEADER, Forged, Keyring
-from smythe_temporal.storage.values import Store
+from smythe_temporal.storage.values import Store, safe_name
 from tests.support.programs import s3, s3_client, s3_settings
 
 OLD, NEW = (base64.b64encode(bytes([n]) * 32).decode() for n in (251, 2))
@@ -198,3 +199,48 @@ async def test_a_named_file_holds_what_was_last_written(tmp_path, key):
     [file] = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert "Globex" not in str(file)
     assert (b"second" in file.read_bytes()) == (not key)
+
+
+async def test_a_store_lists_its_runs_and_when_each_was_last_written(place):
+    store = Store(place, "default")
+    assert await store.runs() == []
+    assert await store.of("a").last_written() is None
+    await store.of("a").write_record(RECORD)
+    await store.of("b").put(SECRET)
+    await Store(place, "another").of("c").put(SECRET)
+    a, b = await store.runs()
+    assert [a.name, b.name] == [safe_name("a"), safe_name("b")]
+    assert await a.read_record() == RECORD
+    assert abs(await b.last_written() - datetime.now(UTC)) < timedelta(minutes=5)
+
+
+@pytest.mark.slow
+async def test_a_bucket_that_keeps_versions_keeps_none_of_a_deleted_run(bucket, server):
+    client = s3_client(server)
+    client.create_bucket(Bucket="versioned")
+    client.put_bucket_versioning(Bucket="versioned", VersioningConfiguration={"Status": "Enabled"})
+    run = values("s3://versioned")
+    await run.write("key", b"first")
+    await run.write("key", b"second")
+    assert len(client.list_object_versions(Bucket="versioned")["Versions"]) == 2
+    await run.delete()
+    assert not client.list_object_versions(Bucket="versioned").get("Versions")
+
+
+@pytest.mark.parametrize(
+    ("above", "modes"),
+    [(0o755, {0o700, 0o600}), (0o1777, {0o700, 0o600}), (0o775, {0o2770, 0o660})],
+    ids=["anyone may read", "like /tmp", "a group may write"],
+)
+async def test_a_store_is_for_its_owner_and_a_group_that_may_write_there(tmp_path, above, modes):
+    tmp_path.chmod(above)
+    await values(tmp_path / "store").put(SECRET)
+    assert {path.stat().st_mode & 0o7777 for path in tmp_path.rglob("*")} == modes
+
+
+def test_a_store_that_was_left_open_is_closed_but_not_the_folder_around_it(tmp_path):
+    (tmp_path / "v1").mkdir()
+    for folder in (tmp_path, tmp_path / "v1"):
+        folder.chmod(0o755)
+    values(tmp_path)
+    assert [each.stat().st_mode & 0o777 for each in (tmp_path, tmp_path / "v1")] == [0o755, 0o700]
