@@ -6,11 +6,20 @@ import uuid
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
-from smythe_temporal import Swarm
+from smythe_temporal import Swarm, Task
 from smythe_temporal.runtime import telemetry
 from smythe_temporal.runtime.connection import runtime
 from smythe_temporal.spec.errors import BadInput
-from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at
+from tests.support.graphs import (
+    eventually,
+    finish,
+    gate,
+    graph,
+    node,
+    resumed,
+    statuses,
+    waiting_at,
+)
 from tests.support.otlp import plain, tree
 from tests.support.product import API_KEY
 from tests.support.simulator import MODEL
@@ -147,6 +156,37 @@ async def test_no_text_of_a_run_is_sent_unasked(otel, swarm):
     assert "Heron" in (await finish(Swarm(activities=[leak]), work)).error
     sent = otel().everything
     assert b"execute_tool leak" in sent and b"Heron" not in sent and API_KEY.encode() not in sent
+
+
+@pytest.mark.parametrize("capture", ["false", "true"])
+async def test_an_id_that_nobody_wrote_is_content(otel, swarm, tmp_path, monkeypatch, capture):
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", capture)
+    (room := tmp_path / "room").mkdir()
+    (room / "heron-lease.txt").write_text("The rent rises.")
+    each = {"kind": "subgraph", "nodes": [node("read"), gate("ok", ["read"])]}
+    unnamed = [{"label": "Buy Egret"}, {"label": "Buy Stork. " * 200}]
+    work = graph({"id": "flags", "kind": "map", "over": "docs", "each": each}, *unnamed)
+    handle = await swarm.start_async(work, docs=room)
+    await waiting_at(handle, "flags/heron-lease.txt/ok")
+    await handle.approve("flags/heron-lease.txt/ok", by="ana")
+    await handle.wait()
+    got = otel()
+    sent = [word in got.everything for word in (b"heron", b"egret", b"stork")]
+    assert sent == [capture == "true"] * 3
+    item = "flags/heron-lease.txt" if capture == "true" else "flags/*"
+    assert f"{RUN} > node flags > node {item} > invoke_agent {item}/read > {CHAT}" in tree(
+        got.spans
+    )
+    assert [plain(e.attributes)["smythe.gate"] for e in got.named(RUN)[0].raw.events] == [
+        f"{item}/ok"
+    ]
+
+
+async def test_the_ids_in_a_models_plan_are_content(otel, swarm):
+    state = await finish(swarm, Task(goal="Buy Heron"), model="offline")
+    got = otel()
+    assert "risks" in statuses(state) and b"risks" not in got.everything
+    assert f"{RUN} > invoke_agent *" in tree(got.spans)
 
 
 async def test_prompts_and_replies_are_sent_when_asked_for(otel, swarm, sim, monkeypatch):

@@ -30,9 +30,10 @@ def what_is_called(step: Step[Any]) -> Attributes:
     return {}
 
 
-def describe(run_id: str, ticket: Ticket, step: Step[Any]) -> tuple[str, SpanKind, Attributes]:
+def describe(run_id: str, node: str, step: Step[Any]) -> tuple[str, SpanKind, Attributes]:
+    """Returns the name, kind and attributes of a step's span. `node` is already masked."""
     attributes = what_is_called(step)
-    attributes |= {RUN: run_id, "smythe.node.id": ticket.node, "smythe.step.key": ticket.key}
+    attributes |= {RUN: run_id, "smythe.node.id": node}
     if isinstance(step, ModelStep):
         attributes["gen_ai.request.max_tokens"] = step.max_tokens or DEFAULT_MAX_TOKENS
         name = f"{attributes[OPERATION]} {attributes['gen_ai.request.model']}"

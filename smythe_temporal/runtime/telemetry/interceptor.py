@@ -19,6 +19,7 @@ from smythe_temporal.engine.dispatcher import outcome_of
 from smythe_temporal.runtime.telemetry import content
 from smythe_temporal.runtime.telemetry.conventions import RUN, bill, describe
 from smythe_temporal.runtime.telemetry.export import Pipeline
+from smythe_temporal.runtime.telemetry.naming import masked
 from smythe_temporal.runtime.telemetry.run_trace import Handover, Launch, RunTrace
 from smythe_temporal.runtime.telemetry.spans import mark_failed, under
 from smythe_temporal.spec.journal import Carry, Outcome, Ticket
@@ -27,6 +28,8 @@ from smythe_temporal.spec.tool_steps import ToolStep
 from smythe_temporal.storage.values import Store
 
 PARENT, HANDOVER = "smythe-parent", "smythe-spans"
+SHOWABLE = "showable"
+"""In the parent header, which is not encrypted: a flag for each part of the node's path."""
 _W3C = TraceContextTextMapPropagator()
 
 
@@ -103,7 +106,9 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
 
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
         launch = self.spans.launched(*input.args) if isinstance(input.args[0], Ticket) else None
-        carrier: dict[str, str] = {}
+        carrier: dict[str, Any] = {}
+        if launch:
+            carrier[SHOWABLE] = self.spans.naming.showable(launch.ticket.node)
         _W3C.inject(carrier, under(launch.parent if launch else self.spans.run))
         input.headers = _with(input.headers, PARENT, json.dumps(carrier))
         handle = super().start_activity(input)
@@ -156,9 +161,11 @@ class _Activity(worker.ActivityInboundInterceptor):
         run_id = info.workflow_id or ""
         name, kind = info.activity_type.removeprefix("smythe."), trace.SpanKind.INTERNAL
         attributes: dict[str, Any] = {RUN: run_id}
-        if isinstance(input.args[0], Ticket):
-            name, kind, attributes = describe(run_id, *input.args)
-        parent = _W3C.extract(json.loads(input.headers[PARENT].data), Context())
+        carrier = json.loads(input.headers[PARENT].data)
+        if isinstance(ticket := input.args[0], Ticket):
+            node = masked(ticket.node, carrier.get(SHOWABLE, ()))
+            name, kind, attributes = describe(run_id, node, input.args[1])
+        parent = _W3C.extract(carrier, Context())
         return self._pipeline.spans.tracer.start_span(name, parent, kind, attributes)
 
     async def _account(

@@ -15,6 +15,7 @@ from smythe_temporal.engine.books import Books
 from smythe_temporal.runtime.telemetry.conventions import OPERATION, RUN, bill, describe
 from smythe_temporal.runtime.telemetry.export import Pipeline
 from smythe_temporal.runtime.telemetry.metrics import TENANT
+from smythe_temporal.runtime.telemetry.naming import Naming
 from smythe_temporal.runtime.telemetry.spans import id_of, mark_failed, nanoseconds, with_id
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.journal import Outcome, Ticket
@@ -54,6 +55,7 @@ class RunTrace:
     def __init__(self, pipeline: Pipeline, books: Books, handover: Handover | None) -> None:
         info, journal = workflow.info(), books.journal
         self._spans, self._metrics, self._books = pipeline.spans, pipeline.metrics, books
+        self.naming = Naming(journal, pipeline.captures_content)
         self._token = journal.token or info.first_execution_run_id
         self.run = self._spans.of_run(self._token, journal.epoch)
         handover = handover or Handover(start=nanoseconds(info.workflow_start_time))
@@ -98,7 +100,8 @@ class RunTrace:
     def lost(self, launch: Launch, outcome: Outcome) -> None:
         """No worker reported on the step, so none has sent its span."""
         if self.landed(launch, outcome):
-            name, kind, attributes = describe(self._books.id, launch.ticket, launch.step)
+            node = self.naming.node(launch.ticket.node)
+            name, kind, attributes = describe(self._books.id, node, launch.step)
             own = with_id(self.run, launch.id)
             span = self._spans.start(name, own, launch.parent, kind=kind, start_time=launch.start)
             span.set_attributes(attributes | bill(launch.ticket, outcome))
@@ -125,7 +128,10 @@ class RunTrace:
         )
         for made in state.decisions:
             if (at := nanoseconds(made.at)) >= self._start:
-                about = {"smythe.gate": made.gate, "smythe.decision": made.decision}
+                about = {
+                    "smythe.gate": self.naming.gate(made.gate),
+                    "smythe.decision": made.decision,
+                }
                 span.add_event("decision", about, at)
         _end(span, state.status if state.status in ("failed", "over_budget") else None)
 
@@ -134,15 +140,16 @@ class RunTrace:
         if opened.from_journal or not self._is_news(opened.id):
             return
         own, parent = with_id(self.run, opened.id), with_id(self.run, opened.parent)
-        name = f"{'invoke_agent' if opened.is_agent else 'node'} {path}"
+        shown = self.naming.node(path)
+        name = f"{'invoke_agent' if opened.is_agent else 'node'} {shown}"
         span = self._spans.start(name, own, parent, start_time=opened.start)
         if opened.is_agent:
-            span.set_attributes({OPERATION: "invoke_agent", "gen_ai.agent.name": path})
+            span.set_attributes({OPERATION: "invoke_agent", "gen_ai.agent.name": shown})
         usd = float(self._books.journal.nodes[path].cost_usd) - opened.earlier_usd
         span.set_attributes(
             {
                 RUN: self._books.id,
-                "smythe.node.id": path,
+                "smythe.node.id": shown,
                 "smythe.node.status": status,
                 "smythe.node.revision": opened.revision,
                 "smythe.node.cost_usd": round(usd, 10),
