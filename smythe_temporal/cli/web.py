@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import sys
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
@@ -101,7 +102,8 @@ def create(
     grant = parse(Grant, {"name": name, "tenant": tenant, "roles": roles})
     made, secret = asyncio.run(_tokens().create(grant, timedelta(days) if days else None))
     base = Settings.from_environment().public_url or f"http://127.0.0.1:{PORT}"
-    say(f"Made {_described(made)}.\nSign in: {_sign_in_link(base, secret)}")
+    link = _sign_in_link(base, secret) if sys.stderr.isatty() else f"paste it at {base}/signin"
+    say(f"Made {_described(made)}.\nSign in: {link}")
     emit(secret)
 
 
@@ -138,10 +140,11 @@ def _tokens() -> "Tokens":
 
 
 async def _welcome(tokens: "Tokens", base: str) -> str:
+    """Makes the first token only for a terminal: a log is kept, and read by others."""
     from smythe_temporal.client.steering import this_user
     from smythe_temporal.storage.tokens import ROLES, Grant
 
-    if await tokens.all():
+    if not sys.stderr.isatty() or await tokens.all():
         return "For a sign-in link: smythe-temporal token create NAME --role view,submit,approve"
     name = "admin"
     with suppress(BadInput):

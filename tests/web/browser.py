@@ -1,5 +1,6 @@
 """Debian's Chromium, driven by Playwright, and the `serve` command for it to visit."""
 
+import getpass
 import re
 from contextlib import contextmanager
 
@@ -12,12 +13,13 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 
 def serve(app, *args):
-    """The process, its address, and the sign-in link if it printed one."""
+    """The process, its address, and the sign-in link of a new token with every role."""
+    secret = app.ok("token", "create", getpass.getuser(), "--role", "submit,approve").strip()
     server = app.start("serve", "--port", 0, *args)
     until(lambda: "Serving at" in server.log() or server.poll() is not None)
     assert server.poll() is None, server.log()
-    link = re.search(r"Sign in: (\S+)", server.log())
-    return server, re.search(r"Serving at (\S+)", server.log())[1], link and link[1]
+    url = re.search(r"Serving at (\S+)", server.log())[1]
+    return server, url, f"{url}/signin#{secret}"
 
 
 @contextmanager

@@ -34,13 +34,22 @@ def test_tokens_from_the_command_line_and_a_restart_under_an_open_stream(app):
             assert "event: end" not in stream.read().decode()
     assert server.wait(30) == 0 and "Traceback" not in server.log()
 
-    _, url, link = serve(app, "--no-worker")
+    _, url, _ = serve(app, "--no-worker")
     with client(url, secret) as dana:
         state = dana.post(f"{run}/gates/g", json={"decision": "approve"}).json()
-        assert link is None and state["decisions"][0]["by"] == "Dana Roe"
+        assert state["decisions"][0]["by"] == "Dana Roe"
         app.ok("token", "revoke", "dana roe")
         assert dana.get(run).status_code == 401
-    assert [each["valid"] for each in app.json("token", "list")] == [True, False]
+    assert [each["valid"] for each in app.json("token", "list")] == [True, False, True]
+
+
+def test_no_token_is_written_to_a_log(app):
+    server = app.start("serve", "--port", 0, "--no-worker")
+    until(lambda: "Serving at" in server.log())
+    assert "smt_" not in server.log() and "token create" in server.log()
+    assert app.json("token", "list") == []
+    made = app.call("token", "create", "ana")
+    assert made.stdout.startswith("smt_") and "smt_" not in made.stderr
 
 
 def test_a_worker_that_refuses_its_options_ends_the_server(app):
@@ -63,7 +72,7 @@ def test_the_worker_ends_with_the_server_and_the_terminal_stays_blocking(app, se
     server = subprocess.Popen(command, cwd=app.folder, env=app.env, **ends)
     until(lambda: shows(b"Taking runs") and shows(b"Serving at"))
     [worker] = [each for each in psutil.Process(server.pid).children() if is_worker(each)]
-    assert os.get_blocking(terminal) and not shows(b"Finishing")
+    assert os.get_blocking(terminal) and shows(b"/signin#smt_") and not shows(b"Finishing")
     server.send_signal(sent)
     assert server.wait(60) == code
     until(lambda: shows(b"Finishing the calls") and worker not in processes_in(app.folder))
