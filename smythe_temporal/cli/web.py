@@ -35,7 +35,10 @@ def serve(
     model: ModelName = None,
     task_queue: Annotated[str | None, typer.Option(metavar="Q", help="[default: smythe]")] = None,
     max_budget: Annotated[
-        str | None, typer.Option(metavar="USD", help="This worker's cap on every run's budget.")
+        str | None,
+        typer.Option(
+            metavar="USD", help="The cap on every run. [default: a token may ask for 1000]"
+        ),
     ] = None,
     codec_origin: Annotated[
         str, typer.Option(metavar="URL", help="Temporal's web UI, to let it call /codec.")
@@ -48,14 +51,19 @@ def serve(
         raise missing_extra("`serve`", "web") from None
     from smythe_temporal.cli.companion import companion
     from smythe_temporal.runtime.connection import connect
+    from smythe_temporal.spec.graph_file import load_graph
+    from smythe_temporal.spec.parsing import parse
+    from smythe_temporal.web.ceiling import Ceiling
+    from smythe_temporal.web.runs import Submission
     from smythe_temporal.web.service import Service
 
-    if max_budget and not worker:
-        raise BadInput("--max-budget is a worker's cap. With --no-worker, give it to `worker`.")
+    ceiling = Ceiling(parse(Submission, {"max_budget_usd": max_budget}).max_budget_usd)
     if codec_origin and not re.fullmatch(r"https?://[^/*]+/?", codec_origin):
         raise BadInput("--codec-origin is a scheme and a host, such as http://127.0.0.1:8233.")
     listener = listen(host, port)
     swarm = load_swarm(app)
+    for file in swarm.toolbox.graphs.values():
+        load_graph(file)  # so that the operator hears of a mistake, and not a caller
     swarm.task_queue = task_queue or swarm.task_queue
     here = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     address = f"http://{here}:{listener.getsockname()[1]}"
@@ -65,7 +73,9 @@ def serve(
 
     async def main() -> None:
         async with connect(swarm.settings) as connection, AsyncExitStack() as stack:
-            service = Service(connection, swarm, _tokens(), model, codec_origin.rstrip("/"))
+            service = Service(
+                connection, swarm, _tokens(), model, codec_origin.rstrip("/"), ceiling
+            )
             news = [_model_news(swarm, model)] if worker else []
             process = await stack.enter_async_context(companion(worker_options)) if worker else None
             await stack.enter_async_context(serving(service, listener))

@@ -1,8 +1,9 @@
 """A run's documents: on their way in, and opened again to check or show its quotes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,9 @@ from smythe_temporal.storage.values import Values
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
+
+Files = Mapping[str, Path | Callable[[], bytes]]
+"""Documents by name: each a path, or a function that returns its bytes."""
 
 
 @asynccontextmanager
@@ -30,10 +34,11 @@ async def room_of(connection: Connection, state: RunState) -> "AsyncIterator[Roo
         yield room
 
 
-async def uploaded(values: Values, files: Mapping[str, Path]) -> dict[str, Ref]:
+async def uploaded(values: Values, files: Files) -> dict[str, Ref]:
+    """Puts documents among a run's values, one at a time."""
     stored = {}
-    for name, path in files.items():
-        data = await asyncio.to_thread(read_file, Path(path))
+    for name, file in files.items():
+        data = await asyncio.to_thread(file if callable(file) else partial(read_file, Path(file)))
         stored[name] = await values.put(data, "application/octet-stream")
     return stored
 

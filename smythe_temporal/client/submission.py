@@ -7,6 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypedDict
 
+from smythe_temporal.client.evidence import Files
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
@@ -26,7 +27,7 @@ class RunOptions(TypedDict, total=False):
     id: str | None
     inputs: Mapping[str, str]
     constraints: Iterable[str]
-    docs: str | Path | Mapping[str, Path] | None
+    docs: str | Path | Files | None
     """A folder, or files by name, which this process puts into the store."""
     reuse: str | None
     """The id of a run whose model replies are taken where the request is the same."""
@@ -36,6 +37,8 @@ class RunOptions(TypedDict, total=False):
     tenant: str
     review_plan: bool
     stream: bool
+    untrusted: bool
+    """Someone else wrote the graph or goal, so each tool or activity that acts opens a gate."""
     detach: bool
     """Hand the run to the workers of the shared queue."""
 

@@ -164,10 +164,11 @@ class Swarm:
             await asyncio.to_thread(_check, request, toolbox)
 
         async def launch(connection: Connection, stack: AsyncExitStack) -> None:
-            if isinstance(files := options.get("docs"), Mapping):
-                request.docs = dict(await uploaded(connection.store.of(id), files))
             if old := options.get("reuse"):
                 request.reuse = await reuse_of(connection, old, id, request.tenant)
+            # Last, so that a refusal leaves no document in the store without a run.
+            if isinstance(files := options.get("docs"), Mapping):
+                request.docs = dict(await uploaded(connection.store.of(id), files))
             if not detach:
                 trust.remember(self.settings, id, toolbox.trusted)
             await self._launcher(connection, stack, id, detach).start(request)

@@ -1,7 +1,9 @@
 """Runs as one caller may reach them. The API and the console have no other way to a run."""
 
+import logging
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -12,6 +14,7 @@ from pydantic import ConfigDict, Field
 from temporalio.client import WorkflowExecutionDescription
 
 from smythe_temporal.client import reading, steering
+from smythe_temporal.client.evidence import Files
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model, Names, Usd, digest
 from smythe_temporal.spec.errors import BadInput
@@ -20,19 +23,22 @@ from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText, T
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.node import DOCS, walk
 from smythe_temporal.spec.parsing import parse
-from smythe_temporal.spec.shipped import shipped_graph
+from smythe_temporal.spec.shipped import named_graph
 from smythe_temporal.spec.state import RunState, RunStatus
 from smythe_temporal.storage.tokens import Role
 from smythe_temporal.web.access import AnyCaller, Caller
 from smythe_temporal.web.service import Service, TheService
+
+log = logging.getLogger(__name__)
 
 
 class Submission(Model):
     """Has one of `workflow`, `graph` and `goal`. The id and the tenant are the server's to set."""
 
     workflow: str | None = Field(default=None, examples=["acquisition"])
-    """The name of a shipped graph."""
+    """The name of a shipped graph, or of one of the operator's."""
     graph: ExecutionGraph | None = None
+    """Here, as under a `goal`, each tool or activity that acts waits at a gate."""
     goal: str | None = None
     """For the architect to plan."""
     review_plan: bool = False
@@ -72,17 +78,14 @@ class Runs:
         return self.service.connection
 
     async def require(self, id: str) -> WorkflowExecutionDescription | None:
-        """Answers alike for another tenant's run, another kind of workflow and an unused id."""
-        try:
+        """Refuses every id alike but that of a run which is known to be the caller's."""
+        with suppress(BadInput):  # another kind of workflow
             run = await reading.describe(self.connection, id)
-            state = await (
-                reading.summary_of(self.connection, run) if run else self._unchecked_state(id)
-            )
-        except BadInput:
-            state = None
-        if state is None or not self.caller.sees(state.tenant):
-            raise HTTPException(404, f"There is no run {id!r}. Check the id, and your token.")
-        return run
+            if self.caller.sees(await self._tenant_of(id, run)):
+                return run
+        # A store that is down hides a run's tenant. That must be said, and of every id alike.
+        await self.connection.store.of("").read_record()
+        raise HTTPException(404, f"There is no run {id!r}. Check the id, and your token.")
 
     async def state(self, id: str) -> RunState:
         await self.require(id)
@@ -103,16 +106,22 @@ class Runs:
         states = await reading.list_runs(self.connection, status)
         return [state for state in states if self.caller.sees(state.tenant)]
 
-    async def submit(
-        self, submission: Submission, documents: Mapping[str, Path], key: str | None
-    ) -> RunState:
+    async def submit(self, submission: Submission, documents: Files, key: str | None) -> RunState:
         # Ids are global in Temporal. As no caller can choose one, none can find out whether
         # another tenant uses it, or take it first.
         id = f"run-{digest(self.caller.tenant, key or secrets.token_hex())[:20]}"
         options = submission.model_dump(exclude={"workflow", "graph", "goal"}, exclude_unset=True)
-        work = _work_of(submission, bool(documents))
-        graph_model = work.model if isinstance(work, ExecutionGraph) else None
-        options["model"] = submission.model or (None if graph_model else self.service.model)
+        toolbox, untrusted = self.service.swarm.toolbox, submission.workflow is None
+        work = _work_of(submission, bool(documents), toolbox.graphs)
+        graph = work if isinstance(work, ExecutionGraph) else ExecutionGraph()
+        budgets = (submission.max_budget_usd, graph.max_budget_usd, toolbox.max_budget_usd)
+        options["max_budget_usd"] = self.service.ceiling.applied_to(
+            next((each for each in budgets if each is not None), None),
+            toolbox.max_budget_usd,
+            None if untrusted else graph.max_budget_usd,
+        )
+        options["untrusted"] = untrusted
+        options["model"] = submission.model or (None if graph.model else self.service.model)
         options["docs"] = documents or None
         if submission.reuse is not None:
             await self.require(submission.reuse)
@@ -138,11 +147,24 @@ class Runs:
 
     async def resume(self, id: str, budget: Decimal | None) -> RunState:
         async def resumed() -> RunState:
-            await self.service.swarm.reopen(id, budget, detach=True)
+            await swarm.reopen(id, allowed, detach=True)
             return await self._unchecked_state(id)
 
-        await self.require(id)
+        swarm, run = self.service.swarm, await self.require(id)
+        so_far = (await reading.summary_of(self.connection, run)).budget_usd if run else None
+        allowed = self.service.ceiling.applied_to(budget, swarm.toolbox.max_budget_usd, so_far)
         return await self._changed(resumed())
+
+    async def _tenant_of(self, id: str, run: WorkflowExecutionDescription | None) -> str:
+        """Empty for a run that cannot be read: any error would tell a stranger that it exists."""
+        try:
+            if run:
+                return (await reading.summary_of(self.connection, run)).tenant
+            record = await self.connection.store.of(id).read_record()
+        except Exception as error:
+            log.warning("The run %r is treated as absent, since it cannot be read. %s", id, error)
+            return ""
+        return record.state.tenant if record else ""
 
     async def _unchecked_state(self, id: str) -> RunState:
         return await reading.state_of(self.connection, id)
@@ -164,13 +186,15 @@ def needs_documents(graph: ExecutionGraph) -> bool:
     return any(n.docs or n.cite or n.coverage or n.over == DOCS for n in walk(graph.nodes))
 
 
-def _work_of(submission: Submission, has_documents: bool) -> ExecutionGraph | Task:
+def _work_of(
+    submission: Submission, has_documents: bool, own_graphs: Mapping[str, Path]
+) -> ExecutionGraph | Task:
     """Refuses now, in the caller's terms, what a worker would refuse later."""
     if [submission.workflow, submission.graph, submission.goal].count(None) != 2:
         raise BadInput("Give exactly one of `workflow`, `graph` and `goal`.")
     if submission.goal is not None:
         return parse(Task, {"goal": submission.goal})
-    graph = submission.graph or load_graph(shipped_graph(submission.workflow or ""))
+    graph = submission.graph or load_graph(named_graph(submission.workflow or "", own_graphs))
     if needs_documents(graph) and not has_documents:
         raise BadInput("This workflow reads documents. Upload at least one.")
     inputs = {**graph.inputs, **submission.inputs}

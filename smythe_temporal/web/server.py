@@ -10,6 +10,7 @@ import uvicorn
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.web.app import create_app
 from smythe_temporal.web.service import Service
+from smythe_temporal.web.uploads import remove_leftovers
 
 DRAIN_S = 20
 IDLE_S = 75
@@ -36,6 +37,7 @@ def listen(host: str, port: int) -> socket.socket:
 @asynccontextmanager
 async def serving(service: Service, listener: socket.socket) -> AsyncIterator[None]:
     """On leaving, finishes the requests in flight."""
+    await asyncio.to_thread(remove_leftovers, service.connection.settings)
     config = uvicorn.Config(
         create_app(service),
         log_config=None,

@@ -10,6 +10,7 @@ from smythe_temporal.client.trace import Span
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.tokens import Tokens
+from smythe_temporal.web.ceiling import Ceiling
 from smythe_temporal.web.rate import RateLimit
 
 
@@ -23,6 +24,7 @@ class Service:
     """For a submission that names none."""
     codec_origin: str = ""
     """Where Temporal's web UI is, if it may call the codec."""
+    ceiling: Ceiling = field(default_factory=Ceiling)
     closing: bool = False
     """Ends the event streams, which would otherwise keep the server from stopping."""
     snapshots: dict[str, tuple[RunState, list[Span]]] = field(default_factory=dict)

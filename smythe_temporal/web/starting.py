@@ -1,23 +1,26 @@
-"""The form that starts a shipped workflow."""
+"""The form that starts a workflow by its name."""
 
 import re
 import secrets
 from dataclasses import dataclass
-from functools import cache
+from decimal import Decimal
+from functools import lru_cache
+from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
+from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.parsing import parse
-from smythe_temporal.spec.shipped import shipped_graph, shipped_graphs
+from smythe_temporal.spec.shipped import named_graph, shipped_graphs
 from smythe_temporal.web import uploads
 from smythe_temporal.web.pages import go_to, page
 from smythe_temporal.web.paths import path
 from smythe_temporal.web.runs import Submission, Submitting, needs_documents
 
-BUDGET_USD = 20
+BUDGET_USD = Decimal(20)
 """What the form suggests. It takes no run without a budget."""
 _INPUT = "input."
 _OPTIONS = ("workflow", "model", "max_budget_usd", "reuse")
@@ -27,6 +30,8 @@ router = APIRouter(include_in_schema=False)
 
 @dataclass(frozen=True)
 class Offer:
+    """A workflow as the console presents it."""
+
     graph: ExecutionGraph
     summary: str
     needs_docs: bool
@@ -34,19 +39,24 @@ class Offer:
 
 @router.get("/new")
 async def new_run(request: Request, runs: Submitting, workflow: str | None = None) -> Response:
+    toolbox = runs.service.swarm.toolbox
     if workflow is None:
-        known = {None, *runs.service.swarm.toolbox.activities}
-        offers = {
-            name: _offer(name)
-            for name in shipped_graphs()
-            if all(node.activity in known for node in walk(_offer(name).graph.nodes))
+        own = {name: _offer(file) for name, file in toolbox.graphs.items()}
+        known = {None, *toolbox.activities}
+        others = {name: _offer(file) for name, file in shipped_graphs().items() if name not in own}
+        shipped = {
+            name: offer
+            for name, offer in others.items()
+            if all(node.activity in known for node in walk(offer.graph.nodes))
         }
-        by_use = sorted(offers.items(), key=lambda each: not each[1].needs_docs)
-        return await page(request, "workflows", offers=dict(by_use))
-    offer = _offer(workflow)
-    budget = offer.graph.max_budget_usd or runs.service.swarm.toolbox.max_budget_usd or BUDGET_USD
+        by_use = sorted(shipped.items(), key=lambda each: not each[1].needs_docs)
+        return await page(request, "workflows", own=own, shipped=dict(by_use))
+    offer = _offer(named_graph(workflow, toolbox.graphs))
+    granted = (offer.graph.max_budget_usd, toolbox.max_budget_usd)
+    most = runs.service.ceiling.most(*granted)
+    budget = min(most, next((each for each in granted if isinstance(each, Decimal)), BUDGET_USD))
     key = secrets.token_hex(16)  # makes a second click, or a form sent again, the same run
-    return await page(request, "new", name=workflow, offer=offer, budget=budget, key=key)
+    return await page(request, "new", name=workflow, offer=offer, budget=budget, most=most, key=key)
 
 
 @router.post("/new", max_body_size=uploads.MAX_UPLOAD_BYTES)
@@ -60,11 +70,15 @@ async def start_run(request: Request, runs: Submitting) -> Response:
     return go_to(path("runs", state.id))
 
 
-@cache
-def _offer(name: str) -> Offer:
-    """A shipped file says what it does in its first paragraph of comment."""
-    file = shipped_graph(name)
+def _offer(file: Path) -> Offer:
+    return _offer_of(file, read_file(file).decode(errors="replace"))
+
+
+@lru_cache(1000)
+def _offer_of(file: Path, text: str) -> Offer:
+    """A file says what it does in its opening paragraph of comment, or else in its goal."""
     graph = load_graph(file)
-    comment = re.search(r"(?m)^#\n((?:# \S.*\n)+)", file.read_text("utf-8"))
-    paragraph = " ".join(comment[1].replace("#", "").split()) if comment else graph.goal
-    return Offer(graph, re.split(r"[.:](?: |$)", paragraph)[0] + ".", needs_documents(graph))
+    comment = re.match(r"(?:# yaml-language-server.*\n|#?\s*\n)*+((?:# \S.*\n)+)", text)
+    paragraph = " ".join((re.sub(r"(?m)^#", "", comment[1]) if comment else graph.goal).split())
+    summary = re.split(r"[.:](?: |$)", paragraph)[0]
+    return Offer(graph, summary and f"{summary}.", needs_documents(graph))

@@ -1,21 +1,22 @@
-"""Reads a submission's body, once its caller is known. Documents go straight to disk."""
+"""Reads a submission's body, once its caller is known. Documents go straight to a spool."""
 
 import asyncio
+import io
 import shutil
-import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from fastapi import HTTPException, Request
-from python_multipart import create_form_parser
 from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import Field, File
+from python_multipart.multipart import MultipartParser, parse_options_header
 
 from smythe_temporal.documents import limits
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.web.spool import Spooled
 
 MAX_BODY_BYTES = 256_000
 """Of any request but a submission."""
@@ -23,48 +24,85 @@ MAX_REQUEST_BYTES = 20_000_000
 """A submission without its documents."""
 MAX_UPLOAD_BYTES = 5_000_000_000
 MAX_NAME_CHARS = 1000
+MAX_FIELDS = 1000
 
 
 @dataclass
 class Upload:
-    folder: Path
-    fields: dict[str, str] = field(default_factory=dict)
-    documents: dict[str, Path] = field(default_factory=dict)
-    """A name is only a key: the files are numbered, so no name can lead out of the folder."""
-    complete: bool = False
-    _field_bytes: int = 0
+    """A form's texts and documents. A document's name is only a key, and never part of a path."""
 
-    def add_field(self, part: Field) -> None:
-        self._field_bytes += len(part.value or b"")
+    fields: dict[str, str] = field(default_factory=dict)
+    documents: dict[str, Callable[[], bytes]] = field(default_factory=dict)
+
+
+class _FormReader:
+    """Takes a form part by part. The library's own readers put large files on disk in clear."""
+
+    def __init__(self, spool: IO[bytes], boundary: bytes) -> None:
+        self.upload, self.complete = Upload(), False
+        self._spool, self._field_count, self._field_bytes = spool, 0, 0
+        self._header, self._headers = bytearray(), dict[bytes, bytes]()
+        self._name = ""
+        self._part: io.BytesIO | Spooled = io.BytesIO()
+        self.parser = MultipartParser(
+            boundary,
+            {
+                "on_part_begin": self._headers.clear,
+                "on_header_field": lambda data, start, end: self._header.extend(data[start:end]),
+                "on_header_value": self._add_to_header,
+                "on_header_end": self._header.clear,
+                "on_headers_finished": self._begin,
+                "on_part_data": self._add,
+                "on_part_end": self._end,
+                "on_end": lambda: setattr(self, "complete", True),
+            },
+        )
+
+    def _add_to_header(self, data: bytes, start: int, end: int) -> None:
+        name = bytes(self._header).lower()
+        self._headers[name] = self._headers.get(name, b"") + data[start:end]
+
+    def _begin(self) -> None:
+        encoding = self._headers.get(b"content-transfer-encoding", b"").strip().lower()
+        if encoding in (b"base64", b"quoted-printable"):
+            raise BadInput(f"A part of the form is in {encoding.decode()}. Send it as it is.")
+        options = parse_options_header(self._headers.get(b"content-disposition"))[1]
+        name, file_name = _text(options.get(b"name")), _text(options.get(b"filename"))
+        # `curl -F request=@run.json` sends a file, and a browser's empty picker one with no name.
+        if file_name and name != "request":
+            self._name, self._part = self._name_for(file_name), Spooled(self._spool)
+            return
+        self._name, self._part = name, io.BytesIO()
+        self._field_count += 1
+        if self._field_count > MAX_FIELDS:
+            raise BadInput(f"A form may have {MAX_FIELDS:,} fields besides its documents.")
+
+    def _add(self, data: bytes, start: int, end: int) -> None:
+        self._part.write(data[start:end])
+        if isinstance(self._part, Spooled):
+            if self._part.size > limits.MAX_FILE_BYTES:
+                raise _past_a_limit(self._name)
+            return
+        self._field_bytes += end - start
         if self._field_bytes > MAX_REQUEST_BYTES:
             raise _request_too_large()
-        self.fields[_text(part.field_name)] = _text(part.value)
 
-    def add_file(self, part: File) -> None:
-        with part.file_object as content:
-            content.seek(0)
-            if part.field_name == b"request":  # as `curl -F request=@run.json` sends it
-                self.add_field(Field.from_value(b"request", content.read(MAX_REQUEST_BYTES + 1)))
-            elif part.file_name:  # a browser sends a nameless part for an empty picker
-                name = self._name_for(part)
-                self.documents[name] = path = self.folder / str(len(self.documents))
-                with path.open("wb") as copy:
-                    shutil.copyfileobj(content, copy)
+    def _end(self) -> None:
+        if isinstance(self._part, Spooled):
+            self.upload.documents[self._name] = self._part.read
+        else:
+            self.upload.fields[self._name] = _text(self._part.getvalue())
 
-    def _name_for(self, part: File) -> str:
-        name = _text(part.file_name).replace("\\", "/")
+    def _name_for(self, file_name: str) -> str:
+        name = file_name.replace("\\", "/")
         if len(name) > MAX_NAME_CHARS or {"", ".", ".."} & set(name.split("/")):
             raise BadInput(
                 f"{name[:80]!r} cannot name a document. Use a name like legal/lease.pdf."
             )
-        if name in self.documents:
+        if name in self.upload.documents:
             raise BadInput(f"Two documents are named {name!r}. Rename one, or send their folders.")
-        if part.size > limits.MAX_FILE_BYTES or len(self.documents) >= limits.MAX_FILES:
-            raise HTTPException(
-                413,
-                f"{name} is past a limit: {limits.MAX_FILES:,} documents, of "
-                f"{limits.MAX_FILE_BYTES // 10**6} MB each. Split it or leave it out.",
-            )
+        if len(self.upload.documents) >= limits.MAX_FILES:
+            raise _past_a_limit(name)
         return name
 
 
@@ -83,23 +121,28 @@ async def read_body(request: Request) -> str:
 
 @asynccontextmanager
 async def read_form(request: Request, settings: Settings) -> AsyncIterator[Upload]:
-    """Starlette's own parser keeps up to 1 MB of every file in memory."""
+    """Yields the request's form, whose documents can be read until the block is left."""
     if not is_form(request):
         raise HTTPException(415, "Send this form as multipart/form-data.")
-    with tempfile.TemporaryDirectory(dir=settings.folder("uploads")) as folder:
-        upload = Upload(Path(folder))
-        headers = {"Content-Type": request.headers["content-type"].encode("latin-1")}
-        config = {"UPLOAD_DIR": folder, "MAX_FIELD_SIZE": MAX_REQUEST_BYTES, "MAX_FIELDS": 1000}
+    boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary")
+    if not boundary:
+        raise BadInput("The form cannot be read: its Content-Type names no boundary. Add one.")
+    with TemporaryFile(dir=settings.folder("uploads")) as file:
         try:
-            parser = create_form_parser(headers, upload.add_field, upload.add_file, config)
-            parser.on_end = lambda: setattr(upload, "complete", True)
+            reader = _FormReader(file, boundary)
             async for chunk in request.stream():
-                await asyncio.to_thread(parser.write, chunk)
+                await asyncio.to_thread(reader.parser.write, chunk)
         except FormParserError as error:
             raise BadInput(f"The form cannot be read: {error}. Send it again.") from None
-        if not upload.complete:
+        if not reader.complete:
             raise BadInput("The form stops before its end. Send it again.")
-        yield upload
+        yield reader.upload
+
+
+def remove_leftovers(settings: Settings) -> None:
+    """Removes the folders of documents in clear that a crash of release 0.1 left in the home."""
+    for folder in settings.folder("uploads").iterdir():
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _text(data: bytes | None) -> str:
@@ -114,3 +157,11 @@ def _text(data: bytes | None) -> str:
 def _request_too_large() -> HTTPException:
     most = MAX_REQUEST_BYTES // 10**6
     return HTTPException(413, f"A request may take {most} MB. Upload long texts as documents.")
+
+
+def _past_a_limit(name: str) -> HTTPException:
+    return HTTPException(
+        413,
+        f"{name} is past a limit: {limits.MAX_FILES:,} documents, of "
+        f"{limits.MAX_FILE_BYTES // 10**6} MB each. Split it or leave it out.",
+    )

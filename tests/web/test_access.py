@@ -1,16 +1,18 @@
+import base64
 import re
 import sqlite3
 from datetime import timedelta
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
-from smythe_temporal import BadInput
+from smythe_temporal import BadInput, Swarm
 from smythe_temporal.storage.database import Database
 from smythe_temporal.storage.tokens import ROLES, Grant, Tokens
 from smythe_temporal.web import api as api_module
 from smythe_temporal.web import app, rate
-from tests.support.graphs import eventually, gate, node
+from tests.support.graphs import eventually, gate, graph, node
 from tests.web.site import HTML, NOBODY, api
 
 PUBLIC = {"GET /signin", "POST /signin", "POST /signout"}
@@ -63,6 +65,35 @@ async def test_every_route_refuses_no_token_the_wrong_role_and_the_wrong_tenant(
             assert id not in theirs.text
     state = await site.until(id)
     assert state["decisions"] == state["ignored_decisions"] == []
+
+
+@pytest.mark.parametrize("trouble", ["no key", "a damaged record", "no store"])
+async def test_a_run_that_cannot_be_read_is_like_an_unused_id(site, run_id, monkeypatch, trouble):
+    store, unused, run_id = site.service.connection.store, f"a-{run_id}", f"b-{run_id}"
+    if trouble == "no key":
+        with monkeypatch.context() as patch:
+            patch.setenv("SMYTHE_ENCRYPTION_KEY", base64.b64encode(b"k" * 32).decode())
+            await Swarm().start_async(graph(gate("signoff")), id=run_id, detach=True)
+    elif trouble == "a damaged record":
+        await store.of(run_id).write("record.json", b"{")
+    else:
+        await Swarm().start_async(graph(gate("signoff")), id=run_id, detach=True)
+        monkeypatch.setattr(store.blobs, "read", Mock(side_effect=OSError("It is down.")))
+
+    async def answers(id):
+        named = [(method, route) for method, route in routes() if "{id}" in route]
+        found = [await call(site, *each, id, headers) for each in named for headers in ({}, HTML)]
+        found.append(await site.http.post(api(), json={"workflow": "acquisition", "reuse": id}))
+        payload = {"metadata": {"smythe-run": base64.b64encode(id.encode()).decode()}}
+        decoded = await site.http.post("/codec/decode", json={"payloads": [payload]})
+        return [decoded.status_code] + [
+            (each.status_code, each.text.replace(id, "ID"), {**each.headers, "date": ""})
+            for each in found
+        ]
+
+    theirs = await answers(run_id)
+    assert theirs == await answers(unused)
+    assert {each[0] for each in theirs[1:]} == {503 if trouble == "no store" else 404}
 
 
 async def test_a_run_is_its_tenants_before_any_worker_and_after_a_failed_check(site, swarm):

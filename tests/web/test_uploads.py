@@ -1,7 +1,9 @@
 import json
+from pathlib import Path
 
 from smythe_temporal.documents import limits
-from tests.support.graphs import node
+from smythe_temporal.web.server import listen, serving
+from tests.support.graphs import eventually, node
 from tests.web.site import api
 
 QUOTE = '[légal/lease.txt: "rises by 3%"]'
@@ -48,3 +50,31 @@ async def test_a_bad_upload_is_refused_and_leaves_nothing(site, home, monkeypatc
         headers = {"Content-Type": f"multipart/form-data{kind}"}
         assert says in (await site.http.post(api(), content=cut, headers=headers)).text
     assert (await site.http.get(api())).json() == [] and not list((home / "uploads").iterdir())
+
+
+async def test_an_upload_under_way_is_neither_in_clear_nor_in_a_file_that_a_crash_leaves(
+    site, home
+):
+    folder, seen = (home / "uploads").resolve(), []
+
+    def spooled():
+        ours = [fd for fd in Path("/proc/self/fd").iterdir() if fd.resolve().is_relative_to(folder)]
+        return [data for each in ours if len(data := each.read_bytes()) > 2_000_000]
+
+    async def body():
+        for name in (b"a", b"b"):
+            yield b'--b\r\nContent-Disposition: form-data; name="d"; filename="%s"\r\n\r\n' % name
+            yield b"Heron " * 400_000 + b"\r\n"
+        seen.extend([*await eventually(spooled), *folder.iterdir()])
+
+    headers = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert "before its end" in (await site.http.post(api(), content=body(), headers=headers)).text
+    [data] = seen
+    assert b"Heron" not in data
+
+
+async def test_what_an_older_release_left_of_an_upload_goes_at_the_start(site, home):
+    (left := home / "uploads" / "tmpx").mkdir()
+    (left / "0").write_text("Heron")
+    async with serving(site.service, listen("127.0.0.1", 0)):
+        assert not left.exists()
