@@ -16,6 +16,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from smythe_temporal.client import ownership
 from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.client.reading import describe, state_of
+from smythe_temporal.client.same_documents import require_same_documents
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.locks import hold, try_exclusive
 from smythe_temporal.runtime.worker import polling
@@ -69,6 +70,7 @@ class Launcher:
         if not run and not record and await self._execute(request, Reuse.REJECT_DUPLICATE):
             return
         run = run or await describe(self.connection, self.run_id)
+        await require_same_documents(self.connection, self.run_id, request.docs)
         earlier = await self._fingerprint(run) if run else record and record.fingerprint
         if earlier != request.fingerprint():
             raise BadInput(

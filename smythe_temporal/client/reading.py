@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.client.history import HistoryReader
+from smythe_temporal.client.older_states import add_missing_gaps
 from smythe_temporal.client.replay import replayed_state
 from smythe_temporal.client.stalled import why_stalled
 from smythe_temporal.runtime.connection import Connection
@@ -56,6 +57,7 @@ async def state_of(connection: Connection, run_id: str) -> RunState:
             return await state_of(connection, run_id)
     else:
         state = await _closed_state(connection, run) or await _rebuilt_state(connection, run)
+    await add_missing_gaps(connection, state)
     if state.output is not None:
         state.output = await connection.store.of(run_id).text(state.output)
     return state
@@ -140,4 +142,6 @@ async def _rebuilt_state(connection: Connection, run: WorkflowExecutionDescripti
     reason = events[-1].workflow_execution_terminated_event_attributes.reason
     error = f"It was ended from outside{f' ({reason})' if reason else ''}."
     error += f" To go on: {resume_command(run.id, run.task_queue)}"
-    return journal.view(run.id, nodes=nodes, decisions=journal.decisions).ended("cancelled", error)
+    state = journal.view(run.id, nodes=nodes, decisions=journal.decisions).ended("cancelled", error)
+    state.find_gaps({node.id: node for node in nodes}, journal.coverage)
+    return state

@@ -5,6 +5,7 @@ from itertools import islice
 
 from temporalio import workflow
 
+from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import Gate
 from smythe_temporal.spec.journal import NOTE_MEMO, Journal, NodeRecord, Note
 from smythe_temporal.spec.request import Plan, resume_command
@@ -12,6 +13,7 @@ from smythe_temporal.spec.state import SUMMARY_MEMO, NodeStatus, Progress, RunSt
 from smythe_temporal.spec.values import Input
 
 GATES_IN_SUMMARY = 20
+GAPS_IN_SUMMARY = 5
 
 
 class Books:
@@ -25,6 +27,8 @@ class Books:
         self._execution = workflow.info().run_id
         self._changed: list[str] = []
         self._changes_told = 0
+        self._summary_gaps: tuple[list[Gap], int] = ([], 0)
+        self._gaps_changed = True
         self._told = {path: r.status for path, r in journal.nodes.items() if journal.watched}
 
     @property
@@ -43,6 +47,8 @@ class Books:
     def mark(self, path: str, status: NodeStatus) -> NodeRecord:
         self._changed.append(path)
         record = self.journal.node(path)
+        if status != record.status and (record.gap or "skipped" in (status, record.status)):
+            self._gaps_changed = True
         record.status = status
         if self.on_mark:
             self.on_mark(path)
@@ -50,6 +56,9 @@ class Books:
 
     def note(self, note: Note) -> None:
         self.journal.apply(note)
+        self._gaps_changed |= note.revision is not None
+        if note.gate:
+            self._update_summary_gaps()
         workflow.upsert_memo({NOTE_MEMO: note, SUMMARY_MEMO: self.summary()})
 
     @property
@@ -86,18 +95,33 @@ class Books:
     def summary(self) -> RunState:
         """Small enough to be fetched for every row of a list."""
         gates = islice(self.open_gates.values(), GATES_IN_SUMMARY)
-        return self.journal.view(
+        state = self.journal.view(
             self.id,
             status="waiting" if self.open_gates else "running",
             waiting_for=[gate.view() for gate in gates],
         )
+        if self.ending:
+            self._update_summary_gaps()
+        state.gaps, state.more_gaps = self._summary_gaps
+        state.count_quotes_at_gates()
+        return state
+
+    def _update_summary_gaps(self) -> None:
+        """It reads every node, so it is done only for a gate and for the run's end."""
+        if self._gaps_changed:
+            state = RunState(id=self.id)
+            state.find_gaps(self.journal.nodes, self.journal.coverage)
+            first = state.gaps[:GAPS_IN_SUMMARY]
+            self._summary_gaps, self._gaps_changed = (first, state.gap_count - len(first)), False
 
     def state(self, paths: Iterable[str] | None = None) -> RunState:
         records = self.journal.nodes
         state = self.summary()
         state.nodes = [records[path].view(path) for path in (records if paths is None else paths)]
         state.waiting_for = [gate.view() for gate in self.open_gates.values()]
-        state.coverage = self.journal.coverage if paths is None else None
+        state.count_quotes_at_gates()
+        if paths is None:
+            state.find_gaps(records, self.journal.coverage)
         state.decisions = self.journal.decisions
         state.ignored_decisions = self.journal.ignored_decisions
         return state

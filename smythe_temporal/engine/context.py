@@ -69,6 +69,9 @@ class Context:
     told_of_in: dict[str, int] = field(default_factory=dict, init=False)
     """For a child that may be skipped: the epoch in which this node learnt how it ended."""
 
+    expanded: Sequence[Node] = field(default=(), init=False)
+    """The nodes of its latest `expand`."""
+
     _attempt: int = field(default=0, init=False)
     _failures: int = field(default=0, init=False)
     _seconds: float = field(default=0, init=False)
@@ -172,6 +175,7 @@ class Context:
 
         Those that depend on no other get `inputs`.
         """
+        self.expanded = nodes
         return await self.run.expand(self, nodes, inputs, values or {})
 
     def _key(self, key: str) -> str:

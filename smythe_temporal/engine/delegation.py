@@ -37,7 +37,7 @@ class Delegator:
         for number, sub_task in enumerate(asked.tasks):
             try:
                 texts = {name: self._shelf.get(name) for name in sub_task.keys}
-                node = self._child(f"{key}/{number}", sub_task, len(texts))
+                node = self._child(f"{key}/{number}", sub_task, list(texts.values()))
             except BadInput as reason:
                 lines.append(f"refused. {reason}")
                 continue
@@ -57,7 +57,7 @@ class Delegator:
         replies = (each for name, each in steps.items() if turn in name and each.status == "ok")
         return min((each.epoch for each in replies), default=self._context.run.books.journal.epoch)
 
-    def _child(self, key: str, sub_task: SubTask, texts: int) -> Node:
+    def _child(self, key: str, sub_task: SubTask, texts: list[Value]) -> Node:
         lineage = self._context.lineage
         above = [preview(each.node.instruction, each.values) for each in lineage]
         above.append(preview(self._context.plan.graph.goal, self._context.plan.values))
@@ -68,7 +68,7 @@ class Delegator:
         deeper = self._limits.model_copy(update={"max_depth": self._limits.max_depth - 1})
         own: dict[str, Any] = {
             "id": self._children.setdefault(key, str(len(self._children) + 1)),
-            "label": prompts.sub_task(escape(sub_task.task), [f"given {n}" for n in range(texts)]),
+            "label": prompts.sub_task(escape(sub_task.task), texts),
             "depends_on": [],
             "failure_policy": FailurePolicy.SKIP,
             "delegate": deeper,

@@ -176,6 +176,7 @@ class SmytheRun:
             chore.structured = journal.plan.graph.synthesis == SynthesisStrategy.STRUCTURED
         closed: Closed = await start_chore(chore, f"close as {state.status}", Closed)
         summary = self.books.summary().ended(*self.books.ending)
+        summary.quotes = state.quotes = closed.quotes
         if closed.notify:
             notice = Notify(id=digest(journal.token, journal.epoch)[:32], state=summary)
             with suppress(ActivityError):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.steps import Part
@@ -93,8 +94,10 @@ def feedback(comments: Sequence[str], earlier: Value | None) -> list[Part]:
     ]
 
 
-def sub_task(task: str, given: Sequence[str]) -> str:
-    material = "".join(f"\n\n<material>\n${{{name}}}\n</material>" for name in given)
+def sub_task(task: str, given: Sequence[Value]) -> str:
+    """A delegated task, with the placeholder `given N` for each text, in a tag it cannot close."""
+    tags = (f"material-{digest(text)[:16]}" for text in given)
+    material = "".join(f"\n\n<{tag}>\n${{given {n}}}\n</{tag}>" for n, tag in enumerate(tags))
     return task + (GIVEN + material if given else "")
 
 

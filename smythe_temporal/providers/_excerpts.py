@@ -24,7 +24,7 @@ def best(candidates: Sequence[str], instruction: str, count: int, least: int = 0
 
 def sentences(text: str) -> list[str]:
     """Each one once, without headings, tags or bullets."""
-    text = re.sub(r"(?m)^(#+ .*|</?\w+>)$", "", text)
+    text = re.sub(r"(?m)^(#+ .*|</?[\w-]+>)$", "", text)
     whole = _sentences(text, r"\n\s*\n|\n[ \t]*[-*] ")
     cut = (f"{s[: _LONGEST_SENTENCE - 1]}…" if len(s) > _LONGEST_SENTENCE else s for s in whole)
     return list(dict.fromkeys(cut))

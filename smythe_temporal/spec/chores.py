@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from smythe_temporal.spec.base import Model
+from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import RunState
@@ -65,6 +66,7 @@ class Close(Chore):
 
 class Closed(Model):
     output: Value | None = None
+    quotes: Quotes = Quotes()
     notify: bool = False
 
 

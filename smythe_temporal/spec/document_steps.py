@@ -1,5 +1,6 @@
 """The steps that read a data room, cut things into items, and check quotes."""
 
+import re
 from typing import Any
 
 from smythe_temporal.spec.base import Frozen, Model
@@ -62,6 +63,11 @@ class Item(Frozen):
     text: Value
     name: str | None = None
     """The file that it is a piece of."""
+
+
+def item_id(file: str) -> str:
+    """The id of the item that reads this file. Later pieces add `~2`, `~3` and so on."""
+    return re.sub(r"[\x00-\x1f\x7f/#:~]", "_", file)[-90:]
 
 
 class Items(Model):

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from smythe_temporal.spec.base import AnySpelling, Frozen, Model, View
+from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.values import Value
 
 Choice = Literal["approve", "reject", "revise"]
@@ -42,6 +43,7 @@ class Question(Model):
     approvers: list[str] = []
     quorum: int | None = None
     timeout_s: float | None = None
+    quotes: Quotes | None = None
 
 
 class OpenGate(View):
@@ -56,6 +58,8 @@ class OpenGate(View):
     details: Value | None = None
     """What is being asked about, where that is no node's output."""
     shown: str = ""
+    quotes: Quotes | None = None
+    """The counts for the text that is shown, or None where none were taken."""
 
 
 class Gate(Model):

@@ -81,6 +81,10 @@ class NodeRecord(Model):
     model: str | None = None
     route: list[str] = Field(default_factory=list)
     error: str | None = None
+    gap: str | None = None
+    """What the output of a completed node lacks."""
+    file: str | None = None
+    """For an item of a map over the documents: the file that it reads."""
     cost_usd: Usd = Decimal(0)
     attempts: int = 0
     seconds: float = 0
@@ -133,6 +137,8 @@ class Note(Model):
     decision: tuple[int, Decision] | None = None
     revision: Revision | None = None
     budget_usd: Usd | None = None
+    files: dict[str, str] = {}
+    """The file that each of a map's items is to read, by the item's path."""
     statuses: dict[str, NodeStatus] = {}
     """What has changed, for a run that somebody watches."""
 
@@ -206,6 +212,8 @@ class Journal(Model):
         if note.decision:
             number, decision = note.decision
             self.decisions[number : number + 1] = [decision]
+        for path, file in note.files.items():
+            self.node(path).file = file
         if note.revision:
             self._revise(note.revision)
         if note.budget_usd is not None and self.plan:
@@ -228,6 +236,7 @@ class Journal(Model):
             self.nodes[path] = NodeRecord(
                 revision=old.revision + 1,
                 epoch=self.epoch,
+                file=old.file,
                 sent_back=counts.get(path, []),
                 acted_before=old.acted or path in revision.going_on,
                 conversation=revision.going_on.get(path),

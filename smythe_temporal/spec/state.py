@@ -9,7 +9,7 @@ from pydantic import PlainSerializer
 from smythe_temporal.spec.base import View
 from smythe_temporal.spec.documents import Coverage, Quotes
 from smythe_temporal.spec.errors import SmytheError
-from smythe_temporal.spec.gaps import Gap
+from smythe_temporal.spec.gaps import Gap, Nodes, as_read, gaps_in
 from smythe_temporal.spec.gates import Decision, IgnoredDecision, OpenGate
 from smythe_temporal.spec.values import Ref, Value
 
@@ -19,6 +19,7 @@ RunStatus = Literal[
 NodeStatus = Literal["pending", "running", "waiting", "completed", "skipped", "failed"]
 Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 
+MOST_GAPS = 1000
 SUMMARY_MEMO = "summary"
 FINAL_STATE_MEMO = "final_state"
 
@@ -41,6 +42,10 @@ class NodeState(View):
     route: list[str] = []
     """The agents that worked on it, in order, where there was a choice."""
     error: str | None = None
+    gap: str | None = None
+    """What the output of a completed node lacks."""
+    file: str | None = None
+    """For an item of a map over the documents: the file that it reads."""
 
 
 class RunState(View):
@@ -50,6 +55,8 @@ class RunState(View):
     error: str | None = None
     stalled: str | None = None
     cost_usd: Money = Decimal(0)
+    cost_by_model: dict[str, Money] = {}
+    """The part of `cost_usd` that is known to be each model's."""
     unconfirmed_usd: Money = Decimal(0)
     budget_usd: Money | None = None
     unpriced_models: list[str] = []
@@ -78,6 +85,18 @@ class RunState(View):
         """The number of gaps, listed or not."""
         return len(self.gaps) + self.more_gaps
 
+    def find_gaps(self, nodes: Nodes, coverage: Coverage | None) -> None:
+        """Sets `gaps` and `coverage`, from all of the run's nodes and its index's coverage."""
+        gaps = gaps_in(nodes, coverage)
+        self.gaps = gaps[:MOST_GAPS]
+        self.more_gaps = len(gaps[MOST_GAPS:]) + (coverage.more_problems if coverage else 0)
+        self.coverage = coverage and as_read(coverage, nodes)
+
+    def count_quotes_at_gates(self) -> None:
+        """Sets `quotes` to those of the open gates. A text at several of them counts once."""
+        texts = {(*gate.about, gate.details): gate.quotes for gate in self.waiting_for}
+        self.quotes = sum(filter(None, texts.values()), Quotes())
+
     def ended(self, status: RunStatus, error: str | None) -> Self:
         """Once a run is over, nothing in it is still running or waiting."""
         for node in self.nodes:
@@ -86,6 +105,7 @@ class RunState(View):
             if node.status == "pending" and status == "completed":
                 node.status = "skipped"  # a revision dropped it, or its container was skipped
         self.status, self.error, self.waiting_for = status, error, []
+        self.quotes = Quotes()
         return self
 
 

@@ -67,7 +67,7 @@ async def close(call: Call, chore: Close) -> Closed:
             each.source: await call.values.text(each.text) for each in chore.output if each.text
         }
         if state.coverage:  # an activity's result and a person's comment have had no check yet
-            texts = await with_verdicts(call, state.coverage.index, texts)
+            texts, state.quotes = await with_verdicts(call, state.coverage.index, texts)
         joined = structured(texts) if chore.structured else "\n\n".join(texts.values())
         state.output = await call.values.put_text(joined, OUTPUT_INLINE_BYTES)
     await call.values.write_record(Record(version=1, fingerprint=chore.fingerprint, state=state))
@@ -80,7 +80,7 @@ async def close(call: Call, chore: Close) -> Closed:
             await call.site.streams().drop_run(call.run_id)
     except SmytheError as error:  # the run's result does not depend on the database
         log.warning("Run %s has closed without updating the database. %s", call.run_id, error)
-    return Closed(output=state.output, notify=call.site.webhook is not None)
+    return Closed(output=state.output, quotes=state.quotes, notify=call.site.webhook is not None)
 
 
 async def _learn(call: Call, lesson: Lesson, state: RunState) -> None:

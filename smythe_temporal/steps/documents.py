@@ -21,7 +21,7 @@ from smythe_temporal.spec.document_steps import (
     ReadBatch,
     Snapshot,
 )
-from smythe_temporal.spec.documents import Coverage, Document, FileInfo, Problem
+from smythe_temporal.spec.documents import Coverage, Document, FileInfo, Problem, Quotes
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.values import INLINE_BYTES, Ref
@@ -109,11 +109,16 @@ async def check_quotes(call: Call, step: CheckQuotes) -> Outcome:
     return succeeded(Checked(text=kept, complaint=await call.keep(complaint(checks))))
 
 
-async def with_verdicts(call: Call, index: Ref, texts: dict[str, str]) -> dict[str, str]:
+async def with_verdicts(
+    call: Call, index: Ref, texts: dict[str, str]
+) -> tuple[dict[str, str], Quotes]:
+    """The texts with their failed quotes marked, and the counts for all of them."""
     from smythe_temporal.documents.verdicts import marked
 
     room = await room_at(call, index)
-    return await asyncio.to_thread(lambda: {key: marked(x, room)[0] for key, x in texts.items()})
+    found = await asyncio.to_thread(lambda: {key: marked(x, room) for key, x in texts.items()})
+    quotes = Quotes.of(check for _, checks in found.values() for check in checks)
+    return {key: text for key, (text, _) in found.items()}, quotes
 
 
 async def room_at(call: Call, index: Ref) -> "Room":
