@@ -41,11 +41,24 @@ def build_index(documents: Iterable[Document], path: str | Path) -> None:
     path = Path(path)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
-        with closing(sqlite3.connect(draft)) as db, db:
-            db.executescript(_SCHEMA)
-            for document in documents:
-                _add_excerpts(db, _add_file(db, document), document)
+        _fill(sqlite3.connect(draft), documents)
         draft.replace(path)
+
+
+def index_bytes(documents: Iterable[Document]) -> bytes:
+    """Returns the index, built in a file with no name so that a crash leaves no document behind."""
+    with tempfile.NamedTemporaryFile() as named:
+        db, file = sqlite3.connect(named.name), Path(named.name).open("rb")
+    with file:
+        _fill(db, documents)
+        return file.read()
+
+
+def _fill(db: sqlite3.Connection, documents: Iterable[Document]) -> None:
+    with closing(db), db:
+        db.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")  # a failed draft is thrown away
+        for document in documents:
+            _add_excerpts(db, _add_file(db, document), document)
 
 
 def _add_file(db: sqlite3.Connection, document: Document) -> int | None:
