@@ -15,6 +15,7 @@ from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.shipped import named_graph, shipped_graphs
+from smythe_temporal.spec.values import placeholders, preview
 from smythe_temporal.web import uploads
 from smythe_temporal.web.pages import go_to, page
 from smythe_temporal.web.paths import path
@@ -79,6 +80,7 @@ def _offer_of(file: Path, text: str) -> Offer:
     """A file says what it does in its opening paragraph of comment, or else in its goal."""
     graph = load_graph(file)
     comment = re.match(r"(?:# yaml-language-server.*\n|#?\s*\n)*+((?:# \S.*\n)+)", text)
-    paragraph = " ".join((re.sub(r"(?m)^#", "", comment[1]) if comment else graph.goal).split())
+    goal = preview(graph.goal, {name: f"[{name}]" for name in placeholders(graph.goal)})
+    paragraph = " ".join((re.sub(r"(?m)^#", "", comment[1]) if comment else goal).split())
     summary = re.split(r"[.:](?: |$)", paragraph)[0]
     return Offer(graph, summary and f"{summary}.", needs_documents(graph))
