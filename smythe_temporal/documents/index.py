@@ -1,5 +1,6 @@
 """Writes a data room as one SQLite file: its documents, and a full-text index of excerpts."""
 
+import os
 import re
 import sqlite3
 import tempfile
@@ -47,9 +48,10 @@ def build_index(documents: Iterable[Document], path: str | Path) -> None:
 
 def index_bytes(documents: Iterable[Document]) -> bytes:
     """Returns the index, built in a file with no name so that a crash leaves no document behind."""
-    with tempfile.NamedTemporaryFile() as named:
-        db, file = sqlite3.connect(named.name), Path(named.name).open("rb")
-    with file:
+    descriptor, name = tempfile.mkstemp()
+    with os.fdopen(descriptor, "rb") as file:
+        db = sqlite3.connect(name)
+        Path(name).unlink()
         _fill(db, documents)
         return file.read()
 
