@@ -18,7 +18,8 @@ nodes:
           You abstract contracts for a deal team. You report what a clause does, with its
           exceptions, and never guess at one that is not there.
       cite: true
-      failure_policy: skip # its row then says why
+      max_retries: 2
+      failure_policy: skip # after the retries; its row then says why
       label: |-
         ${item}
 

@@ -25,7 +25,8 @@ nodes:
           You are a deal associate on the first pass through a data room. You read every line,
           flag what a partner would be angry to learn later, and leave out boilerplate.
       cite: true
-      failure_policy: skip # the memo's coverage section lists what was skipped
+      max_retries: 2
+      failure_policy: skip # after the retries; the memo's coverage section lists what was skipped
       label: |-
         ${item}
 

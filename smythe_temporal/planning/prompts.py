@@ -7,11 +7,13 @@ from itertools import islice
 from typing import Any
 
 from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.documents import Coverage
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.steps import Part
 from smythe_temporal.spec.values import Input, Value, fill
 
+PROBLEMS_LISTED = 200
 MISSING = "This input is missing: its step did not finish. Do not guess what it held."
 UNSEEN_IMAGES = "\n\n(You are not shown the images that came with this. Do not guess at them.)"
 HAS_ACTED = "The tool calls of your earlier try have taken effect. Do not repeat them.\n\n"
@@ -49,6 +51,10 @@ REVIEWING = (
     "stands. Otherwise its author gets your feedback and writes it again, so say exactly what "
     "must change."
 )
+UNCITED = (
+    "Your answer has no citation, so none of it can be checked against the documents. Write your "
+    "whole answer again, and support each claim about them with an exact quote, as you were told."
+)
 VERDICT: dict[str, Any] = {
     "type": "object",
     "properties": {
@@ -57,6 +63,7 @@ VERDICT: dict[str, Any] = {
     },
     "required": ["approved", "feedback"],
 }
+_INPUT_TAG = re.compile(r"<[\s/]*+input\b", re.IGNORECASE)
 
 
 def rules(node: Node) -> list[str]:
@@ -105,17 +112,33 @@ def taking_over(last: str, next: str) -> str:
     return f"{last} has handed over. You are {next}: go on from here.\n"
 
 
-def listing(heading: str, reasons: Mapping[str, str], limit: int) -> str:
-    """Markdown, or nothing if there is nothing to list."""
+def listing(heading: str, reasons: Mapping[str, str], limit: int, more: int = 0) -> str:
+    """Markdown, or nothing if there is nothing to list. `more` counts what `reasons` leaves out."""
     lines = [
         f"- `{name.replace('`', chr(39))}`: {' '.join(reason.split())[:300]}".removesuffix(": ")
         for name, reason in islice(reasons.items(), limit)
     ]
-    lines += [f"- and {len(reasons) - limit:,} more"] if len(reasons) > limit else []
+    more += max(len(reasons) - limit, 0)
+    lines += [f"- and {more:,} more"] if more else []
     return "\n".join([heading, "", *lines]) if lines else ""
 
 
+def files_read(coverage: Coverage) -> str:
+    """How many files were read, and those from which text is missing, as Markdown."""
+    read = f"{coverage.files - coverage.unread_files:,} of {coverage.files:,} files were read."
+    gaps: dict[str, str] = {}
+    for each in coverage.problems:
+        where = ", ".join(filter(None, (each.file, each.place)))
+        gaps[where] = f"{gaps.get(where, '')} {each.reason}".strip()
+    heading = f"{read} These could not be:"
+    return listing(heading, gaps, PROBLEMS_LISTED, coverage.more_problems) or read
+
+
 def quoted(source: str, text: str | None) -> str:
-    """An input as data. Its text cannot close the tag, and keeps its length."""
-    body = MISSING if text is None else re.sub(r"<(?=/?input\b)", "[", text, flags=re.IGNORECASE)
-    return f'<input from="{html.escape(source)}">\n{body}\n</input>\n\n'
+    """An input as data, unchanged, in a tag that it cannot close.
+
+    A text that holds the usual tag gets one with its own hash, which no text can hold.
+    """
+    body = MISSING if text is None else text
+    tag = f"input-{digest(body)[:16]}" if _INPUT_TAG.search(body) else "input"
+    return f'<{tag} from="{html.escape(source)}">\n{body}\n</{tag}>\n\n'

@@ -16,6 +16,7 @@ _SENTENCES = 4
 _CITATIONS_CARRIED = 20
 _IMAGE_SIDE = 64
 _BYTES_PER_TOKEN = 4
+_INPUT = re.compile(r'<(input(?:-[0-9a-f]{16})?) from="[^"]*">\n(.*?)\n</\1>', re.DOTALL)
 
 
 class OfflineProvider:
@@ -47,10 +48,8 @@ class OfflineProvider:
 
 def _split(asked: str) -> tuple[str, str]:
     """The material to quote from, and the instruction."""
-    before, found, instruction = asked.rpartition("</input>")
-    if found:
-        inputs = before[max(before.find("<input "), 0) :]
-        return re.sub(r"<input [^<>]*>|</input>", "\n\n", inputs), instruction
+    if inputs := list(_INPUT.finditer(asked)):
+        return "\n\n".join(each[2] for each in inputs), asked[inputs[-1].end() :]
     return re.sub(r"\AGoal: .*\n", "", asked), asked.strip().rpartition("\n\n")[2]
 
 
@@ -73,7 +72,7 @@ def _call(request: ModelRequest, instruction: str) -> ToolCall | None:
 
 def _delegating(request: ModelRequest, id: str) -> ToolCall | None:
     """One sub-task for each bullet of the task, then a merge of their results."""
-    bullets = re.findall(r"(?m)^- (.+)$", request.messages[0].text.rpartition("</input>")[2])
+    bullets = re.findall(r"(?m)^- (.+)$", _INPUT.split(request.messages[0].text)[-1])
     if len(request.messages) == 1 and len(bullets) > 1:
         return ToolCall(id=id, name="delegate", arguments={"tasks": bullets})
     if len(request.messages) == 3 and (keys := _keys_in(request)):

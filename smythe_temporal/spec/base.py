@@ -77,3 +77,8 @@ Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400)]
 def dollars(usd: Decimal | float) -> str:
     """Cents, or four places where cents would hide the amount."""
     return f"${usd:,.4f}" if 0 < usd < 1 and round(usd, 2) != usd else f"${usd:,.2f}"
+
+
+def counted(number: int, noun: str) -> str:
+    """The number with its noun, as in `1 gap` and `1,200 gaps`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from smythe_temporal.spec.base import Frozen, Model
-from smythe_temporal.spec.documents import Coverage
+from smythe_temporal.spec.documents import Coverage, Quotes
 from smythe_temporal.spec.request import Docs
 from smythe_temporal.spec.steps import Output, Step
 from smythe_temporal.spec.values import Ref, Value
@@ -47,6 +47,8 @@ class Checked(Model):
     text: Value
     """With pages corrected and failures marked."""
     complaint: Value = ""
+    quotes: Quotes | None = None
+    """None in a result that was stored before quotes were counted."""
 
 
 class CheckQuotes(Step[Checked]):
@@ -74,6 +76,8 @@ class Items(Model):
     items: list[Item]
     unread: dict[str, str] = {}
     """Files that gave no item, with the reason."""
+    partly_read: dict[str, str] = {}
+    """Files whose items lack a part of them, with the reason."""
 
 
 class Split(Step[Items]):
@@ -103,3 +107,4 @@ class Collect(Step[Output]):
 
     results: list[Result]
     as_rows: bool
+    partly_read: dict[str, str] = {}

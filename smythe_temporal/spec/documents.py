@@ -8,6 +8,8 @@ from pydantic import Field
 from smythe_temporal.spec.base import Frozen, View
 from smythe_temporal.spec.values import Ref
 
+PARTS_NAMED = 10
+
 ProblemKind = Literal["scanned", "locked", "damaged", "unknown", "limit", "empty", "skipped"]
 
 
@@ -69,6 +71,15 @@ class FileInfo(Frozen):
     chars: int
     """0 when nothing of the file could be read."""
     problems: list[Problem]
+
+    @property
+    def unread_parts(self) -> str:
+        """For a file that was read in part: what is missing, and why. Else empty."""
+        if not (self.chars and self.problems):
+            return ""
+        parts = [f"{each.place}: {each.reason}".removeprefix(": ") for each in self.problems]
+        more = f" And {len(parts) - PARTS_NAMED:,} more." if parts[PARTS_NAMED:] else ""
+        return f"Read only in part. {' '.join(parts[:PARTS_NAMED])}{more}"
 
 
 class Coverage(Frozen):

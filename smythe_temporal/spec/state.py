@@ -85,6 +85,12 @@ class RunState(View):
         """The number of gaps, listed or not."""
         return len(self.gaps) + self.more_gaps
 
+    @property
+    def has_skipped_work(self) -> bool:
+        """Whether some gap is a skipped node, which another try may fill."""
+        skipped = {node.id for node in self.nodes if node.status == "skipped"}
+        return any(gap.node in skipped for gap in self.gaps)
+
     def find_gaps(self, nodes: Nodes, coverage: Coverage | None) -> None:
         """Sets `gaps` and `coverage`, from all of the run's nodes and its index's coverage."""
         gaps = gaps_in(nodes, coverage)

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
-from smythe_temporal.planning.prompts import listing
+from smythe_temporal.planning.prompts import files_read
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.document_steps import (
     Batches,
@@ -21,7 +21,7 @@ from smythe_temporal.spec.document_steps import (
     ReadBatch,
     Snapshot,
 )
-from smythe_temporal.spec.documents import Coverage, Document, FileInfo, Problem, Quotes
+from smythe_temporal.spec.documents import Coverage, Document, FileInfo, Quotes
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.values import INLINE_BYTES, Ref
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from smythe_temporal.documents import Room
 
 BATCH_FILES, BATCH_BYTES = 25, 20_000_000
-PROBLEMS_IN_STATE, PROBLEMS_IN_TEXT = 1000, 200
+PROBLEMS_IN_STATE = 1000
 
 
 class Batch(Model):
@@ -95,9 +95,7 @@ async def index(call: Call, step: Index) -> Outcome:
         problems=problems[:PROBLEMS_IN_STATE],
         more_problems=max(len(problems) - PROBLEMS_IN_STATE, 0),
     )
-    return succeeded(
-        Indexed(coverage=coverage, text=await call.keep(_in_words(coverage, problems)))
-    )
+    return succeeded(Indexed(coverage=coverage, text=await call.keep(files_read(coverage))))
 
 
 async def check_quotes(call: Call, step: CheckQuotes) -> Outcome:
@@ -106,7 +104,8 @@ async def check_quotes(call: Call, step: CheckQuotes) -> Outcome:
     text, room = await call.values.text(step.text), await room_at(call, step.room)
     text, checks = await asyncio.to_thread(marked, text, room)
     kept = await call.values.put_text(text, sys.maxsize if step.inline else INLINE_BYTES)
-    return succeeded(Checked(text=kept, complaint=await call.keep(complaint(checks))))
+    told = await call.keep(complaint(checks))
+    return succeeded(Checked(text=kept, complaint=told, quotes=Quotes.of(checks)))
 
 
 async def with_verdicts(
@@ -145,12 +144,3 @@ async def _copied(call: Call, docs: str) -> tuple[dict[str, Ref], list[Document]
 
 async def _put(call: Call, batch: Batch) -> Ref:
     return await call.values.put(batch.model_dump_json(exclude_defaults=True).encode())
-
-
-def _in_words(coverage: Coverage, problems: list[Problem]) -> str:
-    read = f"{coverage.files - coverage.unread_files:,} of {coverage.files:,} files were read."
-    gaps: dict[str, str] = {}
-    for each in problems:
-        where = ", ".join(filter(None, (each.file, each.place)))
-        gaps[where] = f"{gaps.get(where, '')} {each.reason}".strip()
-    return listing(f"{read} These could not be:", gaps, PROBLEMS_IN_TEXT) or read

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from smythe_temporal.planning.prompts import listing
 from smythe_temporal.planning.synthesis import as_row, loosely_parsed
-from smythe_temporal.spec.document_steps import Collect, Item, Items, Result, Split
+from smythe_temporal.spec.document_steps import Collect, Item, Items, Result, Split, item_id
 from smythe_temporal.spec.documents import Document, Piece
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 MAX_ITEMS = 50_000
 FAILED = "## Items that failed"
 FAILURES_LISTED = 1000
-_BULLET = re.compile(r"^(?:[-*•]|\d+[.)])[ \t]+", re.MULTILINE)
+_MARKER = re.compile(r"(?:[-*•]|(\d+)[.)])[ \t]+")
+_NUMBERED_HEADING = re.compile(r"^(?:#+ +(?:\*\*)?|\*\*)\d+[.)] ", re.MULTILINE)
 
 
 async def split(call: Call, step: Split) -> Outcome:
@@ -45,18 +46,24 @@ async def collect(call: Call, step: Collect) -> Outcome:
     for name, results in by_name.items():
         texts = [await call.values.text(text) for result in results for text in result.texts]
         title = await call.values.text(results[0].item or name)
-        if errors := [result.error for result in results if result.error]:
-            part = f"{len(errors)} of its {len(results)} parts failed. " if texts else ""
-            failures[f"{name}: {title[:80]}" if title != name else name] = error = part + errors[0]
+        if error := _error_of(results, step.partly_read.get(name, "")):
+            failures[f"{name}: {title[:80]}" if title != name else name] = error
         if step.as_rows:
             row = {"item": title, **as_row(map(loosely_parsed, texts))}
-            rows.append({**row, "error": error} if errors else row)
+            rows.append({**row, "error": error} if error else row)
         elif texts:
             sections.append("\n\n".join([f"## {' '.join(title.split())[:100]}", *texts]))
     sections += filter(None, [listing(FAILED, failures, FAILURES_LISTED)])
     text = "\n\n".join(sections) or "The list was empty."
     whole = json.dumps(rows, ensure_ascii=False, indent=1) if step.as_rows else text
     return succeeded(Output(text=await call.keep(whole)))
+
+
+def _error_of(results: list[Result], unread_parts: str) -> str:
+    errors = [result.error for result in results if result.error]
+    some = 0 < len(errors) < len(results)
+    count = f"{len(errors)} of its {len(results)} parts failed." if some else ""
+    return " ".join(filter(None, [count, *list(dict.fromkeys(errors))[:3], unread_parts]))
 
 
 def _list_in(text: str) -> list[Any]:
@@ -66,13 +73,39 @@ def _list_in(text: str) -> list[Any]:
         value = lists[0] if len(lists) == 1 else value
     if isinstance(value, list):
         return value
-    if isinstance(value, str) and len(bullets := _BULLET.split(value.partition(FAILED)[0])[1:]):
-        # What follows the list after a blank line, unindented, is no part of its last item.
-        return [re.split(r"\n\s*\n(?=\S)", bullet)[0].strip() for bullet in bullets]
+    lists = _lists_in_prose(value.partition(FAILED)[0]) if isinstance(value, str) else []
+    if len(lists) == 1 and not _NUMBERED_HEADING.search(text):
+        return lists[0]
+    found = "holds several lists" if lists else "is not one list"
     raise BadInput(
-        f"What it maps over is not one list: {text[:80]!r}. "
+        f"What it maps over {found}: {text[:80]!r}. "
         "Give that node an `output_schema` whose type is array."
     )
+
+
+def _lists_in_prose(text: str) -> list[list[str]]:
+    """Each run of items that begin at the margin. An item goes on in the indented lines below it.
+
+    Any other text ends the list, and so does another kind of marker: in `1. Lyon`, `- cheap`,
+    nothing tells which are the items.
+    """
+    lists: list[list[list[str]]] = []
+    kind, after_blank = None, False
+    for line in text.splitlines():
+        if marker := _MARKER.match(line):
+            if kind != (kind := "number" if marker[1] else "bullet"):
+                lists.append([])
+            lists[-1].append([line[marker.end() :]])
+        elif kind and not line[:1].strip():
+            lists[-1][-1].append(line)
+        elif kind and not after_blank:
+            lists[-1][-1].append(line)
+            # Unless it is the rest of a wrapped sentence, it may be the heading of another list.
+            kind = kind if line[0].islower() else "ended"
+        else:
+            kind = None
+        after_blank = not line.strip()
+    return [["\n".join(lines).strip() for lines in items] for items in lists]
 
 
 async def _pieces(call: Call, room: "Room", max_bytes: int) -> Items:
@@ -85,7 +118,9 @@ async def _pieces(call: Call, room: "Room", max_bytes: int) -> Items:
             )
             continue
         document = await asyncio.to_thread(room.document, file.name)
-        stem = re.sub(r"[\x00-\x1f\x7f/#:~]", "_", file.name)[-90:]
+        if file.unread_parts:
+            found.partly_read[file.name] = file.unread_parts
+        stem = item_id(file.name)
         for piece in await asyncio.to_thread(_fitting, document, max_bytes):
             used[stem] += 1
             id = stem if used[stem] == 1 else f"{stem}~{used[stem]}"

@@ -2,9 +2,12 @@
 
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.releases import began_since_0_1_1
+from smythe_temporal.engine.together import together
 from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.document_steps import CheckQuotes
+from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.gates import Question
-from smythe_temporal.spec.node import ITEM
+from smythe_temporal.spec.node import DOCS, ITEM
 from smythe_temporal.spec.values import preview
 
 
@@ -25,5 +28,26 @@ async def run(context: Context) -> Done:
     if is_an_item:
         question.details = context.values[ITEM]
         question.shown = digest(question.shown, question.details)
-    await context.attempts(lambda: context.gate("approval", question))
+
+    async def attempt() -> None:
+        question.quotes = await _count_quotes(context, question)
+        await context.gate("approval", question)
+
+    await context.attempts(attempt)
     return Done(question.details) if is_an_item else Done(hands_on=context.inputs)
+
+
+async def _count_quotes(context: Context, question: Question) -> Quotes | None:
+    """Counted here, since an activity's result or a person's comment has had no check."""
+    if (room := context.room) is None:
+        return Quotes()
+    if context.record.gates and not context.record.steps:
+        return None  # it was asked with no count, and a decision may be on its way
+    is_a_document = context.parent and context.parent.node.over == DOCS
+    texts = [*(each.text for each in context.inputs), None if is_a_document else question.details]
+    checked = await together(
+        context.step(f"quotes{number}", CheckQuotes(room=room, text=text))
+        for number, text in enumerate(texts)
+        if text
+    )
+    return sum((each.quotes for each in checked if each.quotes), Quotes())

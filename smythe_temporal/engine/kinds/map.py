@@ -6,6 +6,7 @@ from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.engine.reducing import reduce, room_for_inputs
 from smythe_temporal.planning import prompts
 from smythe_temporal.spec.document_steps import Collect, Item, Items, Result, Split
+from smythe_temporal.spec.gaps import ancestors, node_gaps
 from smythe_temporal.spec.journal import Note, Revision
 from smythe_temporal.spec.node import DOCS, ITEM, FailurePolicy, Node, walk
 from smythe_temporal.spec.steps import bytes_in
@@ -28,6 +29,7 @@ async def run(context: Context) -> Done:
         nonlocal items
         items = items or await _split(context, sources, shared)
         if node.each:
+            _note_files(context, items.items)
             await _run_items(context, node.each, items.items, shared)
             if _reset_old_failures(context, items.items):
                 await _run_items(context, node.each, items.items, shared)
@@ -36,8 +38,9 @@ async def run(context: Context) -> Done:
             raise NodeFailure(f"Every item failed. The first: {results[0].error}")
         if not node.reduce:
             results += [Result(name=name, error=why) for name, why in items.unread.items()]
+            _add_inner_gaps(context, items.items, results)
             as_rows = bool(node.each and node.each.output_schema)
-            collect = Collect(results=results, as_rows=as_rows)
+            collect = Collect(results=results, as_rows=as_rows, partly_read=items.partly_read)
             return Done((await context.step("collect", collect)).text)
         return await _reduced(context, node.reduce, items.items, results, shared)
 
@@ -57,6 +60,14 @@ async def _split(context: Context, sources: list[Input], shared: list[Input]) ->
         max_bytes=min(room, PIECE_BYTES),
     )
     return await context.step("split", request)
+
+
+def _note_files(context: Context, items: list[Item]) -> None:
+    """From here on, a file counts as read only once its items have finished."""
+    books = context.run.books
+    files = {f"{context.path}/{item.id}": item.name for item in items if item.name}
+    if any(books.journal.node(path).file != file for path, file in files.items()):
+        books.note(Note(files=files))
 
 
 async def _run_items(context: Context, each: Node, items: list[Item], shared: list[Input]) -> None:
@@ -115,6 +126,14 @@ def _result(context: Context, item: Item) -> Result:
     outputs = [each.text for each in books.outputs_of([path]) if each.text is not None]
     error = None if outputs else record.error or "It has no output."
     return Result(name=name, item=text, texts=outputs, error=error)
+
+
+def _add_inner_gaps(context: Context, items: list[Item], results: list[Result]) -> None:
+    """An item that went on without one of its own nodes must not pass for a whole answer."""
+    places = {f"{context.path}/{item.id}": place for place, item in enumerate(items)}
+    for gap in node_gaps(context.run.books.journal.nodes):
+        for place in (places[path] for path in ancestors(gap.name) if path in places):
+            results[place] = results[place].model_copy(update={"error": str(gap)})
 
 
 async def _reduced(
