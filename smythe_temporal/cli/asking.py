@@ -14,13 +14,16 @@ from smythe_temporal.cli.common import printable, say
 from smythe_temporal.cli.progress import Progress
 from smythe_temporal.client import steering
 from smythe_temporal.client.handle import AsyncRunHandle
-from smythe_temporal.client.results import shown_at
+from smythe_temporal.client.results import failed_quotes_at, shown_at
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.base import counted
 from smythe_temporal.spec.errors import SmytheError
+from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.gates import Choice, OpenGate, Vote
-from smythe_temporal.spec.state import RunState
+from smythe_temporal.spec.state import NodeStatus, RunState
 
 ANSWERS: dict[str, Choice] = {"approve": "approve", "reject": "reject", "revise": "revise"}
+QUOTES_SHOWN = 5
 
 
 class Asker:
@@ -31,10 +34,16 @@ class Asker:
         self._yes = yes
         self._interactive = sys.stdin.isatty() and sys.stderr.isatty()
         self._handled: set[str] = set()
+        self._approved: set[str] = set()
+        self._declined: set[str] = set()
+        self._statuses: dict[str, NodeStatus] = {}
+        self._has_told_gaps = False
         self._is_deciding = False
         self._asking: tuple[str, asyncio.Task[None]] | None = None
 
     async def see(self, state: RunState) -> None:
+        self._statuses.update((node.id, node.status) for node in state.nodes)
+        self._has_told_gaps &= bool(state.waiting_for)
         if self._asking:
             name, task = self._asking
             if not task.done() and any(gate.gate == name for gate in state.waiting_for):
@@ -45,31 +54,61 @@ class Asker:
             self._progress.resume()
         for gate in state.waiting_for:
             if gate.gate not in self._handled and not self._asking:
-                await self._handle_gate(gate)
+                await self._handle_gate(state, gate)
+
+    def is_held_up(self, state: RunState) -> bool:
+        """Whether `--yes` has declined an open gate, and all that does not wait for it is done.
+
+        To leave sooner would cut off calls in flight, which a resume pays for again.
+        """
+        gates = {gate.gate for gate in state.waiting_for}
+        if self._asking or gates & self._approved or not gates & self._declined:
+            return False
+        waiting = [id for id, status in self._statuses.items() if status == "waiting"]
+        holders = {path for id in waiting for path in ancestors(id)}
+        return all(id in holders for id, status in self._statuses.items() if status == "running")
 
     def stop(self) -> None:
         if self._asking:
             self._asking[1].cancel()
             self._asking = None
 
-    async def _handle_gate(self, gate: OpenGate) -> None:
+    async def _handle_gate(self, state: RunState, gate: OpenGate) -> None:
         self._handled.add(gate.gate)
         if self._yes and gate.kind == "approval" and not gate.approvers and not gate.quorum:
-            vote = Vote(
-                gate=gate.gate, decision="approve", by=steering.this_user(), comment="--yes"
-            )
-            with suppress(SmytheError):
-                await steering.send(self._connection, self._handle.id, vote)
+            await self._approve_unless_a_quote_failed(gate)
         elif self._interactive:
             self._progress.pause()
             self._asking = gate.gate, asyncio.create_task(self._ask(gate))
         else:
+            if state.gaps and not self._has_told_gaps:
+                say("\n".join(display.gaps(state)))
+                self._has_told_gaps = True
             say(display.how_to_decide(self._handle.id, gate))
+
+    async def _approve_unless_a_quote_failed(self, gate: OpenGate) -> None:
+        failed = []
+        if gate.quotes is None or gate.quotes.failed:
+            failed = await failed_quotes_at(self._connection, await self._handle.status(), gate)
+        if count := gate.quotes.failed if gate.quotes else len(failed):
+            self._declined.add(gate.gate)
+            lines = [
+                f"--yes does not approve {gate.gate}: {counted(count, 'quote')} failed the check.",
+                *(f'  {c.file}: "{c.quote[:200]}" {c.reason}' for c in failed[:QUOTES_SHOWN]),
+            ]
+            say("\n".join([*lines, display.how_to_decide(self._handle.id, gate)]))
+            return
+        by = steering.this_user()
+        vote = Vote(gate=gate.gate, decision="approve", by=by, comment="--yes", shown=gate.shown)
+        with suppress(SmytheError):
+            await steering.send(self._connection, self._handle.id, vote)
+            self._approved.add(gate.gate)
 
     async def _ask(self, gate: OpenGate) -> None:
         try:
-            say(await shown_at(self._connection, await self._handle.status(), gate))
-            say(display.question(gate))
+            state = await self._handle.status()
+            say(await shown_at(self._connection, state, gate))
+            say("\n".join([*display.gaps(state), display.question(gate)]))
             # Keys that were pressed before the question was shown are no answer to it.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
             while not await self._take_answer(gate):

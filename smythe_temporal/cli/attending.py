@@ -32,9 +32,17 @@ async def attend(starting: Awaitable[AsyncRunHandle], app: str | None, yes: bool
     resume = shlex.join(["smythe-temporal", "resume", handle.id, *(["--app", app] if app else [])])
     progress = Table(handle.id) if on_terminal else Lines(handle.id)
     watching = asyncio.create_task(_watch(handle, progress, yes))
+    ending = asyncio.create_task(handle.wait())
     try:
-        state = await handle.wait()
+        await asyncio.wait([watching, ending], return_when=asyncio.FIRST_COMPLETED)
+        if not ending.done() and watching.result():
+            await _stop(ending)
+            state = await handle.status()
+            await handle.leave()
+        else:
+            state = await ending
     except asyncio.CancelledError:
+        await _stop(ending)
         await _stop(watching)
         progress.close()
         say("Stopping once the calls in flight end, in 10 s at most. Ctrl-C again drops them.")
@@ -48,19 +56,23 @@ async def attend(starting: Awaitable[AsyncRunHandle], app: str | None, yes: bool
     return state
 
 
-async def _watch(handle: AsyncRunHandle, progress: Progress, yes: bool) -> None:
+async def _watch(handle: AsyncRunHandle, progress: Progress, yes: bool) -> bool:
+    """True once the run can go no further, because `--yes` has declined a gate."""
     async with handle.connection() as connection:
         asker = Asker(handle, connection, progress, yes)
         try:
             async for state in changes(connection, handle.id):
                 progress.show(state)
                 await asker.see(state)
+                if asker.is_held_up(state):
+                    return True
         except Exception as error:
             say(f"The run goes on, but cannot be shown ({error!r}). Use: smythe-temporal status")
         finally:
             asker.stop()
+    return False
 
 
-async def _stop(task: asyncio.Task[None]) -> None:
+async def _stop(task: asyncio.Task[object]) -> None:
     task.cancel()
     await asyncio.wait([task])

@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Sequence
 
-from smythe_temporal.spec.base import dollars
+from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.state import NodeState, RunState
 
 MOST_NODES = 40
-MOST_PROBLEMS = 5
+MOST_GAPS = 5
 
 
 def spend(state: RunState) -> str:
@@ -28,27 +28,51 @@ def duration(seconds: float) -> str:
 
 
 def ending(state: RunState, resume: str) -> str:
-    lines = [
-        *coverage(state),
-        f"Run {state.id}: {state.status}. Cost: {spend(state)}.",
-        state.error,
-    ]
-    if state.status != "completed" and "smythe-temporal resume" not in (state.error or ""):
+    ended = f"{state.status}{with_gaps(state)}"
+    lines = [*coverage(state), f"Run {state.id}: {ended}. Cost: {spend(state)}.", state.error]
+    if state.is_open:
+        lines.append(f"The run stays open. Decide at its gate, then go on: {resume}")
+    elif state.status != "completed" and "smythe-temporal resume" not in (state.error or ""):
         lines.append(f"Finished work is kept. To go on: {resume}")
-    return "\n".join(filter(None, lines))
+    return "\n".join(filter(None, [*lines, *how_to_fill(state, resume)]))
+
+
+def with_gaps(state: RunState) -> str:
+    """What follows a run's status, so that `completed` never stands alone for less than all."""
+    return f" with {counted(state.gap_count, 'gap')}" if state.gap_count else ""
 
 
 def coverage(state: RunState) -> list[str]:
-    if not (room := state.coverage):
-        return []
-    lines = [f"Documents: {room.files - room.unread_files} of {room.files} files read."]
-    lines += [f"  Not read: {problem}" for problem in room.problems[:MOST_PROBLEMS]]
-    more = len(room.problems[MOST_PROBLEMS:]) + room.more_problems
-    return [*lines, f"  … and {more} more, which the report lists"] if more else lines
+    """The lines that say what was read, how the quotes fared, and what is missing."""
+    lines = []
+    if room := state.coverage:
+        lines.append(f"Documents: {room.files - room.unread_files:,} of {room.files:,} files read.")
+    if state.quotes.total:
+        lines.append(f"Quotes: {state.quotes}.")
+    return [*lines, *gaps(state)]
+
+
+def gaps(state: RunState) -> list[str]:
+    """The first few gaps under a heading, or no lines if there are none."""
+    shown = state.gaps[:MOST_GAPS]
+    lines = ["Gaps:"] if shown else []
+    lines += [f"  {'Not done' if gap.node else 'Not read'}: {gap}" for gap in shown]
+    if more := state.gap_count - len(shown):
+        lines.append(f"  … and {more:,} more, which the report lists")
+    return lines
+
+
+def how_to_fill(state: RunState, resume: str) -> list[str]:
+    """The command for the gaps that another try may fill, if there are any."""
+    if state.status == "completed" and state.has_skipped_work:
+        return [f"To try the skipped work again: {resume} --retry-skipped"]
+    return []
 
 
 def question(gate: OpenGate) -> str:
     lines = [f"Gate {gate.gate}: {gate.question}"]
+    if gate.quotes and gate.quotes.total:
+        lines.append(f"  Quotes: {gate.quotes}")
     if gate.approvers:
         lines.append(f"  Approvers: {', '.join(gate.approvers)}")
     if gate.quorum:
@@ -90,10 +114,12 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def overview(state: RunState) -> str:
-    lines = [f"Run {state.id}: {state.status}, {tally(state.nodes)}. Cost: {spend(state)}."]
+    status = f"{state.status}{with_gaps(state)}"
+    lines = [f"Run {state.id}: {status}, {tally(state.nodes)}. Cost: {spend(state)}."]
     lines += [state.error] if state.error else []
     lines += [f"Stalled: {state.stalled}"] if state.stalled else []
     lines += coverage(state)
+    lines += how_to_fill(state, shlex.join(["smythe-temporal", "resume", state.id]))
     shown = most_telling(state.nodes, MOST_NODES)
     lines += ["", *columns([_node_row(node) for node in shown])] if shown else []
     if len(shown) < len(state.nodes):
@@ -120,5 +146,5 @@ def _node_row(node: NodeState) -> list[str]:
     time = duration(node.seconds) if node.seconds else ""
     cost = dollars(node.cost_usd) if node.cost_usd else ""
     attempts = f"{node.attempts} attempts" if node.attempts > 1 else ""
-    remark = node.error or " → ".join(node.route) or attempts
+    remark = node.error or node.gap or " → ".join(node.route) or attempts
     return [f"  {node.id}", node.status, time, cost, remark[:120]]

@@ -41,7 +41,7 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from smythe_temporal.cli.display import columns, spend
+    from smythe_temporal.cli.display import columns, spend, with_gaps
     from smythe_temporal.client.reading import list_runs
 
     states = connected(lambda connection: list_runs(connection, status))
@@ -51,7 +51,7 @@ def list_(
     rows = [
         [
             state.id,
-            state.status,
+            state.status + with_gaps(state),
             f"{state.started_at:%Y-%m-%d %H:%M}",
             spend(state.model_copy(update={"unpriced_models": []})),
             ", ".join(gate.gate for gate in state.waiting_for),
@@ -75,16 +75,19 @@ def result(
     as_json: AsJson = False,
 ) -> None:
     """Print a run's output, and write its images to files."""
+    from smythe_temporal.cli.display import coverage
     from smythe_temporal.client import results, steering
     from smythe_temporal.client.reading import state_of
+    from smythe_temporal.spec.documents import Quotes
 
     async def read(connection: "Connection") -> str:
         state = await state_of(connection, id)
         if gate:
-            state.output = await results.shown_at(
-                connection, state, steering.open_gate(state, gate)
-            )
+            asked = steering.open_gate(state, gate)
+            state.output = await results.shown_at(connection, state, asked)
+            state.quotes = asked.quotes or Quotes()
         elif node:
+            state.quotes = Quotes()  # they are another text's
             outputs = [each.output or "" for each in results.sources_of(state, node)]
             state.output = await connection.store.of(id).join(outputs, "\n\n")
         elif state.status != "completed":
@@ -95,6 +98,8 @@ def result(
         drawn = {} if gate else await results.images_of(state, connection.store.of(id))
         wanted = {name: each for name, each in drawn.items() if node in (None, name)}
         _write_images(wanted, images or Path(f"{_file_name(id)}-images"))
+        if state.gaps or state.quotes.failed:
+            say("\n".join(coverage(state)))
         return state.model_dump_json() if as_json else str(state.output)
 
     emit(connected(read))

@@ -21,7 +21,11 @@ Budget = Annotated[
     str | None, typer.Option(metavar="USD", help="The most that the whole run may cost.")
 ]
 Yes = Annotated[
-    bool, typer.Option("--yes", help="Approve the approval nodes that name no approvers or quorum.")
+    bool,
+    typer.Option(
+        "--yes",
+        help="Approve the approval nodes that name no approvers or quorum, unless a quote failed.",
+    ),
 ]
 Detach = Annotated[
     bool, typer.Option("--detach", help="Hand the run to the shared queue's workers, and return.")
@@ -36,7 +40,7 @@ TaskQueue = Annotated[str | None, typer.Option(metavar="Q", help="The shared que
 @commands.command()
 def run(
     graph: Annotated[
-        str | None, typer.Argument(metavar="FILE|NAME", help="A file, or a shipped graph.")
+        str | None, typer.Argument(metavar="FILE|NAME", help="A file, or a graph's name.")
     ] = None,
     goal: Annotated[str | None, typer.Option(metavar="TEXT", help="Plan a graph for this.")] = None,
     id: NewId = None,
@@ -71,9 +75,9 @@ def run(
         raise BadInput("Give either a graph, as FILE or NAME, or --goal TEXT.")
     if review_plan and graph:
         raise BadInput("--review-plan goes with --goal. To see a graph: smythe-temporal validate")
-    work = load_graph(common.graph_path(graph)) if graph else parse(Task, {"goal": goal})
-    given = common.read_inputs(inputs)
     swarm = common.load_swarm(app)
+    work = load_graph(common.graph_path(graph, swarm)) if graph else parse(Task, {"goal": goal})
+    given = common.read_inputs(inputs)
     swarm.task_queue = task_queue or swarm.task_queue
     starting = swarm.start_async(
         work,

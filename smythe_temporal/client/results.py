@@ -1,10 +1,14 @@
 """What a run produced."""
 
+import asyncio
 from dataclasses import dataclass, field
 
+from smythe_temporal.client.evidence import room_of
 from smythe_temporal.client.trace import Span, executions_of, trace_of
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.documents import Check, Quotes
 from smythe_temporal.spec.errors import BadInput, SmytheError, did_you_mean
+from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.graph_file import parse_graph
@@ -30,6 +34,10 @@ class SwarmResult:
     images: dict[str, list[Image]] = field(repr=False)
     """By node."""
     state: RunState = field(repr=False)
+    gaps: list[Gap] = field(default_factory=list)
+    """What the output lacks: skipped nodes and unread files. Empty when nothing is missing."""
+    quotes: Quotes = field(default_factory=Quotes)
+    """How the output's citations fared in their check."""
 
 
 async def result_of(connection: Connection, state: RunState) -> SwarmResult:
@@ -52,6 +60,8 @@ async def result_of(connection: Connection, state: RunState) -> SwarmResult:
         },
         images=await images_of(state, values),
         state=state,
+        gaps=state.gaps,
+        quotes=state.quotes,
     )
 
 
@@ -103,3 +113,18 @@ async def shown_at(connection: Connection, state: RunState, gate: OpenGate) -> s
     sections = [(id, outputs.get(id) or "(no output)") for id in gate.about]
     sections += [(gate.gate, gate.details)] if gate.details else []
     return "\n".join([f"── {name} ──\n{await values.text(text)}\n" for name, text in sections])
+
+
+async def failed_quotes_at(connection: Connection, state: RunState, gate: OpenGate) -> list[Check]:
+    """The citations in a gate's inputs that the documents do not bear out."""
+    from smythe_temporal.documents.verdicts import marked
+
+    values = connection.store.of(state.id)
+    outputs = [node.output for node in state.nodes if node.id in gate.about and node.output]
+    async with room_of(connection, state) as room:
+        if room is None:
+            return []
+        checks: list[Check] = []
+        for output in outputs:
+            checks += (await asyncio.to_thread(marked, await values.text(output), room))[1]
+    return [check for check in checks if not check.verified]

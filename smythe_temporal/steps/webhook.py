@@ -11,11 +11,14 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from smythe_temporal.spec.base import dollars
+from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.chores import Notify
+from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.errors import BadInput, SmytheError
+from smythe_temporal.spec.state import RunState
 
 TIMEOUT_S = 4
+_RUN_KEYS = {"id", "status", "error", "cost_usd", "tenant", "gaps", "more_gaps", "quotes"}
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,11 @@ class Webhook:
             raise SmytheError(f"The webhook answered {response.status_code}.")
 
 
+def _doubts(state: RunState, quotes: Quotes | None) -> list[str]:
+    lines = [f"It has {counted(state.gap_count, 'gap')}."] if state.gap_count else []
+    return [*lines, f"Quotes: {quotes}."] if quotes and quotes.failed else lines
+
+
 def _message(notice: Notify, public_url: str) -> dict[str, Any]:
     state, gate = notice.state, notice.gate
     page = ["runs", state.id, *(["gates", gate.gate] if gate else [])]
@@ -68,10 +76,12 @@ def _message(notice: Notify, public_url: str) -> dict[str, Any]:
     if gate:
         command = shlex.join(["smythe-temporal", "approve", state.id, gate.gate])
         text = f"Run {state.id} is waiting at {gate.gate}: {gate.question}\n"
+        text += "".join(f"{line}\n" for line in _doubts(state, gate.quotes))
         text += f"To read and decide: {link}" if link else f"To approve: {command}"
     else:
         text = f"Run {state.id} ended as {state.status}, at a cost of {dollars(state.cost_usd)}."
         text += f" {state.error}" if state.error else ""
+        text += "".join(f"\n{line}" for line in _doubts(state, state.quotes))
         text += f"\n{link}" if link else ""
     return {
         "id": notice.id,
@@ -79,8 +89,6 @@ def _message(notice: Notify, public_url: str) -> dict[str, Any]:
         # Chat tools read <…> as mentions and links.
         "text": html.escape(text, quote=False),
         "url": link,
-        "run": state.model_dump(
-            mode="json", include={"id", "status", "error", "cost_usd", "tenant"}
-        ),
+        "run": state.model_dump(mode="json", include=_RUN_KEYS),
         "gate": gate.model_dump(mode="json", exclude={"details"}) if gate else None,
     }

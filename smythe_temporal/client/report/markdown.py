@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from smythe_temporal.client import coverage
 from smythe_temporal.client.report import words
 from smythe_temporal.client.report.outputs import PLACEHOLDER, Output, Source, visible
 from smythe_temporal.client.report.page import data_url
 from smythe_temporal.client.report.record import Report
-from smythe_temporal.spec.base import dollars
+from smythe_temporal.spec.base import counted, dollars
 
 
 def as_markdown(report: Report) -> str:
@@ -22,6 +23,10 @@ def _blocks(report: Report) -> Iterator[str]:
     yield f"Run {_plain(run.id)}: {run.status}. Written {words.moment(report.written_at)}."
     if standing := words.standing(run):
         yield f"**{_plain(standing)}**"
+    if lacking := words.lacking(run):
+        yield f"**{_plain(lacking)}** See Coverage, below."
+    if failed := sum(not source.verified for source in sources):
+        yield f"**{counted(failed, 'quote')} of {len(sources):,} could not be verified.**"
     for output in report.memo:
         yield f"## {_plain(output.node)}" if output.node else ""
         yield _text(output, sources)
@@ -50,14 +55,12 @@ def _blocks(report: Report) -> Iterator[str]:
 
 
 def _coverage(report: Report) -> Iterator[str]:
-    gaps = [str(problem) for problem in words.problems(report.documents)]
-    gaps += [
-        f"{node.id} ({node.status}): {node.error or ''}" for node in words.left_out(report.run)
-    ]
-    if gaps or report.documents:
+    run, files = report.run, report.documents
+    gaps = [*coverage.not_read(files, run), *coverage.not_done(run)]
+    if gaps or files:
         yield "## Coverage"
-        yield f"Documents: {words.coverage(report.documents)}." if report.documents else ""
-        yield "\n".join(f"- {_plain(gap)}" for gap in gaps)
+        yield f"Documents: {coverage.tally(files, run)}." if files else ""
+        yield "\n".join(f"- {_plain(str(gap))}" for gap in gaps)
 
 
 def _text(output: Output, sources: Sequence[Source]) -> str:

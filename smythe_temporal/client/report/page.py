@@ -10,13 +10,14 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from smythe_temporal.client import coverage
 from smythe_temporal.client.report import words
 from smythe_temporal.client.report.diagram import as_tree, diagram_of, most_urgent
 from smythe_temporal.client.report.outputs import PLACEHOLDER, Image, Source, visible
 from smythe_temporal.client.report.prose import prose
 from smythe_temporal.client.report.record import Report
 from smythe_temporal.client.report.timeline import timeline_of
-from smythe_temporal.spec.base import dollars
+from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.state import NodeState
 
 MOST_ROWS = 100
@@ -35,6 +36,8 @@ def templates(*packages: str) -> Environment:
     )
     environment.globals.update(
         words=words,
+        coverage=coverage,
+        counted=counted,
         diagram_of=diagram_of,
         columns_of=_columns_of,
         fits_a_table=_fits_a_table,

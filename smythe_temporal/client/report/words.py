@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from smythe_temporal.client.report.outputs import Source, visible
-from smythe_temporal.spec.base import dollars
-from smythe_temporal.spec.documents import FileInfo, Problem
+from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.state import NodeState, RunState
 
 VERDICTS = {"approve": "Approved", "reject": "Rejected", "revise": "Sent back"}
@@ -14,10 +13,6 @@ WHAT_A_CHECK_PROVES = (
     "Each quote was looked up in its file, with no model. That proves that the words are there, "
     "not that they support the claim: read the passage around them."
 )
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def moment(at: datetime) -> str:
@@ -56,14 +51,13 @@ def verified(sources: Sequence[Source]) -> str:
     return f"{sum(source.verified for source in sources):,} of {len(sources):,} verified"
 
 
-def coverage(files: Sequence[FileInfo]) -> str:
-    partly = sum(bool(file.chars and file.problems) for file in files)
-    read = f"{sum(bool(file.chars) for file in files):,} of {len(files):,} read"
-    return f"{read}, {partly:,} only in part" if partly else read
-
-
-def problems(files: Sequence[FileInfo] | None) -> list[Problem]:
-    return [problem for file in files or [] for problem in file.problems]
+def lacking(state: RunState) -> str | None:
+    """The warning that stands above a result with gaps."""
+    if not state.gap_count:
+        return None
+    names = list(dict.fromkeys(gap.name for gap in state.gaps))
+    listed = ", ".join(names[:3]) + (" and more" if names[3:] or state.more_gaps else "")
+    return visible(f"This work has {counted(state.gap_count, 'gap')}: {listed}.")
 
 
 def standing(state: RunState) -> str | None:
@@ -77,10 +71,6 @@ def standing(state: RunState) -> str | None:
         return "This is work in progress. The run has not finished."
     ending = f"This work is unfinished. The run ended as {state.status.replace('_', ' ')}."
     return f"{ending} {state.error or ''}".strip()
-
-
-def left_out(state: RunState) -> list[NodeState]:
-    return [node for node in state.nodes if node.status in ("failed", "skipped")]
 
 
 def spend(state: RunState) -> str:
