@@ -86,6 +86,7 @@ from .spec.provider import ModelRequest as ModelRequest
 from .spec.provider import Provider as Provider
 from .spec.provider import ProviderBusy as ProviderBusy
 from .spec.provider import ProviderRejected as ProviderRejected
+from .spec.provider import ProviderUnavailable as ProviderUnavailable
 from .spec.provider import StreamBroken as StreamBroken
 from .spec.provider import ToolCall as ToolCall
 from .spec.provider import ToolResult as ToolResult

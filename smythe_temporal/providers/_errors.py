@@ -1,4 +1,4 @@
-"""Sorts a failed call into busy, rejected or broken: the engine retries and charges by that."""
+"""Sorts a failed call into busy, unavailable, rejected or broken, which decides what follows."""
 
 import math
 import re
@@ -10,24 +10,28 @@ from typing import Any
 import httpx2
 
 from smythe_temporal.providers._http import Exchange
+from smythe_temporal.providers.refusals import remedy_for
 from smythe_temporal.spec.errors import SmytheError
-from smythe_temporal.spec.provider import ProviderBusy, ProviderRejected, StreamBroken
+from smythe_temporal.spec.provider import (
+    ProviderBusy,
+    ProviderRejected,
+    ProviderUnavailable,
+    StreamBroken,
+)
 
 _LONGEST_QUOTE = 600
 _NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
-# These come as a 429 or a 400, like a passing rate limit or a bad request. The word "billing"
-# would not do: Gemini's ordinary rate limit has it too.
-_OUT_OF_CREDIT = re.compile(
-    r"insufficient_quota|credit.balance|spend_limit_(reached|exceeded)|usage_limit_exceeded"
-    r'|"quotaId":\s*"[^"]*PerDay|prepayment credits are depleted',
-    re.IGNORECASE,
-)
-_NEXT_STEPS = {
+_NO_ACCESS = {
     401: "Check the API key.",
+    402: "Add credit or raise the account's limit.",
     403: "Check that the API key may use this model.",
     404: "Check the model's id and the base URL.",
-    413: "Give the node less input.",
+    405: "Check the base URL.",
+    407: "Check the proxy's credentials.",
+    410: "Check that the model is still offered.",
 }
+# Gateways answer 403 to a text that their filter stops.
+_FILTERED = re.compile(r"moderation|flagged|guardrail|content.(policy|filter)", re.IGNORECASE)
 
 
 class ErrorEvent(Exception):
@@ -35,7 +39,7 @@ class ErrorEvent(Exception):
 
     def __init__(self, body: Any, *, unbilled: bool = False) -> None:
         super().__init__(_message_of(body))
-        self.unbilled = unbilled
+        self.body, self.unbilled = body, unbilled
 
 
 class EndedEarly(Exception):
@@ -48,7 +52,11 @@ class EndedEarly(Exception):
 def classify(error: Exception, exchange: Exchange, model: str, key: str) -> SmytheError:
     request, response = exchange.request, exchange.response
     cause = _quote(str(exchange.error or error) or type(exchange.error or error).__name__, key)
-    if request is None or isinstance(exchange.error, httpx2.UnsupportedProtocol):
+    if isinstance(exchange.error, httpx2.UnsupportedProtocol):
+        return ProviderUnavailable(
+            f"No request to {model} could be made: {cause} Check the base URL."
+        )
+    if request is None:
         return ProviderRejected(f"No request to {model} could be made: {cause} Check its input.")
     if isinstance(exchange.error, _NOT_CONNECTED):
         return ProviderBusy(
@@ -58,6 +66,12 @@ def classify(error: Exception, exchange: Exchange, model: str, key: str) -> Smyt
     if response is not None and not response.is_success:
         return _from_status(response, model, key)
     when = f"after HTTP {response.status_code}" if response else "before it began"
+    if (
+        isinstance(error, ErrorEvent)
+        and not exchange.has_output
+        and (remedy := remedy_for(str(error.body)))
+    ):
+        return ProviderUnavailable(f"{model} refused {when}: {cause} {remedy}")
     if isinstance(error, ErrorEvent) and error.unbilled:
         return ProviderBusy(f"{model} was busy {when}: {cause} Try again later.")
     return StreamBroken(
@@ -76,16 +90,19 @@ def redact(text: str, key: str) -> str:
 def _from_status(response: httpx2.Response, model: str, key: str) -> SmytheError:
     status, (text, body) = response.status_code, _body_of(response)
     said = f"{model} answered HTTP {status}: {_quote(_message_of(body), key)}"
-    if status == 402 or (status < 500 and _OUT_OF_CREDIT.search(text)):
-        return ProviderRejected(f"{said} Add credit or raise the account's limit, then resume.")
+    if status == 403 and _FILTERED.search(text):
+        return ProviderRejected(f"{said} Reword the node, or use another model.")
+    if status < 500 and (remedy := remedy_for(text) or _NO_ACCESS.get(status)):
+        return ProviderUnavailable(f"{said} {remedy}")
     passing = status in (408, 409, 429) or status >= 500
     if passing and response.headers.get("x-should-retry") != "false":
         advice = "If this lasts, lower the concurrency or add fallback_models."
         return ProviderBusy(f"{said} {advice}", _retry_after_s(response.headers, text))
     if response.is_redirect:
-        return ProviderRejected(f"{said} Set the base URL to the address that it redirects to.")
-    advice = _NEXT_STEPS.get(status, "Change what it names, or use another model.")
-    return ProviderRejected(f"{said} {advice}")
+        return ProviderUnavailable(f"{said} Set the base URL to the address that it redirects to.")
+    if status == 413:
+        return ProviderRejected(f"{said} Give the node less input.")
+    return ProviderRejected(f"{said} Change what it names, or use another model.")
 
 
 def _body_of(response: httpx2.Response) -> tuple[str, Any]:

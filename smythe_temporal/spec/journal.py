@@ -38,9 +38,12 @@ class Ticket(Model):
 
 
 class Outcome(Model):
-    status: Literal["ok", "failed", "rejected", "busy", "squeezed", "unsent", "timeout", "lost"]
-    """`rejected` would fail again; `squeezed` was cut short to fit the budget; `unsent` never
-    reached the one worker that it was meant for; the last two leave it unknown what happened."""
+    status: Literal[
+        "ok", "failed", "rejected", "unavailable", "busy", "squeezed", "unsent", "timeout", "lost"
+    ]
+    """`rejected` would fail again; `unavailable` and `busy` are the provider's state, and say
+    nothing of the request; `squeezed` was cut short to fit the budget; `unsent` never reached the
+    one worker that it was meant for; the last two leave it unknown what happened."""
     result: Any = None
     error: str = ""
     cost_usd: Usd | None = None

@@ -1,4 +1,4 @@
-"""What a model provider is: one async method, its messages and its three typed errors."""
+"""What a model provider is: one async method, its messages and its typed errors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -101,7 +101,14 @@ class ProviderBusy(SmytheError):
 
 
 class ProviderRejected(SmytheError):
-    """Not billed, and sure to happen again: a bad key, model or request, or no credit."""
+    """The provider refuses this request, and would again. It was not billed."""
+
+
+class ProviderUnavailable(ProviderRejected):
+    """The provider would refuse any request: the key is bad, the model unknown or the credit gone.
+
+    Once the fallback models have failed too, the run stops under any policy, and can be resumed.
+    """
 
 
 class StreamBroken(SmytheError):

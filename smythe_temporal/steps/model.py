@@ -8,6 +8,7 @@ from decimal import Decimal
 
 from temporalio import activity
 
+from smythe_temporal.providers.refusals import remedy_for
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS
@@ -17,6 +18,7 @@ from smythe_temporal.spec.provider import (
     ModelRequest,
     ProviderBusy,
     ProviderRejected,
+    ProviderUnavailable,
     StreamBroken,
     ToolSpec,
 )
@@ -41,7 +43,10 @@ async def run(call: Call, step: ModelStep) -> Outcome:
     except ProviderBusy as busy:
         return _wait_out(call, step, busy)
     except ProviderRejected as error:
-        return failed(str(error), status="rejected", cost_usd=FREE, model=step.model)
+        # A user's own provider may say so in words alone.
+        for_all = isinstance(error, ProviderUnavailable) or remedy_for(str(error))
+        status = "unavailable" if for_all else "rejected"
+        return failed(str(error), status=status, cost_usd=FREE, model=step.model)
     except StreamBroken as error:
         return failed(str(error), status="lost", model=step.model)
     cost = step.price.cost(reply.usage) if step.price and reply.usage else None
@@ -104,7 +109,7 @@ def _wait_out(call: Call, step: ModelStep, busy: ProviderBusy) -> Outcome:
     if call.pulse.waited_s <= LONGEST_WAIT_S:
         raise NotSent(str(busy), delay)
     call.seconds = 0
-    gave_up = f"{busy} It would take over 15 minutes to wait out. Resume later."
+    gave_up = f"{busy} It would take over 15 minutes to wait out."
     return failed(gave_up, status="busy", cost_usd=FREE, model=step.model)
 
 

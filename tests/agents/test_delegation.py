@@ -111,8 +111,8 @@ def test_kill_9_repeats_only_the_call_in_flight(app, sim):
 async def test_a_resume_tries_again_the_children_whose_failure_nobody_has_read(
     swarm, sim, run_id, every_way
 ):
-    halving(sim, T={"fail": [0, 402]}, T0={"fail": [402]})
-    work = graph(root(delegate={"max_depth": 1}), node("last", ["root"], sim={"fail": [402]}))
+    halving(sim, T={"fail": [0, 400]}, T0={"fail": [400]})
+    work = graph(root(delegate={"max_depth": 1}), node("last", ["root"], sim={"fail": [400]}))
     assert "'root' failed" in (await finish(swarm, work, id=run_id)).error
     assert "'last' failed" in (await resumed(swarm, run_id)).error
     assert set(statuses(await resumed(swarm, run_id)).values()) == {"completed"}
@@ -121,7 +121,7 @@ async def test_a_resume_tries_again_the_children_whose_failure_nobody_has_read(
 
 
 async def test_a_run_that_began_under_older_rules_keeps_its_path(swarm, sim, run_id, monkeypatch):
-    halving(sim, T={"fail": [0, 402]}, T0={"fail": [402]})
+    halving(sim, T={"fail": [0, 400]}, T0={"fail": [400]})
     with monkeypatch.context() as older:
         older.setattr(resolve, "RULES", 0)
         await finish(swarm, graph(root(delegate={"max_depth": 1})), id=run_id)

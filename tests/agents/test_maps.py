@@ -74,10 +74,10 @@ async def test_a_resume_runs_only_the_item_that_failed(swarm, sim, run_id, every
 async def test_a_resume_tries_skipped_items_again_until_the_map_has_delivered(
     swarm, sim, run_id, every_way
 ):
-    by_item(sim, x={"fail": [401]}, y={"fail": [401, 401]}, z={"fail": [401] * 9})
-    reducer, each = node("sum", sim={"fail": [401]}), {**EACH, "failure_policy": "skip"}
+    by_item(sim, x={"fail": [400]}, y={"fail": [400, 400]}, z={"fail": [400] * 9})
+    reducer, each = node("sum", sim={"fail": [400]}), {**EACH, "failure_policy": "skip"}
     work = graph(
-        map_(["x", "y", "z"], each, reduce=reducer), node("end", ["m"], sim={"fail": [401]})
+        map_(["x", "y", "z"], each, reduce=reducer), node("end", ["m"], sim={"fail": [400]})
     )
     assert "Every item failed" in (await finish(swarm, work, id=run_id)).error
     assert "m/reduce" in (await resumed(swarm, run_id)).error

@@ -89,7 +89,7 @@ async def test_a_failed_consolidation_is_resumed_without_asking_again(swarm, sim
 async def test_a_resume_does_not_write_back_what_was_forgotten(swarm, sim, run_id, whole_tenant):
     memory = swarm.toolbox.memory
     id = await memory.remember("Acme pays Ada 42")
-    work = graph(node("a", sim={"fail": [402], "say": "Ada gets 42"}, memory=True), goal="Acme")
+    work = graph(node("a", sim={"fail": [400], "say": "Ada gets 42"}, memory=True), goal="Acme")
     assert (await finish(swarm, work, id=run_id)).status == "failed"
     await (memory.forget_tenant("default") if whole_tenant else memory.forget(id))
     assert (await resumed(swarm, run_id)).status == "completed"

@@ -7,7 +7,12 @@ from email.utils import format_datetime
 
 import pytest
 
-from smythe_temporal.spec.provider import ProviderBusy, ProviderRejected, StreamBroken
+from smythe_temporal.spec.provider import (
+    ProviderBusy,
+    ProviderRejected,
+    ProviderUnavailable,
+    StreamBroken,
+)
 from tests.providers.server import Answer, failure, stream
 from tests.providers.wires import KEY, ask
 
@@ -17,13 +22,15 @@ OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "code": 503
 async def raised(kind, provider, request=None):
     with pytest.raises(kind) as caught:
         await provider.complete(request or ask())
+    assert isinstance(kind, tuple) or type(caught.value) is kind
     return caught.value
 
 
 @pytest.mark.parametrize(
     ("status", "kind"),
     [(status, ProviderBusy) for status in (408, 409, 429, 500, 503, 529)]
-    + [(status, ProviderRejected) for status in (400, 401, 402, 403, 404, 413)],
+    + [(status, ProviderRejected) for status in (400, 413, 422)]
+    + [(status, ProviderUnavailable) for status in (401, 402, 403, 404)],
 )
 async def test_a_status_is_sorted_and_never_retried(name, provider, server, status, kind):
     server.answer = failure(status, {"message": "Their words", "code": status})
@@ -69,7 +76,39 @@ async def test_a_date_becomes_a_wait(provider, server):
 )
 async def test_an_empty_account_is_not_waited_out(provider, server, status, error):
     server.answer = failure(status, error)
-    assert "Add credit" in str(await raised(ProviderRejected, provider))
+    assert "Add credit" in str(await raised(ProviderUnavailable, provider))
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "error", "kind"),
+    [
+        ("gemini", 400, {"message": "API key not valid. Pass a valid one."}, ProviderUnavailable),
+        ("openai", 400, {"code": "model_not_found"}, ProviderUnavailable),
+        (
+            "anthropic",
+            400,
+            {"message": "This organization has been disabled."},
+            ProviderUnavailable,
+        ),
+        ("anthropic", 400, {"message": "prompt is too long for this model"}, ProviderRejected),
+        ("openai-chat", 403, {"message": "Your input was flagged"}, ProviderRejected),
+    ],
+)
+async def test_words_tell_whether_a_refusal_is_about_the_request(
+    provider, server, status, error, kind
+):
+    server.answer = failure(status, error)
+    assert f"HTTP {status}" in str(await raised(kind, provider))
+
+
+@pytest.mark.parametrize("name", ["anthropic", "openai", "openai-chat"])
+@pytest.mark.parametrize("begun", [False, True])
+async def test_an_empty_account_in_a_stream_is_free_only_before_output(
+    provider, wire, server, begun
+):
+    error = {"type": "error", "error": {"code": "insufficient_quota", "message": "Pay up"}}
+    server.answer = stream([*(wire.half("Half") if begun else []), error])
+    assert "Pay up" in str(await raised(StreamBroken if begun else ProviderUnavailable, provider))
 
 
 async def test_a_server_may_forbid_retrying(provider, server):
@@ -86,7 +125,7 @@ async def test_a_proxys_error_page_is_busy_and_kept_short(provider, server, cut)
 
 async def test_a_redirect_does_not_take_the_key_elsewhere(provider, server):
     server.answer = Answer(status=307, headers={"location": f"{server.url}/elsewhere"})
-    assert "base URL" in str(await raised(ProviderRejected, provider))
+    assert "base URL" in str(await raised(ProviderUnavailable, provider))
     assert len(server.received) == 1
 
 
