@@ -1,7 +1,5 @@
 """Whether a worker on this machine is alive. Each holds a lock on the queue that it polls."""
 
-import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO
@@ -16,6 +14,7 @@ from smythe_temporal.runtime.locks import open_lock, try_exclusive
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.request import OWN_QUEUE
 from smythe_temporal.spec.steps import WORKER_LOST
+from smythe_temporal.steps import receipts
 from smythe_temporal.storage.values import safe_name
 
 
@@ -39,14 +38,8 @@ def any_alive(settings: Settings, task_queue: str, pollers: Iterable[str]) -> bo
 
 
 def has_exited(settings: Settings, identity: str) -> bool:
-    """Known only of a worker of this home, whose identity begins with its process id."""
-    pid = re.match(r"[0-9]+", identity)
-    if pid and identity.endswith(this_home(settings)):
-        try:
-            os.kill(int(pid[0]), 0)
-        except OSError:  # or the id is now another user's
-            return True
-    return False
+    """Known only of a worker of this home."""
+    return receipts.has_exited(identity, this_home(settings))
 
 
 async def fail_orphans(connection: Connection, run: WorkflowExecutionDescription) -> None:

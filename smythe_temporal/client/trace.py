@@ -45,7 +45,21 @@ async def executions_of(
                 raise
             break
         wanted = found[-1].carry.journal.earlier_execution
-    return found[::-1]
+    return _with_recoveries_in_place(found[::-1])
+
+
+def _with_recoveries_in_place(executions: list[Execution]) -> list[Execution]:
+    """A lost step takes the outcome that its receipt gave, and the step that read it goes."""
+    by_receipt: dict[str, StepEvents] = {}
+    for execution in executions:
+        for id, step in list(execution.steps.items()):
+            if not step.ticket.recovers:
+                by_receipt[step.ticket.receipt] = step
+            elif lost := by_receipt.get(step.ticket.receipt):
+                del execution.steps[id]
+                if step.outcome:
+                    lost.outcome, lost.ended_at = step.outcome, step.ended_at
+    return executions
 
 
 def trace_of(state: RunState, executions: list[Execution]) -> list[Span]:

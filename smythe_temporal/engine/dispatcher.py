@@ -14,11 +14,11 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
 
 from smythe_temporal.engine.books import Books
-from smythe_temporal.engine.chores import HEARTBEAT_TIMEOUT
+from smythe_temporal.engine.chores import HEARTBEAT_TIMEOUT, UNTIL_DONE
 from smythe_temporal.engine.sentinel import Sentinel
 from smythe_temporal.spec.graph import DEFAULT_CONCURRENCY
 from smythe_temporal.spec.journal import Outcome, Ticket
-from smythe_temporal.spec.steps import WORKER_LOST, Step
+from smythe_temporal.spec.steps import WORKER_LOST, Recover, Step
 from smythe_temporal.spec.values import LARGEST_PAYLOAD
 
 Priority = tuple[int, int]
@@ -39,6 +39,8 @@ NO_DEADLINE = timedelta(days=365)
 """The activity enforces `timeout_s` itself, and heartbeats find a lost worker."""
 TO_RECORD_A_RESULT = timedelta(seconds=0.2)
 """On a server whose disk is overloaded."""
+MAX_PENDING = 1900
+"""Temporal refuses a workflow task that would leave over 2,000 activities pending."""
 MAX_BYTES_PER_TASK = 2_000_000
 """Temporal terminates a run whose workflow task sends 4 MiB of commands."""
 
@@ -57,7 +59,11 @@ class Dispatcher:
         self.sentinel = Sentinel(books)
         self._queue: list[tuple[Priority, int, Order | Callable[[], None]]] = []
         self._arrivals = count()
-        self._in_flight: dict[asyncio.Future[Outcome], Order] = {}
+        self._in_flight: dict[asyncio.Future[Outcome], Ticket] = {}
+        self._callers: dict[str, asyncio.Future[Outcome]] = {}
+        """Who waits for each step that has been started."""
+        self._recovering: set[str] = set()
+        self.is_cut_off = False
         self._task_marker = self._task_bytes = 0
 
     @property
@@ -71,10 +77,15 @@ class Dispatcher:
     async def run(self, priority: Priority, ticket: Ticket, request: Step[Any]) -> Outcome:
         """A caller that is cancelled leaves the queue; a step in flight is still settled."""
         order = Order(ticket, request, request.worst_case() or Decimal(0), asyncio.Future())
-        heapq.heappush(self._queue, (priority, next(self._arrivals), order))
+        if ticket.step in self._callers or ticket.step in self._books.journal.unseen:
+            self._callers[ticket.step] = order.outcome
+        else:
+            heapq.heappush(self._queue, (priority, next(self._arrivals), order))
         return await order.outcome
 
     def can_move(self) -> bool:
+        if self._has_inherited_losses():
+            return True
         if not self._queue or len(self._in_flight) >= self._books.plan.max_concurrency:
             return False
         head = self._queue[0][2]
@@ -88,6 +99,11 @@ class Dispatcher:
             self._task_marker, self._task_bytes = marker, 0
         if self._task_bytes > MAX_BYTES_PER_TASK:
             await workflow.sleep(0.001)
+            return
+        if self._has_inherited_losses():  # first, since they may give back some of the budget
+            for lost in self._books.journal.unseen.values():
+                if lost.step not in self._recovering:
+                    self._recover(lost)
             return
         head = heapq.heappop(self._queue)[2]
         if not isinstance(head, Order):
@@ -103,15 +119,20 @@ class Dispatcher:
             self._books.end("over_budget", shortfall)
 
     def cut_off(self) -> None:
-        """Cancels the steps in flight, and charges each its worst case."""
-        for handle, order in self._in_flight.items():
+        """Cancels the steps in flight. Each is charged its worst case until its receipt is read."""
+        self.is_cut_off = True
+        stopped, self._in_flight = self._in_flight, {}
+        for handle, ticket in stopped.items():
             handle.cancel()
-            self.sentinel.settle(order.ticket, Outcome.lost())
-        self._in_flight.clear()
+            self.sentinel.settle(ticket, Outcome.lost())
+            has_room = len(stopped) + len(self._in_flight) < MAX_PENDING  # or a resume reads it
+            if has_room and (ticket.reserved_usd or ticket.acts):
+                self._recover(ticket)
 
     def _launch(self, order: Order, request: Step[Any]) -> None:
         ticket = order.ticket
         ticket.reserved_usd = request.worst_case() or Decimal(0)
+        ticket.receipt = workflow.uuid4().hex
         ticket.watched = self._books.journal.watched
         self.sentinel.reserve(ticket)
         self._books.journal.node(ticket.node).acted |= ticket.acts
@@ -128,7 +149,31 @@ class Dispatcher:
             retry_policy=ONLY_RETRY_UNSENT,
             summary=f"{ticket.node}: {request.summary}"[:190],
         )
-        self._in_flight[handle] = order
+        self._callers[ticket.step] = order.outcome
+        self._follow(handle, ticket)
+
+    def _has_inherited_losses(self) -> bool:
+        """An execution that was stopped leaves its steps in flight to the next one."""
+        return len(self._books.journal.unseen) > len(self._recovering)
+
+    def _recover(self, lost: Ticket) -> None:
+        """Reads a lost step's receipt, in that step's slot, before anything is repeated."""
+        ticket = lost.model_copy(update={"recovers": True})
+        handle = workflow.start_activity(
+            Recover.activity,
+            args=[ticket, Recover(stopping=self.is_cut_off)],
+            result_type=Outcome,
+            activity_id=f"{'stop' if self.is_cut_off else 'recover'}-{ticket.receipt}",
+            start_to_close_timeout=NO_DEADLINE,
+            heartbeat_timeout=self._patience(),
+            retry_policy=UNTIL_DONE,
+            summary=f"{ticket.node}: recover a lost step"[:190],
+        )
+        self._recovering.add(ticket.step)
+        self._follow(handle, ticket)
+
+    def _follow(self, handle: asyncio.Future[Outcome], ticket: Ticket) -> None:
+        self._in_flight[handle] = ticket
         handle.add_done_callback(self._land)
 
     def _patience(self) -> timedelta:
@@ -143,11 +188,16 @@ class Dispatcher:
         error = handle.exception()
         if handle not in self._in_flight or not isinstance(error, ActivityError | None):
             return  # cut off, or the worker is dropping this run from its cache
-        order = self._in_flight.pop(handle)
+        ticket = self._in_flight.pop(handle)
         outcome = outcome_of(error) if error else handle.result()
-        self.sentinel.settle(order.ticket, outcome)
-        if not order.outcome.cancelled():
-            order.outcome.set_result(outcome)
+        self.sentinel.settle(ticket, outcome)
+        self._recovering.discard(ticket.step)
+        if self.is_cut_off:
+            return
+        if outcome.unseen:
+            self._recover(ticket)
+        elif (caller := self._callers.pop(ticket.step, None)) and not caller.cancelled():
+            caller.set_result(outcome)
 
 
 def outcome_of(error: ActivityError) -> Outcome:

@@ -25,7 +25,8 @@ class Sentinel:
         self._reserved += ticket.reserved_usd
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
-        self._reserved -= ticket.reserved_usd
+        if not ticket.recovers:
+            self._reserved -= ticket.reserved_usd
         self._books.journal.settle(ticket, outcome)
 
     def shortfall(self, node: str, needed: Decimal) -> str:

@@ -152,7 +152,7 @@ class SmytheRun:
         )
 
     def _must_cut_off(self) -> bool:
-        return _cancelled() and not (self.books.ending and self._scheduler.dispatcher.idle)
+        return _cancelled() and not self._scheduler.dispatcher.is_cut_off
 
     def _can_leave(self) -> bool:
         if not self._scheduler.dispatcher.idle or self._scheduler.gates.stamping:

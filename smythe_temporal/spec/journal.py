@@ -35,6 +35,15 @@ class Ticket(Model):
     acts: bool = False
     """It may change something outside the run."""
     watched: bool = False
+    receipt: str = ""
+    """The name under which its worker notes that it was sent, and then its outcome."""
+    recovers: bool = False
+    """It only reads the receipt of a step that has been charged as lost."""
+
+    @property
+    def step(self) -> str:
+        """The name of the step within its run."""
+        return f"{self.node}\n{self.key}"
 
 
 class Outcome(Model):
@@ -52,10 +61,21 @@ class Outcome(Model):
     model: str | None = None
     seconds: float = 0
     epoch: int = 0
+    sent: bool = True
+    """False for a lost step that is known to have done nothing."""
+    unseen: bool = False
+    """No worker reported it, so the step's receipt may know better."""
 
     @classmethod
     def lost(cls) -> Self:
-        return cls(status="lost", error="Its worker was lost, or the run was stopped.")
+        """The outcome of a step that Temporal has lost, or that never ended."""
+        return cls.cut_off().model_copy(update={"unseen": True})
+
+    @classmethod
+    def cut_off(cls, sent: bool = True) -> Self:
+        """The outcome of a lost step whose receipt holds no result."""
+        error = "Its worker was lost, or the run was stopped."
+        return cls(status="lost", error=error, sent=sent, cost_usd=None if sent else Decimal(0))
 
     @classmethod
     def unsent(cls) -> Self:
@@ -162,6 +182,8 @@ class Journal(Model):
     watched: bool = False
     coverage: Coverage | None = None
     nodes: dict[str, NodeRecord] = {}
+    unseen: dict[str, Ticket] = {}
+    """Lost steps whose receipts are yet to be read. Each is charged, but has no outcome so far."""
     rounds: dict[str, int] = {}
     decisions: list[Decision] = []
     ignored_decisions: list[IgnoredDecision] = []
@@ -194,12 +216,18 @@ class Journal(Model):
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
         charge = ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
-        self.cost_usd += charge
         if outcome.cost_usd is None:
             self.unconfirmed_usd += charge
+        if ticket.recovers and self.unseen.pop(ticket.step, None):
+            charge -= ticket.reserved_usd
+            self.unconfirmed_usd -= ticket.reserved_usd
+        self.cost_usd += charge
         outcome.epoch = ticket.epoch
         record = self.node(ticket.node)
-        record.steps[ticket.key] = outcome
+        if outcome.unseen and ticket.receipt:
+            self.unseen[ticket.step] = ticket
+        else:
+            record.steps[ticket.key] = outcome
         record.cost_usd += charge
         record.seconds += outcome.seconds
         record.acted |= ticket.acts

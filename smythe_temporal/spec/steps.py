@@ -65,6 +65,18 @@ class Step(Model, Generic[R]):
         return None
 
 
+class Recover(Step[Model]):
+    """Finds out from its receipt what became of a step that Temporal has lost.
+
+    It goes under that step's node and key, and its outcome is that step's.
+    """
+
+    activity = "smythe.recover"
+
+    stopping: bool = False
+    """The run is being cancelled, so a call that is still under way is not waited for."""
+
+
 class Transcript(Frozen):
     """A conversation in the store. Each turn points to the one before, so none is copied."""
 

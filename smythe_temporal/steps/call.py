@@ -1,27 +1,23 @@
-"""What every activity shares: heartbeats, the run's values, and turning errors into outcomes."""
+"""What every activity works with: its worker, the run's values, heartbeats and outcomes."""
 
 import asyncio
 import logging
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from temporalio import activity
-from temporalio.api.workflowservice.v1 import RecordActivityTaskHeartbeatRequest
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.spec.chores import Chore
-from smythe_temporal.spec.errors import BadInput, SmytheError
+from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.journal import Outcome, Ticket
-from smythe_temporal.spec.steps import Pulse, Step
+from smythe_temporal.spec.steps import Pulse
 from smythe_temporal.spec.values import Ref, Value
+from smythe_temporal.steps.receipts import Receipts
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.webhook import Webhook
 from smythe_temporal.storage.errors import StoreError
@@ -34,10 +30,10 @@ if TYPE_CHECKING:
 
 LONGEST_ERROR = 2000
 KEPT_OPEN = 16
-ASKING = timedelta(seconds=2)
+BLOCKED_S = 2
+LAST_CALLS_S = 10
+"""How long a worker that is stopping waits for the calls that Temporal has lost."""
 
-S = TypeVar("S", bound=Step[Any])
-C = TypeVar("C", bound=Chore)
 T = TypeVar("T")
 Activity = Callable[..., Awaitable[Any]]
 
@@ -66,11 +62,31 @@ class Site:
     """Large values that many steps use, most recently used last."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     provider_slots: dict[str, asyncio.Semaphore] = field(init=False)
+    receipts: Receipts = field(default_factory=Receipts)
+    _outliving: set[asyncio.Task[None]] = field(default_factory=set)
+    _warned_at: float = 0
 
     def __post_init__(self) -> None:
         self.provider_slots = defaultdict(lambda: asyncio.Semaphore(self.toolbox.max_calls or 9999))
 
+    def outlive(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs `work` on after its activity has ended."""
+        self._outliving.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._outliving.discard)
+
+    def warn_of_standstill(self, seconds: float) -> None:
+        if time.monotonic() - self._warned_at > BLOCKED_S:
+            self._warned_at = time.monotonic()
+            log.warning(
+                "This worker stood still for %.0f s. If an `async def` activity, tool or agent "
+                "blocks, make it a plain `def`, which gets a thread of its own.",
+                seconds,
+            )
+
     async def close(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*self._outliving), LAST_CALLS_S)
+        self.receipts.close()
         if self.toolbox.mcp.has_sessions:
             await self.toolbox.mcp.close(self.id)
 
@@ -96,22 +112,42 @@ class Call:
         self.pulse = Pulse.model_validate(next(iter(info.heartbeat_details), {}))
         self.seconds = 0.0
         self.node, self.watched = (ticket.node, ticket.watched) if ticket else ("", False)
+        self.receipt = ticket.receipt if ticket else ""
+        self.sent = False
+        """It may have been billed, or had an effect."""
+        self.answered = False
+        """The call is over, and only saving its result is left."""
+        self.stopped = False
+        self._has_receipt = False
         self._timeout_s = ticket.timeout_s if ticket else None
+        self._limit: asyncio.Timeout | None = None
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """The part that `timeout_s` limits, and that may be billed or have an effect."""
-        await _leave_if_given_up()
+        if self.receipt:
+            self._has_receipt, begin = True, self.site.receipts.begin
+            if not await self.patiently(lambda: begin(self.values, self.receipt)):
+                raise NotSent("The step was given up before it began.")
+        self.sent = True
         started, limit = time.monotonic(), asyncio.timeout(self._timeout_s)
         try:
             async with limit:
+                self._limit = limit
                 yield
         except TimeoutError:
             if limit.expired():
-                raise _OutOfTime from None
+                raise OutOfTime from None
             raise
         finally:
+            self._limit, self.answered = None, True
             self.seconds += time.monotonic() - started
+
+    async def keep_outcome(self, outcome: Outcome) -> None:
+        """Puts the outcome on the step's receipt, if it got as far as having one."""
+        if self._has_receipt:
+            write = self.site.receipts.write
+            await self.patiently(lambda: write(self.values, self.receipt, outcome))
 
     async def keep(self, text: str) -> Value:
         return await self.patiently(lambda: self.values.put_text(text))
@@ -134,13 +170,16 @@ class Call:
             del self.site.opened[key]
 
     async def patiently(self, write: Callable[[], Awaitable[T]]) -> T:
-        """A result that has been paid for waits for the store to mend, and `status` says so."""
+        """Waits for the store to mend, and `status` says so."""
         while True:
             try:
-                return await write()
+                result = await write()
             except StoreError as error:
                 self.pulse.trouble = str(error)
                 await asyncio.sleep(1)
+            else:
+                self.pulse.trouble = None
+                return result
 
     @contextmanager
     def beating(self) -> Iterator[None]:
@@ -149,6 +188,8 @@ class Call:
 
         def beat() -> None:
             nonlocal timer
+            if (late := loop.time() - timer.when()) > BLOCKED_S:
+                self._excuse(late)
             timer = loop.call_later(1, beat)
             activity.heartbeat(self.pulse)
 
@@ -158,28 +199,16 @@ class Call:
         finally:
             timer.cancel()
 
-
-async def _leave_if_given_up() -> None:
-    """A worker that was frozen wakes holding tasks that have since been given to another.
-
-    Clocks may differ, so a task's age is only the reason to ask.
-    """
-    info = activity.info()
-    if datetime.now(UTC) - info.started_time < (info.heartbeat_timeout or timedelta.max) / 2:
-        return
-    client = activity.client()
-    beat = RecordActivityTaskHeartbeatRequest(
-        namespace=client.namespace, task_token=info.task_token, identity=client.identity
-    )
-    try:
-        await client.workflow_service.record_activity_task_heartbeat(beat, timeout=ASKING)
-    except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:
-            activity.raise_complete_async()
+    def _excuse(self, seconds: float) -> None:
+        """Time for which the worker stood still is not the call's: its reply may be waiting."""
+        self.site.warn_of_standstill(seconds)
+        if self._limit and not self._limit.expired() and (when := self._limit.when()):
+            self._limit.reschedule(when + seconds)
+            self.seconds -= seconds
 
 
-class _OutOfTime(Exception):
-    pass
+class OutOfTime(Exception):
+    """The step has run past its node's `timeout_s`."""
 
 
 def failed(error: str, **fields: Any) -> Outcome:
@@ -190,57 +219,3 @@ def failed(error: str, **fields: Any) -> Outcome:
 def succeeded(result: Any, **fields: Any) -> Outcome:
     dumped = result.model_dump(mode="json", exclude_defaults=True)
     return Outcome(**{"status": "ok", "result": dumped, "cost_usd": Decimal(0), **fields})
-
-
-def step(site: Site, kind: type[S], work: Callable[[Call, S], Awaitable[Outcome]]) -> Activity:
-    """Whatever may have been billed comes back as an outcome, so that the workflow charges it."""
-
-    async def run(ticket: Ticket, request: S) -> Outcome:
-        call = Call(site, ticket)
-        try:
-            with call.beating():
-                outcome = await work(call, request)
-        except NotSent as error:
-            activity.heartbeat(call.pulse)
-            raise _retry(error, error.retry_in_s) from None
-        except StoreError as error:
-            raise _retry(error, 5) from None
-        except BadInput as error:
-            outcome = failed(str(error), status="rejected", cost_usd=None if call.seconds else 0)
-        except asyncio.CancelledError:
-            if (why := activity.cancellation_details()) and why.not_found:
-                activity.raise_complete_async()  # nobody waits, and failing would log a traceback
-            raise
-        except _OutOfTime:
-            outcome = failed("It ran past its timeout_s. Raise that.", status="timeout")
-        except Exception as error:
-            log.exception("The step %s of %s raised", ticket.key, ticket.node)
-            outcome = failed(f"{type(error).__name__}: {error}")
-        outcome.seconds = round(call.seconds, 3)
-        return outcome
-
-    run.__annotations__["request"] = kind
-    return activity.defn(name=kind.activity)(run)
-
-
-def _retry(error: Exception, seconds: float) -> ApplicationError:
-    return ApplicationError(
-        str(error),
-        type="NotSent",
-        next_retry_delay=timedelta(seconds=seconds),
-        category=ApplicationErrorCategory.BENIGN,
-    )
-
-
-def chore(site: Site, kind: type[C], work: Callable[[Call, C], Awaitable[Any]]) -> Activity:
-    async def run(request: C) -> Any:
-        call = Call(site)
-        try:
-            with call.beating():
-                return await work(call, request)
-        except SmytheError as error:
-            final = isinstance(error, BadInput)
-            raise ApplicationError(str(error)[:10_000], non_retryable=final) from None
-
-    run.__annotations__["request"] = kind
-    return activity.defn(name=kind.activity)(run)

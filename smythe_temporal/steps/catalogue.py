@@ -15,13 +15,15 @@ from smythe_temporal.steps import (
     planning,
     tools,
 )
-from smythe_temporal.steps.call import Activity, Site, chore, step
+from smythe_temporal.steps.activities import chore, recovery, step
+from smythe_temporal.steps.call import Activity, Site
 
 
 def closing_activities(site: Site) -> list[Activity]:
     """Enough to end a run, and nothing that could spend."""
     return [
         chore(site, SignalTime, chores.signal_time),
+        recovery(site),
         chore(site, Notify, chores.notify),
         chore(site, Close, chores.close),
     ]

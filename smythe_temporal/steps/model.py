@@ -103,6 +103,7 @@ async def _kept(
 
 
 def _wait_out(call: Call, step: ModelStep, busy: ProviderBusy) -> Outcome:
+    call.sent = False
     backoff = min(2 ** min(activity.info().attempt - 1, 6), 60) * random.uniform(0.5, 1)
     delay = max(busy.retry_after_s or backoff, 0.1)
     call.pulse.waited_s += delay + call.seconds

@@ -1,0 +1,141 @@
+"""What became of each call, kept in the store so that it is known when Temporal loses the step.
+
+A step's receipt is written before its call is sent, and again with the outcome. So no receipt
+means that nothing was sent, and one with no outcome means that the call is under way or was cut
+off. To tell those two apart, each worker keeps rewriting a list of its calls that are under way.
+"""
+
+import asyncio
+import math
+import os
+import re
+import secrets
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from temporalio import activity
+
+from smythe_temporal.spec.base import View
+from smythe_temporal.spec.errors import SmytheError
+from smythe_temporal.spec.journal import Outcome
+from smythe_temporal.storage.values import Values
+
+RENEW_S = 2
+SILENCE_S = 6
+"""A call that its worker has not listed anew for this long is taken to be cut off."""
+POLL_S = 0.25
+
+
+class Receipt(View):
+    """A step's entry in the store."""
+
+    worker: str
+    identity: str
+    """The worker's name in Temporal, which tells its machine and process."""
+    outcome: Outcome | None = None
+
+
+@dataclass
+class _UnderWay:
+    run_id: str
+    values: Values
+    since: float = field(default_factory=time.monotonic)
+
+
+class Receipts:
+    """One worker's access to receipts."""
+
+    def __init__(self) -> None:
+        self._worker = secrets.token_hex(8)
+        self._under_way: dict[str, _UnderWay] = {}
+        self._closed = threading.Event()
+        # A thread, so that the list is renewed while users' code blocks the event loop.
+        self._renewer = threading.Thread(target=self._renew, name="smythe-receipts", daemon=True)
+
+    async def begin(self, values: Values, name: str) -> bool:
+        """Notes that the call is about to be sent. False if it has been given up, and must not be.
+
+        This writes and then reads, and `recover` does so the other way round. Whichever comes
+        second sees the other.
+        """
+        if self._renewer.ident is None:
+            self._renewer.start()
+        self._under_way[name] = _UnderWay(activity.info().workflow_id or "", values)
+        await self.write(values, name, None)
+        return await values.read(f"given up/{name}") is None
+
+    async def write(self, values: Values, name: str, outcome: Outcome | None) -> None:
+        receipt = Receipt(worker=self._worker, identity=activity.client().identity, outcome=outcome)
+        data = receipt.model_dump_json(exclude_defaults=True).encode()
+        await values.write(f"receipt/{name}", data)
+
+    async def read(self, values: Values, name: str) -> Receipt | None:
+        data = await values.read(f"receipt/{name}")
+        return None if data is None else Receipt.model_validate_json(data)
+
+    def release(self, name: str) -> None:
+        """Stops saying that the call is under way."""
+        self._under_way.pop(name, None)
+
+    async def recover(self, values: Values, name: str, patience_s: float = math.inf) -> Outcome:
+        """Returns what became of a step that Temporal has lost, waiting while it is under way."""
+        await values.write(f"given up/{name}", b"1")
+        started = heard = time.monotonic()
+        last_list, is_over = None, False
+        while receipt := await self.read(values, name):
+            if receipt.outcome:
+                return receipt.outcome
+            if is_over:  # and the receipt has been read once more since
+                return Outcome.cut_off()
+            if time.monotonic() - started > patience_s:
+                return Outcome.lost()
+            if receipt.worker == self._worker:
+                is_over = name not in self._under_way
+            elif has_exited(receipt.identity, activity.client().identity):
+                is_over = True
+            else:
+                listed = await values.read(f"under way/{receipt.worker}")
+                if listed and listed != last_list and name.encode() in listed:
+                    last_list, heard = listed, time.monotonic()
+                is_over = time.monotonic() - heard > SILENCE_S
+            await asyncio.sleep(0 if is_over else POLL_S)
+        return Outcome.cut_off(sent=False)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _renew(self) -> None:
+        while not self._closed.wait(RENEW_S):
+            by_run: dict[str, dict[str, Values]] = defaultdict(dict)
+            for name, call in self._under_way.copy().items():
+                if time.monotonic() - call.since > RENEW_S / 2:
+                    by_run[call.run_id][name] = call.values
+            if by_run:
+                asyncio.run(self._list(list(by_run.values())))
+
+    async def _list(self, runs: list[dict[str, Values]]) -> None:
+        async def write(calls: dict[str, Values]) -> None:
+            # The list only has to change: no two machines' clocks are compared.
+            lines = "\n".join([secrets.token_hex(8), *calls]).encode()
+            with suppress(SmytheError):
+                await next(iter(calls.values())).write(f"under way/{self._worker}", lines)
+
+        await asyncio.gather(*map(write, runs))
+
+
+def has_exited(identity: str, neighbour: str) -> bool:
+    """Whether a worker's process is known to be gone.
+
+    An identity begins with a process id and ends with `@` and a place. Only a worker in the same
+    place as `neighbour` can be known about.
+    """
+    pid = re.match(r"[0-9]+", identity)
+    if pid and identity.rpartition("@")[2] == neighbour.rpartition("@")[2]:
+        try:
+            os.kill(int(pid[0]), 0)
+        except OSError:  # or the id is now another user's
+            return True
+    return False
