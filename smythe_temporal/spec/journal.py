@@ -218,7 +218,8 @@ class Journal(Model):
         charge = ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
         if outcome.cost_usd is None:
             self.unconfirmed_usd += charge
-        if ticket.recovers and self.unseen.pop(ticket.step, None):
+        if ticket.recovers and ticket.step in self.unseen:
+            del self.unseen[ticket.step]
             charge -= ticket.reserved_usd
             self.unconfirmed_usd -= ticket.reserved_usd
         self.cost_usd += charge

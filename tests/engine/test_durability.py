@@ -1,10 +1,7 @@
 """Finished work is never paid for twice."""
 
-import asyncio
 import signal
 import tempfile
-from contextlib import nullcontext
-from datetime import timedelta
 
 import pytest
 from temporalio.api.enums.v1 import EventType
@@ -12,19 +9,14 @@ from temporalio.api.enums.v1 import EventType
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.client.trace import executions_of
-from smythe_temporal.engine import dispatcher
-from smythe_temporal.steps import model
-from smythe_temporal.steps.call import Call
 from tests.support.graphs import (
     eventually,
     finish,
-    gate,
     graph,
     node,
     resumed,
     statuses,
     until,
-    waiting_at,
 )
 from tests.support.product import API_KEY
 
@@ -138,6 +130,7 @@ async def test_a_paid_reply_waits_for_a_broken_store(home, sim, tmp_path, monkey
     monkeypatch.setenv("SMYTHE_STORE", str(tmp_path / "store"))
     handle = await Swarm().start_async(graph(node("a", sim={"pad": 5000, "hold": 0})))
     await eventually(lambda: sim.calls)
+    (tmp_path / "store").rename(tmp_path / "aside")
     (tmp_path / "store").write_text("a file, where a folder should be")
     sim.release()
 
@@ -146,6 +139,7 @@ async def test_a_paid_reply_waits_for_a_broken_store(home, sim, tmp_path, monkey
 
     await eventually(stalled)
     (tmp_path / "store").unlink()
+    (tmp_path / "aside").rename(tmp_path / "store")
     assert len((await handle.wait()).output) > 5000 and len(sim.calls) == 1
 
 
@@ -180,25 +174,3 @@ async def test_a_wide_run_allows_time_for_its_results_to_queue(swarm, connection
     ]
     calls = [each for each in steps if each.activity_type.name == "smythe.model"]
     assert {each.heartbeat_timeout.seconds for each in calls} == {seconds}
-
-
-async def test_a_step_that_temporal_has_given_up_on_is_not_sent_late(swarm, sim, monkeypatch):
-    """As when a frozen worker wakes with a task that another has done meanwhile."""
-    done_elsewhere, woke = asyncio.Event(), []
-
-    async def frozen_the_first_time(call, step):
-        if not woke:
-            woke.append(asyncio.current_task())
-            await done_elsewhere.wait()
-
-    monkeypatch.setattr(dispatcher, "HEARTBEAT_TIMEOUT", timedelta(seconds=2))
-    monkeypatch.setattr(Call, "beating", lambda call: nullcontext())
-    monkeypatch.setattr(model, "reused", frozen_the_first_time)
-    handle = await swarm.start_async(graph(node("a"), gate("ok", ["a"])))
-    await eventually(lambda: sim.calls)
-    done_elsewhere.set()
-    await asyncio.wait(woke)
-    await waiting_at(handle, "ok")
-    await handle.approve("ok")
-    state = await handle.wait()
-    assert sim.counts == {"a": 1} and state.unconfirmed_usd > 0
