@@ -17,7 +17,7 @@ from smythe_temporal.spec.provider import (
     ModelReply,
     ModelRequest,
     Native,
-    ProviderRejected,
+    ProviderUnavailable,
     ToolCall,
     ToolResult,
 )
@@ -54,9 +54,9 @@ class SdkProvider(ABC):
     async def complete(self, request: ModelRequest) -> ModelReply:
         model = f"{self.name}:{request.model}"
         if objection := self.objection_to(request.model):
-            raise ProviderRejected(objection)
+            raise ProviderUnavailable(objection)
         if request.output == "image" and not self.draws:
-            raise ProviderRejected(
+            raise ProviderUnavailable(
                 f"{model} cannot make images. Give the node an openai: or gemini: image model."
             )
         async with open_exchange() as exchange:

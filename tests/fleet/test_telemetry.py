@@ -144,7 +144,8 @@ async def test_a_call_that_is_cut_off_has_one_span_with_its_worst_case(otel, swa
     assert f"{RUN} > invoke_agent a > {CHAT}" in tree(got.spans)
     [call], [(about, cost)] = got.named(CHAT), got.points("smythe.cost")
     assert call.attributes["error.type"] == "lost" and not about["smythe.cost.confirmed"]
-    assert call.attributes["smythe.cost_usd"] == cost.as_double == float(state.unconfirmed_usd) > 0
+    spent = sum(span.attributes.get("smythe.cost_usd", 0) for span in got.spans)
+    assert spent == cost.as_double == float(state.unconfirmed_usd) > 0
 
 
 async def test_no_text_of_a_run_is_sent_unasked(otel, swarm):

@@ -44,6 +44,8 @@ def describe(run_id: str, node: str, step: Step[Any]) -> tuple[str, SpanKind, At
 
 
 def charge(ticket: Ticket, outcome: Outcome) -> Decimal:
+    if outcome.unseen and ticket.receipt:
+        return Decimal(0)  # a counter cannot go down, so the step that reads the receipt counts it
     return ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
 
 
