@@ -1,8 +1,6 @@
 """The HTTP API."""
 
 from decimal import Decimal
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
 
 import pydantic_core
@@ -11,7 +9,7 @@ from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from smythe_temporal.client import results, steering
 from smythe_temporal.client.report import Format, render_report
 from smythe_temporal.client.report.outputs import Image, asked_about, images_of
-from smythe_temporal.client.table import write_table
+from smythe_temporal.client.table import table_bytes
 from smythe_temporal.spec.base import Model, Usd
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import OpenGate
@@ -149,10 +147,8 @@ router.get(
 )
 async def table(runs: Viewing, id: str, format: Literal["csv", "xlsx"] = "csv") -> Response:
     """The rows of a run such as contract-review."""
-    state = await runs.state(id)
-    with TemporaryDirectory(dir=runs.connection.settings.folder("uploads")) as folder:
-        await write_table(runs.connection, state, file := Path(folder, f"table.{format}"))
-        return Response(file.read_bytes(), media_type=_TABLE_TYPES[format])
+    data = await table_bytes(runs.connection, await runs.state(id), format)
+    return Response(data, media_type=_TABLE_TYPES[format])
 
 
 @router.get(GATE)
