@@ -142,11 +142,10 @@ def _coverage(state: RunState, files: list[FileInfo], gaps: list[Gap]) -> list[l
         "Quotes": str(state.quotes) if state.quotes.total else "",
         "Gaps": f"{len(gaps):,}" if gaps else "None",
     }
-    listed = [
-        *((name, fact) for name, fact in facts.items() if fact),
-        *((gap.name, gap.reason) for gap in gaps),
-    ]
-    return [["Coverage", "Detail"], *([name, detail] for name, detail in listed)]
+    rows: list[list[Cell]] = [["Coverage", "Detail"]]
+    rows += ([name, fact] for name, fact in facts.items() if fact)
+    rows += ([gap.name, gap.reason] for gap in gaps)
+    return rows
 
 
 def _split(value: Any, blank: str) -> tuple[Cell, str]:

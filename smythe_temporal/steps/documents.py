@@ -6,8 +6,6 @@ The readers are imported on use: most runs have no documents.
 import asyncio
 import sys
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
 from smythe_temporal.planning.prompts import files_read
@@ -69,8 +67,8 @@ async def read_batch(call: Call, step: ReadBatch) -> Outcome:
 
 
 async def index(call: Call, step: Index) -> Outcome:
-    from smythe_temporal.documents import Room, build_index
-    from smythe_temporal.documents.room import scratch_space
+    from smythe_temporal.documents.index import index_bytes
+    from smythe_temporal.documents.room import room_of_bytes, scratch_space
 
     loop = asyncio.get_running_loop()
 
@@ -80,10 +78,10 @@ async def index(call: Call, step: Index) -> Outcome:
             yield from Batch.model_validate_json(data).documents
 
     def build() -> tuple[bytes, list[FileInfo]]:
-        with scratch_space(), TemporaryDirectory() as folder:
-            build_index(documents(), path := Path(folder, "room"))
-            with Room(path) as room:
-                return path.read_bytes(), room.files()
+        with scratch_space():
+            data = index_bytes(documents())
+        with room_of_bytes(data) as room:
+            return data, room.files()
 
     data, files = await asyncio.to_thread(build)
     problems = [problem for file in files for problem in file.problems]
