@@ -11,7 +11,9 @@ from smythe_temporal.client.report import Format, render_report
 from smythe_temporal.client.report.outputs import Image, asked_about, images_of
 from smythe_temporal.client.table import table_bytes
 from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState, RunStatus
@@ -37,8 +39,15 @@ class Refusal(Model):
 
 
 class Result(Model):
+    """An output, with what the run did not do."""
+
     output: str
     images: list[Image]
+    gaps: list[Gap]
+    more_gaps: int
+    """How many `gaps` leaves out."""
+    quotes: Quotes | None
+    """The counts for the run's output. Null for a node's."""
 
 
 class GateView(Model):
@@ -46,6 +55,9 @@ class GateView(Model):
     outputs: dict[str, str | None]
     """What is being approved, by node. Null for one that was skipped."""
     images: list[Image]
+    gaps: list[Gap]
+    more_gaps: int
+    """How many `gaps` leaves out."""
 
 
 class Resumption(Body):
@@ -119,7 +131,13 @@ async def result(runs: Viewing, id: str, node: str | None = None) -> Result:
         raise HTTPException(409, f"The run is {state.status}. Read a finished node with ?node=ID.")
     nodes = state.nodes if node is None else results.sources_of(state, node)
     texts = [state.output or ""] if node is None else [each.output or "" for each in nodes]
-    return Result(output=await values.join(texts, "\n\n"), images=await images_of(nodes, values))
+    return Result(
+        output=await values.join(texts, "\n\n"),
+        images=await images_of(nodes, values),
+        gaps=state.gaps,
+        more_gaps=state.more_gaps,
+        quotes=state.quotes if node is None else None,
+    )
 
 
 @router.get(
@@ -162,7 +180,13 @@ async def read_gate(runs: Viewing, id: str, gate: str) -> GateView:
     asked.details = asked.details and await values.text(asked.details)
     nodes = asked_about(state, asked)
     outputs = {node.id: node.output and await values.text(node.output) for node in nodes}
-    return GateView(gate=asked, outputs=outputs, images=await images_of(nodes, values))
+    return GateView(
+        gate=asked,
+        outputs=outputs,
+        images=await images_of(nodes, values),
+        gaps=state.gaps,
+        more_gaps=state.more_gaps,
+    )
 
 
 @router.post(GATE)

@@ -31,6 +31,18 @@ async def test_a_run_is_submitted_sent_back_approved_and_read(site, worker):
         assert report.headers["content-type"].startswith(kind) and "Pay 80." in report.text
 
 
+async def test_a_gate_and_a_result_say_what_was_skipped(site, worker):
+    risks = node("risks", sim={"fail": [400]}, failure_policy="skip")
+    id = await site.submit(risks, node("memo", ["risks"]), gate("signoff", ["memo"]))
+    await site.until(id)
+    shown = (await site.http.get(api(id, "gates", "signoff"))).json()
+    await site.decide(id, "signoff", "approve")
+    await site.until(id, "completed")
+    result = (await site.http.get(api(id, "result"))).json()
+    assert [gap["node"] for gap in shown["gaps"] + result["gaps"]] == ["risks", "risks"]
+    assert result["quotes"]["failed"] == result["more_gaps"] == 0
+
+
 async def test_rows_can_be_fetched_as_a_spreadsheet(site, worker, tmp_path):
     id = await site.submit(node("rows", sim={"say": '[{"item": "lease", "cap": 5}]'}))
     await site.until(id, "completed")
