@@ -41,6 +41,7 @@ def lesson_of(journal: Journal) -> Lesson | None:
             " <- ".join(filter(None, (node.id, ", ".join(node.depends_on[:10]))))
             for node in plan.graph.nodes[:NODES_IN_A_LESSON]
         ],
+        kinds=[node.kind for node in plan.graph.nodes[:NODES_IN_A_LESSON]],
         model=next((node.model for node in plan.graph.nodes if node.model), plan.graph.model),
         model_nodes=sum(record.model is not None for record in records),
         revisions=[comment[:300] for record in records for comment in record.feedback][:10],

@@ -1,14 +1,26 @@
 """A node with memory recalls before its answer, and learns from it afterwards."""
 
+import json
 from collections.abc import Awaitable, Callable
 
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.conversation import Conversation, Speaker
 from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.planning.engine_tools import Arguments
+from smythe_temporal.spec.chores import Retractions
+from smythe_temporal.spec.journal import Journal
 from smythe_temporal.spec.memory_config import MemoryConfig, NodeMemory
-from smythe_temporal.spec.memory_steps import Consolidate, Extract, Hydrate, Hydration, Turn
+from smythe_temporal.spec.memory_steps import (
+    Consolidate,
+    Extract,
+    Hydrate,
+    Hydration,
+    Turn,
+    Withdraw,
+)
+from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.provider import ToolSpec
+from smythe_temporal.spec.state import RunStatus
 from smythe_temporal.spec.steps import Output
 from smythe_temporal.spec.values import Value, fill, size_of
 
@@ -36,6 +48,7 @@ class Remembering:
             asked=fill(context.node.instruction, context.values),
             goal=fill(context.plan.graph.goal, context.values),
             extracts=speaker.request.output_schema is None and speaker.request.output == "text",
+            revision=context.record.revision,
         )
         self._hydration: Hydration | None = None
         self._reply: Output | None = None
@@ -106,3 +119,41 @@ class Remembering:
                 permanent=True,
             )
         return name
+
+
+async def withdraw_if_rejected(context: Context, verdict: Value) -> None:
+    """Takes the work out of memory if a reviewer's verdict rejects it, even for the last time."""
+    remembers = any(node.memory for node in walk(context.plan.graph.nodes))
+    if remembers and not json.loads(str(verdict))["approved"]:
+        journal, work = context.run.books.journal, context.outputs_of(context.node.reviews or "")
+        paths = _with_children(journal, {each.source for each in work if each.text is not None})
+        revisions = {path: journal.nodes[path].revision + 1 for path in paths}
+        await context.step("withdraw", Withdraw(revisions=revisions))
+
+
+def retractions_of(journal: Journal, status: RunStatus) -> Retractions | None:
+    """Returns what memory has to be told when the run closes, if anything."""
+    refused = {
+        path
+        for record in journal.nodes.values()
+        for gate in record.gates.values()
+        if gate.verdict == "reject" and gate.question.kind == "approval"
+        for path in gate.question.about
+    }
+    retractions = Retractions(
+        sent_back={
+            path: record.revision
+            for path, record in journal.nodes.items()
+            if record.revision and record.status != "completed"
+        },
+        rejected=_with_children(journal, refused),
+        reinstate=status == "completed" and any(x.decision == "reject" for x in journal.decisions),
+    )
+    return None if retractions == Retractions() else retractions
+
+
+def _with_children(journal: Journal, paths: set[str]) -> list[str]:
+    def is_under(path: str) -> bool:
+        return bool(path) and (path in paths or is_under(path.rpartition("/")[0]))
+
+    return [path for path in journal.nodes if is_under(path)] if paths else []

@@ -24,15 +24,12 @@ class Exchange:
     operations: Sequence[Operation]
     fired: Sequence[str]
     recalled: Sequence[str]
-    revised: bool
 
     def write(self, writer: Writer) -> bool:
         """False if the turn is left out, since it may repeat what has been forgotten meanwhile."""
         may_be_kept = writer.has_all(self.recalled)
         if not writer.claim(self.key):
             return may_be_kept
-        if self.revised:
-            writer.retract()
         if self.fired:
             writer.close(entries.c.id.in_(self.fired), "fired")
         if not may_be_kept:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from smythe_temporal.memory.store import MemoryStore
-from smythe_temporal.memory.tables import entries, entries_of, entry_of
+from smythe_temporal.memory.tables import entries, entries_of
 from smythe_temporal.spec.memory import Entry, TenantScope, folded
 from smythe_temporal.spec.memory_config import SOUL, DomainTemplate, Missing
 
@@ -21,7 +21,7 @@ class Survey:
     @classmethod
     async def of(cls, memory: MemoryStore, scope: TenantScope, domain: DomainTemplate) -> "Survey":
         query = entries_of(scope).where(entries.c.layer == "semantic", entries.c.state == "current")
-        return cls(domain, await memory.read(lambda sql: [*map(entry_of, sql.execute(query))]))
+        return cls(domain, await memory.select(scope, query))
 
     def missing(self) -> Missing:
         labels = {folded(fact.label) for fact in self._facts}

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from smythe_temporal.memory.domains import Survey
 from smythe_temporal.memory.store import MemoryStore
-from smythe_temporal.memory.tables import entries, entries_of, entry_of
+from smythe_temporal.memory.tables import entries, entries_of
 from smythe_temporal.memory.terms import terms_of
 from smythe_temporal.spec.memory import (
     BYTES_PER_TOKEN,
@@ -68,7 +68,7 @@ class Reminder:
         self._asked_ids = [each.id for each in in_view if each.properties["role"] == "user"]
         return kept
 
-    async def gather(self, query: str, source: str, now: datetime) -> None:
+    async def gather(self, query: str, now: datetime) -> None:
         config, layers = self._config, self._config.enabled_layers
         if not config.auto_hydrate:
             return
@@ -89,8 +89,7 @@ class Reminder:
         news = [
             entry
             for entry in found.entries
-            if entry.source != source  # those are of an answer that was sent back
-            and not (entry.layer == "episodic" and entry.source in self._in_view)
+            if not (entry.layer == "episodic" and entry.source in self._in_view)
         ]
         for entry in news[: config.recall_limit]:
             self._show(entry, _KINDS.get(entry.layer, "reminder, not yet due"))
@@ -100,7 +99,7 @@ class Reminder:
         ripe = sa.func.coalesce(entries.c.due_at, entries.c.at)
         pending = entries_of(self._scope).filter_by(layer="prospective", state="current")
         due = pending.where(ripe <= now.timestamp()).order_by(ripe, entries.c.number)
-        found = await self._memory.read(lambda sql: [*map(entry_of, sql.execute(due))])
+        found = await self._memory.select(self._scope, due)
         words = set(terms_of(query)) if found else set()
         return [x for x in found if words.issuperset(terms_of(x.properties.get("when", "")))]
 

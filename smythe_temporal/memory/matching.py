@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from smythe_temporal.memory.tables import Row, one_of, terms
-from smythe_temporal.memory.terms import terms_of
 from smythe_temporal.spec.memory import LAYERS, Layer
 
 _K1, _B = 1.2, 0.75  # BM25's usual
@@ -19,10 +18,10 @@ Scores = dict[int, float]
 
 
 class Matcher:
-    def __init__(self, sql: sa.Connection, scope: Row, query: str) -> None:
+    def __init__(self, sql: sa.Connection, scope: Row, words: Collection[str]) -> None:
         self._sql, self._scope = sql, scope
         count = sa.func.count()
-        found = sa.select(terms.c.term, count).where(self._among(set(terms_of(query))))
+        found = sa.select(terms.c.term, count).where(self._among(words))
         rarest = found.group_by(terms.c.term).order_by(count, terms.c.term).limit(_MOST_TERMS)
         self._frequencies = dict(sql.execute(rarest).all())
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
+from itertools import zip_longest
 from pathlib import Path
 from statistics import median
 
@@ -40,6 +41,8 @@ class PastRun(View):
     goal: str
     topology: list[str]
     shape: list[str]
+    """For each node, `ID` or `ID <- DEPENDENCY, DEPENDENCY`."""
+    kinds: list[str] = []
     model: str | None
     model_nodes: int
     """How many nodes called a model."""
@@ -50,18 +53,27 @@ class PastRun(View):
     revisions: list[str]
     ended_at: datetime
 
-    def __str__(self) -> str:
+    def without_content(self) -> str:
+        """Describes the run to another run's planner, by its shape, cost and outcome alone."""
         facts = {
-            "goal": self.goal[:300],
             "topology": self.topology,
-            "nodes": self.shape,
+            "nodes": self._numbered_shape(),
             "outcome": self.status,
-            "reason": (self.error or "")[:200],
-            "sent back for": self.revisions,
+            "times sent back": len(self.revisions),
             "cost": dollars(self.cost_usd),
             "seconds": round(self.seconds),
         }
-        return json.dumps({k: v for k, v in facts.items() if v}, ensure_ascii=False)
+        return json.dumps({k: v for k, v in facts.items() if v})
+
+    def _numbered_shape(self) -> list[str]:
+        """An id such as `value-initech` tells what the run was about."""
+        parts = [line.partition(" <- ") for line in self.shape]
+        numbers = {id: str(number) for number, (id, _, _) in enumerate(parts, 1)}
+        lines = []
+        for (id, _, needs), kind in zip_longest(parts, self.kinds):
+            after = ", ".join(numbers[each] for each in needs.split(", ") if each in numbers)
+            lines.append(" ".join(filter(None, [numbers[id], kind, after and f"<- {after}"])))
+        return lines
 
 
 class Outcomes:

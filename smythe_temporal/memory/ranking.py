@@ -9,8 +9,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
+from smythe_temporal.memory.cipher import Cipher
 from smythe_temporal.memory.matching import Matcher, Scores
-from smythe_temporal.memory.tables import Row, entries, entry_of, links, one_of
+from smythe_temporal.memory.tables import Row, entries, entry_of, links, links_of, one_of
+from smythe_temporal.memory.terms import terms_of
 from smythe_temporal.spec.memory import Layer, Link, Recollection, name_of
 
 SEEDS = 50
@@ -29,9 +31,14 @@ _PLACE = [entries.c[name] for name in ("number", "layer", "subject", "position",
 
 class Search:
     def __init__(
-        self, sql: sa.Connection, scope: Row, layers: Collection[Layer], spreading: bool
+        self,
+        sql: sa.Connection,
+        scope: Row,
+        cipher: Cipher,
+        layers: Collection[Layer],
+        spreading: bool,
     ) -> None:
-        self._sql, self._scope, self._layers = sql, scope, layers
+        self._sql, self._scope, self._cipher, self._layers = sql, scope, cipher, layers
         self._reach = REACH if spreading else 0
         self._steps = [step for step in range(-self._reach, self._reach + 1) if step]
         self._places: dict[int, Row] = {}
@@ -39,7 +46,7 @@ class Search:
 
     def run(self, query: str, similar: Mapping[int, float], limit: int) -> Recollection:
         """`similar` holds the cosines of the entries that are closest in meaning."""
-        matcher = Matcher(self._sql, self._scope, query)
+        matcher = Matcher(self._sql, self._scope, set(map(self._cipher.blind, terms_of(query))))
         matches = matcher.best(self._layers, max(SEEDS, limit))
         seeds = self._load(entries.c.number, {*matches, *similar})
         around = {row.position + step for row in seeds if row.position for step in self._steps}
@@ -98,9 +105,9 @@ class Search:
     def _links(self, numbers: Iterable[int]) -> list[tuple[int, str, int]]:
         """Those that touch these entries, between the current versions of their ends."""
         facts = [row.subject for n in numbers if (row := self._places[n]).layer == "semantic"]
-        mine = links.select().where(links.c.scope == self._scope.id).limit(_MOST_LINKS)
+        mine = links_of(self._scope.id).limit(_MOST_LINKS)
         found = {
-            (row.source, row.relationship, row.target)
+            (row.source, self._cipher.show(row.relationship), row.target)
             for end in ((links.c.source, links.c.target) if facts else ())
             for row in self._sql.execute(mine.where(end.in_(facts)))
         }
@@ -113,7 +120,7 @@ class Search:
         lifts = [(self._lifted_by[each], each) for each in best if each in self._lifted_by]
         wanted = entries.c.number.in_({*best, *(source for source, _ in lifts)})
         found = {
-            row.number: entry_of(row, round(scores[row.number] / scores[best[0]], 4))
+            row.number: entry_of(row, self._cipher, round(scores[row.number] / scores[best[0]], 4))
             for row in self._sql.execute(
                 entries.select().where(entries.c.scope == self._scope.id, wanted)
             )

@@ -2,19 +2,24 @@
 
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import sqlalchemy as sa
 from pydantic import Field
 
 from smythe_temporal.memory import erasing, tables
+from smythe_temporal.memory.cipher import cipher_of
 from smythe_temporal.memory.embeddings import EmbeddingProvider
 from smythe_temporal.memory.exporting import export
 from smythe_temporal.memory.extraction import operation_of
 from smythe_temporal.memory.ranking import SEEDS, Search
-from smythe_temporal.memory.tables import SCHEMA, entries, entries_of, entry_of, scopes
-from smythe_temporal.memory.writing import Writer
+from smythe_temporal.memory.schema import SCHEMA
+from smythe_temporal.memory.tables import entries, entries_of, entry_of, scopes, turns
+from smythe_temporal.memory.writing import Author, Writer
 from smythe_temporal.spec.base import Model, digest
 from smythe_temporal.spec.memory import (
     LAYERS,
@@ -30,12 +35,16 @@ from smythe_temporal.spec.memory import (
 )
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.storage.database import Database
+from smythe_temporal.storage.errors import MissingKey
 
 DEFAULT = "default"
 LONGEST_QUERY = 4000
 """The rest of a longer one is not searched for."""
 
 T = TypeVar("T")
+
+_ENCRYPTED: WeakSet[Database] = WeakSet()
+"""Those whose memory this process has brought under its key."""
 
 
 class _Arguments(Model):
@@ -128,7 +137,9 @@ class MemoryStore:
         def search(sql: sa.Connection) -> Recollection:
             if not (row := find_scope(sql)):
                 return Recollection()
-            return Search(sql, row, asked.layers, spreading_activation).run(query, similar, limit)
+            cipher = cipher_of(self.database, row)
+            search = Search(sql, row, cipher, asked.layers, spreading_activation)
+            return search.run(query, similar, limit)
 
         if self._vectors and query.strip() and (row := await self.read(find_scope)):
             similar = await self._vectors.closest(row, query, asked.layers, max(SEEDS, limit))
@@ -144,7 +155,7 @@ class MemoryStore:
         limit: int = 100,
         offset: int = 0,
     ) -> list[Entry]:
-        """The newest first. `include_past` adds superseded facts and spent triggers."""
+        """The newest first. `include_past` adds all that has left recall."""
         layers = [layer] if layer else LAYERS
         asked = _checked(scope=scope, layers=layers, session_id=session_id, limit=limit)
         query = entries_of(asked.scope).where(entries.c.layer.in_(layers))
@@ -153,7 +164,7 @@ class MemoryStore:
         if not include_past:
             query = query.where(entries.c.state == "current")
         page = query.order_by(entries.c.number.desc()).limit(limit).offset(max(offset, 0))
-        return await self.read(lambda sql: [entry_of(row) for row in sql.execute(page)])
+        return await self.select(asked.scope, page)
 
     async def sessions(self, scope: Scope = DEFAULT) -> list[str]:
         """The ids of conversations, the latest first."""
@@ -165,7 +176,7 @@ class MemoryStore:
     async def export(self, scope: Scope = DEFAULT) -> dict[str, Any]:
         """Everything of a tenant and its sub-tenants, or of one sub-tenant, ready for JSON."""
         whose = _checked(scope=scope).scope
-        return await self.read(lambda sql: export(sql, whose))
+        return await self.read(lambda sql: export(sql, self.database, whose))
 
     async def forget(self, id: str | Iterable[str], scope: Scope = DEFAULT) -> int:
         """Deletes entries with their older versions, links and copies. Returns how many went."""
@@ -175,17 +186,40 @@ class MemoryStore:
         if not subjects:
             return 0
         gone = await self.write(scope, lambda w: w.delete(entries.c.subject.in_(subjects)))
-        await self._scrub()
+        await self.scrub()
         return len(gone)
 
     async def forget_tenant(self, scope: Scope) -> int:
         """Deletes a tenant with its sub-tenants, or one sub-tenant. Returns how many entries."""
         whose = _checked(scope=scope).scope
-        gone = await self.database.write(SCHEMA, lambda sql: erasing.erase(sql, whose))
-        await self._scrub()
+        which = tables.within(whose)
+        gone = await self.database.write(SCHEMA, lambda sql: erasing.erase(sql, which))
+        await self.scrub()
         return gone
 
+    async def add_turn(self, run: str, scope: TenantScope) -> None:
+        """Records that a run is an agent's turn: it goes with its tenant, and its memories stay."""
+        row = turns.insert().values(run=run, **tables.names_of(scope))
+        await self.database.write(SCHEMA, lambda sql: sql.execute(row))
+
+    async def turns(self, scope: TenantScope) -> list[str]:
+        """Returns the ids of the agents' turns in a scope and below it."""
+        query = sa.select(turns.c.run).where(tables.within(scope, turns))
+        return await self.database.read(SCHEMA, lambda sql: list(sql.scalars(query)))
+
+    async def select(self, scope: TenantScope, query: sa.Select[Any]) -> list[Entry]:
+        """Returns the entries that a query finds in one scope."""
+
+        def work(sql: sa.Connection) -> list[Entry]:
+            if not (own := sql.execute(scopes.select().where(tables.is_scope(scope))).first()):
+                return []
+            cipher = cipher_of(self.database, own)
+            return [entry_of(row, cipher) for row in sql.execute(query)]
+
+        return await self.read(work)
+
     async def read(self, work: Callable[[sa.Connection], T]) -> T:
+        await self._encrypt_what_is_there()
         return await self.database.read(SCHEMA, work)
 
     async def write(
@@ -194,12 +228,13 @@ class MemoryStore:
         work: Callable[[Writer], T],
         at: datetime | str | None = None,
         session_id: str | None = None,
-        source: str = "",
+        author: Author | None = None,
     ) -> T:
         asked = _checked(scope=scope, at=at, session_id=session_id)
+        await self._encrypt_what_is_there()
 
         def transaction(sql: sa.Connection) -> tuple[int, T]:
-            writer = Writer(sql, asked.scope, asked.at, session_id or "", source)
+            writer = Writer(sql, self.database, asked.scope, asked.at, session_id or "", author)
             result = work(writer)
             writer.finish()
             return writer.scope, result
@@ -209,7 +244,23 @@ class MemoryStore:
             await self._vectors.after_write(scope_id)
         return result
 
-    async def _scrub(self) -> None:
+    async def scrub(self) -> None:
+        """Clears what was deleted out of this process and out of the database's files."""
         if self._vectors:
             self._vectors.drop()
-        await self.read(erasing.scrub)
+        await self.database.scrub()
+
+    async def _encrypt_what_is_there(self) -> None:
+        """Covers what was written before a key was set, or under an older one."""
+        database = self.database
+        if database in _ENCRYPTED or not database.would_conceal(None):
+            return
+        rows = await database.read(SCHEMA, lambda sql: sql.execute(scopes.select()).all())
+        for row in (row for row in rows if database.would_conceal(row.secret)):
+            with suppress(MissingKey):  # whoever uses that scope is told
+                await database.write(
+                    SCHEMA, partial(Writer, database=database, scope=tables.scope_of(row))
+                )
+        if any(row.secret is None for row in rows):
+            await database.scrub()
+        _ENCRYPTED.add(database)

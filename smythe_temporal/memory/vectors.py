@@ -8,8 +8,10 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from smythe_temporal.memory.cipher import Cipher, cipher_of
 from smythe_temporal.memory.embeddings import EmbeddingProvider
-from smythe_temporal.memory.tables import SCHEMA, Row, entries, entry_of, scopes, vectors
+from smythe_temporal.memory.schema import SCHEMA
+from smythe_temporal.memory.tables import Row, entries, entry_of, scopes, vectors
 from smythe_temporal.memory.terms import searchable
 from smythe_temporal.spec.errors import BadInput, missing_extra
 from smythe_temporal.spec.memory import LAYERS, Layer
@@ -75,9 +77,10 @@ class VectorIndex:
     async def _catch_up(self, scope: int) -> None:
         """Also embeds what was written with no provider, or with another one."""
         while rows := await self._database.read(SCHEMA, partial(self._unembedded, scope)):
-            found = map(entry_of, rows)
-            made = await self._embed([searchable(e.label, e.text, e.properties) for e in found])
-            await self._database.write(SCHEMA, partial(self._store, scope, rows, made))
+            made = await self._embed([text for _, text in rows])
+            await self._database.write(
+                SCHEMA, partial(self._store, scope, [row for row, _ in rows], made)
+            )
 
     async def _embed(self, texts: list[str]) -> NDArray[np.float32]:
         made = np.array(await self._provider.embed(texts), dtype="<f4")
@@ -89,12 +92,19 @@ class VectorIndex:
     def _mine(self, scope: int) -> sa.ColumnElement[bool]:
         return (vectors.c.scope == scope) & (vectors.c.model == self._model)
 
-    def _unembedded(self, scope: int, sql: sa.Connection) -> Sequence[Row]:
+    def _unembedded(self, scope: int, sql: sa.Connection) -> list[tuple[Row, str]]:
         newest = sa.select(vectors.c.number).where(self._mine(scope))
         last = sql.scalar(newest.order_by(vectors.c.number.desc()).limit(1)) or 0
         later = entries.select().where(entries.c.scope == scope, entries.c.number > last)
         wanted = later.where(entries.c.state == "current", entries.c.layer != "working")
-        return sql.execute(wanted.order_by(entries.c.number).limit(_BATCH)).all()
+        rows = sql.execute(wanted.order_by(entries.c.number).limit(_BATCH)).all()
+        cipher = self._cipher(scope, sql)
+        found = [(row, entry_of(row, cipher)) for row in rows]
+        return [(row, searchable(e.label, e.text, e.properties)) for row, e in found]
+
+    def _cipher(self, scope: int, sql: sa.Connection) -> Cipher:
+        row = sql.execute(scopes.select().filter_by(id=scope)).first()
+        return cipher_of(self._database, row) if row else Cipher()
 
     def _store(
         self, scope: int, rows: Sequence[Row], made: NDArray[np.float32], sql: sa.Connection
@@ -105,8 +115,9 @@ class VectorIndex:
         left = set(
             sql.scalars(sa.select(entries.c.number).where(asked, entries.c.state == "current"))
         )
+        cipher = self._cipher(scope, sql)
         values = [
-            (scope, row.number, self._model, LAYERS.index(row.layer), vector.tobytes())
+            (scope, row.number, self._model, LAYERS.index(row.layer), cipher.seal(vector.tobytes()))
             for row, vector in zip(rows, made, strict=True)
             if row.number in left
         ]
@@ -122,7 +133,8 @@ class VectorIndex:
         if not rows:
             return held
         numbers, layers, blobs = zip(*rows, strict=True)
-        matrix = np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), -1)
+        plain = b"".join(map(self._cipher(scope.id, sql).unseal, blobs))
+        matrix = np.frombuffer(plain, "<f4").reshape(len(rows), -1)
         if held is None:
             return _Held(np.array(numbers), np.array(layers), matrix)
         return _Held(

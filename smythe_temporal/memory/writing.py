@@ -4,19 +4,23 @@ import json
 import secrets
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 import sqlalchemy as sa
 
+from smythe_temporal.memory.cipher import under_current_key
 from smythe_temporal.memory.tables import (
     Row,
     entries,
     entry_of,
+    fields_of,
     links,
+    names_of,
     scopes,
     terms,
+    turns,
     vectors,
     writes,
 )
@@ -36,7 +40,7 @@ from smythe_temporal.spec.memory import (
     UpsertNode,
     folded,
 )
-from smythe_temporal.storage.database import insert
+from smythe_temporal.storage.database import Database, insert
 
 
 @dataclass(frozen=True)
@@ -48,24 +52,50 @@ class Draft:
     at: datetime | None = None
     due_at: datetime | None = None
     subject: str = ""
+    inherited: Sequence[str] = ()
+    """The parts that it took from the version before it, as `fields_of` names them."""
+
+    @property
+    def says_something(self) -> bool:
+        """Whether it is more than a label, made as the end of a link."""
+        return bool(self.text or self.properties)
 
 
-def subject_of(layer: Layer, label: str) -> str:
-    return digest(layer, folded(label))[:32]
+@dataclass(frozen=True)
+class Author:
+    """The answer that a write comes from. It is blank for a caller's own write."""
+
+    run: str = ""
+    source: str = ""
+    revision: int = 0
+
+    @classmethod
+    def of(cls, run: str, node: str, revision: int) -> Self:
+        """Returns the author that is this revision of a node."""
+        return cls(run, f"{run}/{node}", revision)
 
 
 class Writer:
     """Holds the scope's row, so that its writers take turns and numbers rise in commit order."""
 
     def __init__(
-        self, sql: sa.Connection, scope: TenantScope, at: datetime | None, session: str, source: str
+        self,
+        sql: sa.Connection,
+        database: Database,
+        scope: TenantScope,
+        at: datetime | None = None,
+        session: str = "",
+        author: Author | None = None,
     ) -> None:
-        self.sql, self.session, self.source = sql, session, source
-        names = {"tenant": scope.tenant_id, "sub_tenant": scope.sub_tenant_id or ""}
+        self.sql, self.session, self._author = sql, session, author or Author()
+        if self._author.run and sql.scalar(turns.select().filter_by(run=self._author.run)):
+            self._author = replace(self._author, run="")  # an agent's memories outlive its turns
+        names = names_of(scope)
         new = insert(sql, scopes).values(**names, last_number=0, indexed=0, length=0)
         held = new.on_conflict_do_update(index_elements=names, set_={"length": scopes.c.length})
         row = sql.execute(held.returning(scopes)).one()
         self.scope: int = row.id
+        self.cipher = under_current_key(sql, database, row)
         self.at = at or datetime.now(UTC)
         self._totals = {
             "last_number": row.last_number,
@@ -98,14 +128,20 @@ class Writer:
                 draft = Draft("prospective", text, label, {"when": when or None}, due_at=due_at)
                 self._supersede(draft, id)
             case CancelTrigger(label=label):
-                self.close(entries.c.subject == subject_of("prospective", label), "cancelled")
+                self.close(entries.c.subject == self._subject("prospective", label), "cancelled")
             case CreateEdge():
                 self._link(operation)
 
-    def add(self, draft: Draft, id: str | None = None, state: str = "current") -> None:
+    def add(
+        self, draft: Draft, id: str | None = None, state: str = "current", **columns: Any
+    ) -> None:
+        """Stores an entry. `columns` are those of an older row that it replaces."""
         id, at = id or secrets.token_hex(12), draft.at or self.at
         properties = {name: value for name, value in draft.properties.items() if value is not None}
+        if draft.layer == "episodic" and "position" not in columns:
+            columns["position"] = self._next_position()
         self._totals["last_number"] += 1
+        hide = self.cipher.hide
         row = {
             "scope": self.scope,
             "number": self._totals["last_number"],
@@ -116,13 +152,12 @@ class Writer:
             "at": at.timestamp(),
             "due_at": draft.due_at and draft.due_at.timestamp(),
             "session": self.session,
-            "position": self._next_position() if draft.layer == "episodic" else None,
-            "source": self.source,
-            "label": draft.label,
-            "properties": json.dumps(properties),
-            "text": draft.text,
+            "label": hide(draft.label),
+            "properties": hide(json.dumps(properties)),
+            "text": hide(draft.text),
+            "inherited": hide(json.dumps(draft.inherited)),
         }
-        self.sql.execute(entries.insert(), row)
+        self.sql.execute(entries.insert(), row | asdict(self._author) | columns)
         if state == "current" and draft.layer != "working":
             text = searchable(draft.label, draft.text, properties)
             self._index(draft.layer, terms_of(f"{text} {day(draft.due_at or at)}"))
@@ -135,60 +170,69 @@ class Writer:
         return self.sql.execute(closed.returning(entries)).all()
 
     def delete(self, which: sa.ColumnElement[bool]) -> Sequence[Row]:
-        which &= entries.c.scope == self.scope
-        self._unindex(which)
-        subjects = sa.select(entries.c.subject).where(which)
+        """Deletes entries, with every link to their labels."""
+        subjects = sa.select(entries.c.subject).where(which, entries.c.scope == self.scope)
         for end in (links.c.source, links.c.target):
             self.sql.execute(links.delete().where(links.c.scope == self.scope, end.in_(subjects)))
-        return self.sql.execute(entries.delete().where(which).returning(entries.c.id)).all()
+        return self.remove(which)
 
-    def retract(self) -> None:
-        """Undoes what this source wrote before: its answer has been sent back."""
-        its_links = (links.c.scope == self.scope) & (links.c.written_by == self.source)
-        self.sql.execute(links.delete().where(its_links))
-        for row in self.close(entries.c.source == self.source, "superseded"):
-            others = self._versions(row.subject, "superseded")
-            if old := self.sql.execute(others.where(entries.c.source != self.source)).first():
-                was, mine, self.source = entry_of(old), self.source, old.source
-                fields = was.model_dump(include=set(Draft.__annotations__))
-                self.add(Draft(**fields, subject=old.subject))
-                self.source = mine
+    def remove(self, which: sa.ColumnElement[bool]) -> Sequence[Row]:
+        """Deletes entries, with their terms and vectors."""
+        which &= entries.c.scope == self.scope
+        self._unindex(which)
+        return self.sql.execute(entries.delete().where(which).returning(entries)).all()
+
+    def draft_of(self, row: Row) -> Draft:
+        """Returns what `add` was given for a row."""
+        fields = entry_of(row, self.cipher).model_dump(include=set(Draft.__annotations__))
+        inherited = json.loads(self.cipher.show(row.inherited))
+        return Draft(**fields, subject=row.subject, inherited=inherited)
 
     def finish(self) -> None:
         self.sql.execute(scopes.update().where(scopes.c.id == self.scope).values(self._totals))
 
+    def _subject(self, layer: Layer, label: str) -> str:
+        return self.cipher.blind(digest(layer, folded(label))[:32])
+
     def _supersede(self, draft: Draft, id: str | None) -> None:
-        draft = replace(draft, subject=subject_of(draft.layer, draft.label))
-        if row := self.sql.execute(self._versions(draft.subject, "current")).first():
-            old = entry_of(row)
-            if old.at > self.at and (old.text or old.properties):  # old news, arriving late
+        draft = replace(draft, subject=self._subject(draft.layer, draft.label))
+        if row := self._current(draft.subject):
+            old = self.draft_of(row)
+            if row.at > self.at.timestamp() and old.says_something:  # old news, arriving late
                 return self.add(draft, id, "superseded")
             if draft.layer == "semantic":
-                merged = old.properties | draft.properties
-                draft = replace(draft, text=draft.text or old.text, properties=merged)
+                unsaid = {k: v for k, v in old.properties.items() if k not in draft.properties}
+                inherited = [x for x in fields_of("", unsaid) if x != "text" or not draft.text]
+                text, merged = draft.text or old.text, old.properties | draft.properties
+                draft = replace(draft, text=text, properties=merged, inherited=inherited)
             self.close(entries.c.number == row.number, "superseded")
         return self.add(draft, id)
 
-    def _versions(self, subject: str, state: str) -> sa.Select[Any]:
-        mine = (entries.c.scope == self.scope) & (entries.c.subject == subject)
-        newest_first = entries.c.at.desc(), entries.c.number.desc()
-        return sa.select(entries).where(mine, entries.c.state == state).order_by(*newest_first)
+    def _current(self, subject: str) -> Row | None:
+        query = entries.select().filter_by(scope=self.scope, subject=subject, state="current")
+        return self.sql.execute(query).first()
 
     def _link(self, edge: CreateEdge) -> None:
-        ends = {subject_of("semantic", label): label for label in (edge.source, edge.target)}
+        ends = {self._subject("semantic", label): label for label in (edge.source, edge.target)}
         for subject, label in ends.items():
-            if not self.sql.execute(self._versions(subject, "current")).first():
+            if not self._current(subject):
                 self.add(Draft("semantic", "", label, subject=subject))
         between = sa.and_(
             links.c.scope == self.scope, links.c.source.in_(ends), links.c.target.in_(ends)
         )
         if edge.relationship not in GENERIC:
-            self.sql.execute(links.delete().where(between, links.c.relationship.in_(GENERIC)))
-        elif self.sql.execute(sa.select(links).where(between)).first():
+            generic = links.c.kind.in_(map(self.cipher.blind, GENERIC))
+            self.sql.execute(links.delete().where(between, generic))
+        elif self.sql.execute(links.select().where(between).filter_by(state="current")).first():
             return
-        source, target = ends
-        row = (self.scope, source, target, edge.relationship, self.source)
-        self.sql.execute(insert(self.sql, links).values(row).on_conflict_do_nothing())
+        (source, target), author = ends, self._author
+        key = {"scope": self.scope, "source": source, "target": target}
+        key |= {"kind": self.cipher.blind(edge.relationship), "written_by": author.source}
+        rest = {"state": "current", "run": author.run, "revision": author.revision}
+        new = insert(self.sql, links).values(
+            **key, **rest, relationship=self.cipher.hide(edge.relationship)
+        )
+        self.sql.execute(new.on_conflict_do_update(index_elements=key, set_=rest))
 
     def _next_position(self) -> int:
         """A new session starts far from every other, and so does a node that is in none."""
@@ -197,8 +241,8 @@ class Writer:
                 scope=self.scope, layer="episodic", state="current", session=self.session
             )
             last = self.sql.scalar(episodes.order_by(entries.c.number.desc()).limit(1))
-            alone = self.source and not self.session
-            self._position = (not alone and last) or self._totals["last_number"] << 32
+            alone = self._author.source and not self.session
+            self._position = (not alone and last) or (self._totals["last_number"] + 1) << 32
         self._position += 1
         return self._position
 
@@ -206,7 +250,7 @@ class Writer:
         entry = {"scope": self.scope, "number": self._totals["last_number"], "length": len(found)}
         rows = [
             {**entry, "layer": LAYERS.index(layer), "term": term, "count": count}
-            for term, count in Counter(found).items()
+            for term, count in Counter(map(self.cipher.blind, found)).items()
         ]
         self.sql.execute(terms.insert(), rows)
         self._totals["indexed"] += 1

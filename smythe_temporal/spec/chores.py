@@ -46,9 +46,20 @@ class Lesson(Model):
     goal: list[Value]
     topology: list[str]
     shape: list[str]
+    kinds: list[str] = []
     model: str | None
     model_nodes: int
     revisions: list[str]
+
+
+class Retractions(Model):
+    """Which of a run's answers do not stand at its close, so that memory gives them to no other."""
+
+    sent_back: dict[str, int] = {}
+    """The nodes that have not answered since, each with its revision."""
+    rejected: list[str] = []
+    reinstate: bool = False
+    """The run has completed after a resume, so what a gate had rejected stands after all."""
 
 
 class Close(Chore):
@@ -61,6 +72,7 @@ class Close(Chore):
     output: list[Input] | None = None
     structured: bool = False
     lesson: Lesson | None = None
+    retractions: Retractions | None = None
     watched: bool = False
 
 

@@ -18,6 +18,8 @@ BYTES_PER_TOKEN = 3
 LONGEST_TEXT = 100_000
 LARGEST_PROPERTIES = 8_000
 _MOST_BRACKETS = 100
+TURN_ID, TURN_NODE = "[0-9a-f]{12}", "reply"
+"""The pattern of the id of a `MemoryAgent`'s run, and that run's only node."""
 ASSOCIATED = "ASSOCIATED"
 GENERIC = (ASSOCIATED, "LINKED_SEMANTIC", "LINKED_EPISODIC")
 """Relationships that say only that two facts belong together."""
@@ -138,7 +140,10 @@ class Entry(Frozen):
     session_id: str = ""
     source: str = ""
     """The run and node that wrote it, as `RUN/NODE`."""
-    state: Literal["current", "superseded", "fired", "cancelled"] = "current"
+    state: Literal["current", "superseded", "fired", "cancelled", "withdrawn", "rejected"] = (
+        "current"
+    )
+    """The last two are of an answer that was sent back, and of one that a gate rejected."""
     score: float = 0
     """After a recall: 1 for the best entry, and less for the others."""
 

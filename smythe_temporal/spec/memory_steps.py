@@ -19,6 +19,7 @@ class Turn(Frozen):
     goal: list[Value] = []
     extracts: bool
     """False where the reply is JSON or an image, which leave no room for a block."""
+    revision: int = 0
 
 
 class Reported(Model):
@@ -75,6 +76,19 @@ class Consolidate(Step[Reported]):
     fired: list[str] = []
     recalled: Value = "[]"
     revised: bool = False
+
+
+class Withdrawn(Model):
+    """The result of `Withdraw`, which has nothing to tell."""
+
+
+class Withdraw(Step[Withdrawn]):
+    """Takes out of memory what each of these nodes wrote before that revision of it."""
+
+    activity = "smythe.withdraw"
+    returns = Withdrawn
+
+    revisions: dict[str, int]
 
 
 class Routing(View):

@@ -25,6 +25,8 @@ from smythe_temporal.spec.memory_steps import (
     HydrationReport,
     Reported,
     TokenBudget,
+    Withdraw,
+    Withdrawn,
 )
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.provider import Message, ToolSpec
@@ -35,6 +37,9 @@ from smythe_temporal.steps.call import Call, succeeded
 if TYPE_CHECKING:
     from smythe_temporal.memory.store import MemoryStore
 
+OWN_MEMORY = "memory.txt"
+"""Among a run's values: where it wrote memories, if that was not in SMYTHE_DATABASE."""
+
 
 async def hydrate(call: Call, step: Hydrate) -> Outcome:
     from smythe_temporal.memory.hydration import Reminder
@@ -44,12 +49,14 @@ async def hydrate(call: Call, step: Hydrate) -> Outcome:
     turn, config, values = step.turn, step.turn.config, call.values
     scope, now = _scope(turn.scope), datetime.now().astimezone()
     query = f"{await values.join(turn.goal)}\n{await values.join(turn.asked)}"
-    reminder = Reminder(_memory(call), scope, config)
+    if turn.revision:
+        await withdraw(call, Withdraw(revisions={call.node: turn.revision}))
+    reminder = Reminder(memory_of(call), scope, config)
     if step.history is None:
         history = await reminder.history(turn.session_id)
     else:
         history = latest(step.history, config.history_token_budget)
-    await reminder.gather(query, _source(call), now)
+    await reminder.gather(query, now)
 
     tools = [ToolSpec(**spec) for spec in json.loads(await values.text(step.tools))]
     routes = bool(tools) and config.lazy_tooling
@@ -108,8 +115,10 @@ async def consolidate(call: Call, step: Consolidate) -> Outcome:
     from smythe_temporal.memory.consolidation import Exchange
     from smythe_temporal.memory.domains import Survey
     from smythe_temporal.memory.extraction import operation_of
+    from smythe_temporal.memory.writing import Author
+    from smythe_temporal.storage.database import IN_MEMORY
 
-    turn, config, values, memory = step.turn, step.turn.config, call.values, _memory(call)
+    turn, config, values, memory = step.turn, step.turn.config, call.values, memory_of(call)
     scope, writes = _scope(turn.scope), config.auto_consolidate
     extracted = ExtractionReport.model_validate_json(await values.text(step.extraction))
     exchange = Exchange(
@@ -122,9 +131,13 @@ async def consolidate(call: Call, step: Consolidate) -> Outcome:
         operations=[operation_of(each) for each in extracted.operations if writes],
         fired=step.fired,
         recalled=json.loads(await values.text(step.recalled)),
-        revised=step.revised,
     )
-    kept = await memory.write(scope, exchange.write, step.at, turn.session_id, _source(call))
+    if step.revised:  # 0.1.1 may have hydrated this turn, and it withdrew nothing then
+        await withdraw(call, Withdraw(revisions={call.node: turn.revision}))
+    if str(memory.database) not in (str(call.site.database()), IN_MEMORY):
+        await values.write(OWN_MEMORY, str(memory.database).encode())
+    author = Author.of(call.run_id, call.node, turn.revision)
+    kept = await memory.write(scope, exchange.write, step.at, turn.session_id, author)
     report = ConsolidationReport(
         operations=len(exchange.operations) if kept else 0,
         triggers_fired=len(step.fired),
@@ -135,6 +148,14 @@ async def consolidate(call: Call, step: Consolidate) -> Outcome:
     return succeeded(Reported(report=await call.keep(report.model_dump_json())))
 
 
+async def withdraw(call: Call, step: Withdraw) -> Outcome:
+    """Takes answers that were sent back out of recall."""
+    from smythe_temporal.memory.authorship import RunMemory
+
+    await RunMemory(memory_of(call), call.run_id).withdraw(step.revisions)
+    return succeeded(Withdrawn())
+
+
 def _scope(name: str) -> TenantScope:
     try:
         return parse(TenantScope, name)
@@ -142,11 +163,8 @@ def _scope(name: str) -> TenantScope:
         raise BadInput(f"Check `sub_tenant_id` in `memory`, and its input. {error}") from None
 
 
-def _memory(call: Call) -> "MemoryStore":
+def memory_of(call: Call) -> "MemoryStore":
+    """Returns the worker's memory."""
     from smythe_temporal.memory.store import MemoryStore
 
     return call.toolbox.memory or MemoryStore(call.site.database())
-
-
-def _source(call: Call) -> str:
-    return f"{call.run_id}/{call.node}"

@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from smythe_temporal.spec.errors import BadInput, missing_extra
 from smythe_temporal.storage.errors import MissingKey, StoreError
-from smythe_temporal.storage.keys import Forged, Keyring
+from smythe_temporal.storage.keys import HEADER, Forged, Keyring
 
 T = TypeVar("T")
 Migration = Callable[[sa.Connection], None]
@@ -87,6 +87,11 @@ class Database:
         data, key = text.encode(errors="replace"), self._keyring.current
         return _SEALED + key.seal(data, f"row:{place}") if key else data
 
+    def would_conceal(self, data: bytes | None) -> bool:
+        """Whether a key is set, and `data` is not yet concealed with that very key."""
+        key = self._keyring.current
+        return bool(key and not (data or b"").startswith(_SEALED + HEADER + bytes.fromhex(key.id)))
+
     def reveal(self, data: bytes, place: str) -> str | None:
         """None without its key, so that retiring one does not break every query."""
         if not data.startswith(_SEALED):
@@ -95,6 +100,25 @@ class Database:
             return self._keyring.unseal(data[1:], f"row:{place}").decode()
         except (MissingKey, Forged):
             return None
+
+    async def scrub(self) -> None:
+        """Rewrites SQLite's files, which keep old copies of deleted rows in pages and the log."""
+        if self._engine.dialect.name == "sqlite":
+            await self.read(Schema("none", []), self._scrub)
+
+    def _scrub(self, sql: sa.Connection) -> None:
+        driver: Any = sql.connection.driver_connection
+        try:
+            driver.executescript("VACUUM")  # which ends the transaction first
+            busy, *_ = driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            reason = "another program is reading it" if busy else None
+        except sqlite3.OperationalError as error:
+            reason = str(error)
+        if reason:
+            raise StoreError(
+                f"The database at {self} could not be rewritten ({reason}), so its files may "
+                "still hold what was deleted. Mend that, and delete again."
+            )
 
     def close(self) -> None:
         self._engine.dispose()

@@ -5,7 +5,7 @@ import pytest
 from smythe_temporal import MemoryAgent, MemoryConfig
 from smythe_temporal.client.memory_agent import desk
 from smythe_temporal.client.memory_store import Memory
-from smythe_temporal.memory import tables
+from smythe_temporal.memory import schema, tables
 from smythe_temporal.memory.store import MemoryStore
 from tests.memory.scripted import Scripted
 from tests.support.programs import postgres
@@ -44,7 +44,7 @@ def open_memory(request):
     """Opens one empty database, as often as it is called."""
     url = "sqlite://" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
     database = Memory(database=url).database
-    with database.transaction(tables.SCHEMA) as sql:
+    with database.transaction(schema.SCHEMA) as sql:
         for table in tables.scopes.metadata.tables.values():
             sql.execute(table.delete())
 

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from smythe_temporal.memory.extraction import extract, operation_of
-from smythe_temporal.memory.tables import SCHEMA
+from smythe_temporal.memory.schema import SCHEMA
 from smythe_temporal.memory.writing import Writer
 from smythe_temporal.spec.memory import LAYERS, OPERATIONS, TenantScope
 from smythe_temporal.spec.memory_filter import TAGS, ExtractionFilter
@@ -142,7 +142,7 @@ def test_whatever_is_not_refused_can_be_passed_on_and_written(sound, odd, data):
     passed_on = json.loads(report.model_dump_json())["operations"]
     assert [operation_of(each) for each in passed_on] == found.operations
     with MEMORY.transaction(SCHEMA) as sql:
-        writer = Writer(sql, TenantScope(tenant_id="t"), None, "", "")
+        writer = Writer(sql, MEMORY, TenantScope(tenant_id="t"))
         for operation in found.operations:
             writer.apply(operation)
         writer.finish()

@@ -1,0 +1,118 @@
+"""Memory by the run that wrote it."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from smythe_temporal.memory import erasing, retracting
+from smythe_temporal.memory.schema import SCHEMA
+from smythe_temporal.memory.store import MemoryStore
+from smythe_temporal.memory.tables import entries, links, scope_of, scopes, turns
+from smythe_temporal.memory.writing import Author
+from smythe_temporal.spec.memory import TenantScope
+
+_SOURCES = (entries.c.source, links.c.written_by)
+_EVERY_REVISION = 2**31 - 1
+
+
+class RunMemory:
+    """What the nodes of one run have written to a memory, in any scope."""
+
+    def __init__(self, memory: MemoryStore, run: str) -> None:
+        self._memory, self._run = memory, run
+
+    async def untraced(self) -> set[str]:
+        """Returns the sources that begin with the run's id, of rows that do not name their run.
+
+        0.1.1 kept only `RUN/NODE`, and both may hold slashes, so some may be another run's.
+        """
+        start = f"{self._run}/"
+        each = [
+            sa.select(source).where(
+                source.table.c.run.is_(None), sa.func.substr(source, 1, len(start)) == start
+            )
+            for source in _SOURCES
+        ]
+        return await self._memory.read(lambda sql: set(sql.scalars(sa.union(*each))))
+
+    async def adopt(self, sources: Collection[str]) -> None:
+        """Records that these of `untraced` are the run's."""
+
+        def work(sql: sa.Connection) -> None:
+            for source in _SOURCES if sources else ():
+                table = source.table
+                each = table.update().where(table.c.run.is_(None), source == sa.bindparam("name"))
+                sql.execute(each.values(run=self._run), [{"name": name} for name in sources])
+
+        await self._memory.database.write(SCHEMA, work)
+
+    async def count(self, untraced: Collection[str] = ()) -> int:
+        """Returns how many entries `erase` would delete, were these sources adopted."""
+
+        def work(sql: sa.Connection) -> int:
+            number = sa.select(sa.func.count()).select_from(entries)
+            each = [number.filter_by(run=None, source=source) for source in untraced]
+            return sum(sql.scalar(one) or 0 for one in [number.filter_by(run=self._run), *each])
+
+        return await self._memory.read(work)
+
+    async def erase(self) -> None:
+        """Deletes it all, and each scope that is left empty, whose name may be a company's."""
+        found = await self._scopes(lambda source: source.table.c.run == self._run)
+        for scope in found.values():
+            await self._memory.write(scope, partial(retracting.erase, run=self._run))
+        await self._memory.database.write(SCHEMA, partial(erasing.erase_empty, among=list(found)))
+        await self.release()
+
+    async def release(self) -> None:
+        """Keeps it all as no run's, so that a later run of the same id has no say in it."""
+
+        def work(sql: sa.Connection) -> None:
+            for table in (entries, links):
+                sql.execute(table.update().filter_by(run=self._run).values(run=""))
+            sql.execute(turns.delete().filter_by(run=self._run))
+
+        await self._memory.database.write(SCHEMA, work)
+
+    async def withdraw(self, revisions: Mapping[str, int]) -> None:
+        """Takes out of recall, for good, what each node wrote before that revision of it."""
+        for node, revision in revisions.items():
+            await self._restate(node, revision, (*retracting.STANDING, "rejected"), "withdrawn")
+
+    async def reject(self, nodes: Collection[str]) -> None:
+        """Takes what these nodes wrote out of recall, until `reinstate`."""
+        for node in nodes:
+            await self._restate(node, _EVERY_REVISION, retracting.STANDING, "rejected")
+
+    async def reinstate(self) -> None:
+        """Puts back what was rejected: the run was resumed, and approved after all."""
+        each = [
+            sa.select(source).where(source.table.c.run == self._run).filter_by(state="rejected")
+            for source in _SOURCES
+        ]
+        for source in await self._memory.read(lambda sql: sql.scalars(sa.union(*each)).all()):
+            node = source.removeprefix(f"{self._run}/")
+            await self._restate(node, _EVERY_REVISION, ["rejected"], "current")
+
+    async def _restate(self, node: str, revision: int, was: Collection[str], state: str) -> None:
+        author = Author.of(self._run, node, revision)
+
+        def written(source: sa.Column[Any]) -> sa.ColumnElement[bool]:
+            run = source.table.c.run
+            return ((run == self._run) | run.is_(None)) & (source == author.source)
+
+        if found := await self._scopes(written):
+            await self.adopt([author.source])
+        for scope in found.values():
+            work = partial(retracting.restate, author=author, was=was, state=state)
+            await self._memory.write(scope, work)
+
+    async def _scopes(
+        self, which: Callable[[sa.Column[Any]], sa.ColumnElement[bool]]
+    ) -> dict[int, TenantScope]:
+        ids = sa.union(*(sa.select(each.table.c.scope).where(which(each)) for each in _SOURCES))
+        query = scopes.select().where(scopes.c.id.in_(ids))
+        rows = await self._memory.read(lambda sql: sql.execute(query).all())
+        return {row.id: scope_of(row) for row in rows}
