@@ -15,6 +15,7 @@ from smythe_temporal.cli import (
     files,
     reading,
     report,
+    retention,
     running,
     serving,
     steering,
@@ -30,7 +31,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (running, chat, reading, report, steering, documents, files, serving, web, doctor):
+for module in (
+    running,
+    chat,
+    reading,
+    report,
+    steering,
+    retention,
+    documents,
+    files,
+    serving,
+    web,
+    doctor,
+):
     app.add_typer(module.commands)
 
 

@@ -1,4 +1,4 @@
-"""`approve`, `reject`, `revise`, `cancel` and `delete`."""
+"""`approve`, `reject`, `revise` and `cancel`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,15 +54,6 @@ def cancel(id: RunId, as_json: AsJson = False) -> None:
     state = connected(lambda connection: steering.cancel(connection, id))
     news = "will close when a worker sees the request" if state.is_open else f"is {state.status}"
     _report(state, f"The run {id} {news}.", as_json)
-
-
-@commands.command()
-def delete(id: RunId) -> None:
-    """Remove a finished run's history and values, for good."""
-    from smythe_temporal.client import erasing
-
-    connected(lambda connection: erasing.delete(connection, id))
-    say(f"Deleted {id}.")
 
 
 def _decide(

@@ -53,7 +53,7 @@ class PastRun(View):
     revisions: list[str]
     ended_at: datetime
 
-    def without_content(self) -> str:
+    def __str__(self) -> str:
         """Describes the run to another run's planner, by its shape, cost and outcome alone."""
         facts = {
             "topology": self.topology,

@@ -9,6 +9,9 @@ from smythe_temporal.spec.memory_config import MemoryConfig, Said
 from smythe_temporal.spec.steps import Step, Transcript
 from smythe_temporal.spec.values import Input, Value
 
+OWN_MEMORY = "memory.txt"
+"""A file among a run's values: where it wrote memories, if that was not in SMYTHE_DATABASE."""
+
 
 class Turn(Frozen):
     scope: str

@@ -15,6 +15,7 @@ from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.memory import BYTES_PER_TOKEN, TenantScope, storable, tokens_in
 from smythe_temporal.spec.memory_config import latest
 from smythe_temporal.spec.memory_steps import (
+    OWN_MEMORY,
     Consolidate,
     ConsolidationReport,
     Extract,
@@ -36,9 +37,6 @@ from smythe_temporal.steps.call import Call, succeeded
 
 if TYPE_CHECKING:
     from smythe_temporal.memory.store import MemoryStore
-
-OWN_MEMORY = "memory.txt"
-"""Among a run's values: where it wrote memories, if that was not in SMYTHE_DATABASE."""
 
 
 async def hydrate(call: Call, step: Hydrate) -> Outcome:

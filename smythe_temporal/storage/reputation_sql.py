@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.reputation import OVERALL, Standings
 from smythe_temporal.storage.database import IN_MEMORY, Database, Schema, insert
 from smythe_temporal.storage.reputation import Change, ReputationStore
@@ -13,7 +14,7 @@ _STANDINGS = sa.Table(
     "smythe_reputation",
     _TABLES,
     sa.Column("tenant", sa.Text, primary_key=True),
-    sa.Column("category", sa.Text, primary_key=True),
+    sa.Column("category", sa.Text, primary_key=True),  # hashed: it may be a word of a task
     sa.Column("standings", sa.Text, nullable=False),
 )
 _COUNTED = sa.Table(
@@ -22,7 +23,15 @@ _COUNTED = sa.Table(
     sa.Column("tenant", sa.Text, primary_key=True),
     sa.Column("key", sa.Text, primary_key=True),
 )
-_SCHEMA = Schema("reputation", [_TABLES.create_all])
+
+
+def _hash_categories(connection: sa.Connection) -> None:
+    for tenant, category, _ in connection.execute(_STANDINGS.select()).all():
+        row = _STANDINGS.update().filter_by(tenant=tenant, category=category)
+        connection.execute(row.values(category=digest(tenant, category)))
+
+
+_SCHEMA = Schema("reputation", [_TABLES.create_all, _hash_categories])
 
 
 class Reputation(ReputationStore):
@@ -44,7 +53,8 @@ class Reputation(ReputationStore):
                 return False
             for category in categories:
                 # A row that does not exist yet could not be locked.
-                _add(connection, _STANDINGS, tenant=tenant, category=category, standings="{}")
+                hashed = digest(tenant, category)
+                _add(connection, _STANDINGS, tenant=tenant, category=hashed, standings="{}")
                 row = _row(tenant, category)
                 locked = sa.select(_STANDINGS.c.standings).where(row).with_for_update()
                 new = change(Standings.model_validate_json(connection.scalars(locked).one()))
@@ -54,7 +64,7 @@ class Reputation(ReputationStore):
 
 
 def _row(tenant: str, category: str) -> sa.ColumnElement[bool]:
-    return sa.and_(_STANDINGS.c.tenant == tenant, _STANDINGS.c.category == category)
+    return sa.and_(_STANDINGS.c.tenant == tenant, _STANDINGS.c.category == digest(tenant, category))
 
 
 def _add(connection: sa.Connection, table: sa.Table, **row: str) -> bool:

@@ -13,8 +13,8 @@ from smythe_temporal.spec.base import Frozen
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.database import Database, Schema
 
-Role = Literal["view", "submit", "approve"]
-ROLES: tuple[Role, ...] = ("view", "submit", "approve")
+Role = Literal["view", "submit", "approve", "delete"]
+ROLES: tuple[Role, ...] = ("view", "submit", "approve", "delete")
 SESSION = timedelta(days=7)
 TENANT_PART = r"[^/\x00-\x1f\x7f]{1,99}"
 

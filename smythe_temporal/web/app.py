@@ -10,14 +10,14 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from smythe_temporal.client.report.page import templates
-from smythe_temporal.web import api, codec, console, gates, signin, starting
+from smythe_temporal.web import api, codec, console, gates, retention, signin, starting
 from smythe_temporal.web.errors import handle_errors
 from smythe_temporal.web.paths import RouteBeforeDecoding
 from smythe_temporal.web.runs import Submission
 from smythe_temporal.web.service import Service
 from smythe_temporal.web.uploads import MAX_BODY_BYTES
 
-ROUTERS = [each.router for each in (api, codec, signin, console, gates, starting)]
+ROUTERS = [each.router for each in (api, retention, codec, signin, console, gates, starting)]
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "

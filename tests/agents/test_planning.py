@@ -229,8 +229,10 @@ async def test_the_planner_learns_from_its_tenants_similar_runs(home, sim, run_i
     await handle.wait()
     taught = await swarm.aplan(TASK, **own)
     prompt = sim.calls[-1].prompt
-    assert all(fact in prompt for fact in ('"ours"', "rejected", "Too thin", "Add the rents"))
-    assert "theirs" not in prompt and "chiffon" not in prompt
+    assert all(fact in prompt for fact in ('"2 approval <- 1"', "rejected", '"times sent back": 1'))
+    told = ('"ours"', "draft", "Too thin", "Add the rents", "Compare cold storage warehouses")
+    assert not any(content in prompt for content in told)
+    assert prompt.count('"outcome"') == 2, "neither the unlike run nor the other tenant's"
     assert taught.estimated_cost_usd == 2 * Decimal(str(done.total_cost_usd))
     assert taught.estimated_cost_usd != untaught.estimated_cost_usd
     PlannerMemory().export(tmp_path / "runs.jsonl", run_id)

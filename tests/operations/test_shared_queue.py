@@ -199,10 +199,10 @@ async def test_a_run_that_nobody_runs_can_be_cancelled_and_deleted(
     await waiting_at(handle, "g")
     await handle.leave()
     with pytest.raises(BadInput, match="cancel"):
-        await erasing.delete(connection, run_id)
+        await erasing.Eraser(connection).delete(run_id)
     assert (await handle.cancel()).status == "cancelled"
     assert list(home.glob(f"values/*/*/{run_id}-*/*"))
-    await erasing.delete(connection, run_id)
+    await erasing.Eraser(connection).delete(run_id)
     assert not list(home.glob(f"values/*/*/{run_id}-*"))
     with pytest.raises(BadInput, match="no run"):
         await handle.status()
@@ -268,4 +268,4 @@ async def test_delete_refuses_a_store_that_does_not_hold_the_run(
     monkeypatch.setenv("SMYTHE_STORE", str(tmp_path))
     async with connect(Swarm().settings) as elsewhere:
         with pytest.raises(BadInput, match="would be left behind"):
-            await erasing.delete(elsewhere, run_id)
+            await erasing.Eraser(elsewhere).delete(run_id)

@@ -13,6 +13,7 @@ from typing import Any, Self, TypedDict, Unpack
 from smythe_temporal.client.memory_agent import hooks
 from smythe_temporal.client.memory_agent.desk import Desk
 from smythe_temporal.client.memory_events import typed_events
+from smythe_temporal.client.memory_store import Memory
 from smythe_temporal.client.memory_streams import chunks_of, text_of
 from smythe_temporal.client.submission import Amount, request_for
 from smythe_temporal.client.swarm import Swarm
@@ -25,7 +26,7 @@ from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import ExecutionGraph
-from smythe_temporal.spec.memory import Scope, TenantScope
+from smythe_temporal.spec.memory import TURN_NODE, Scope, TenantScope
 from smythe_temporal.spec.memory_config import MemoryConfig, Missing, NodeMemory, Said, latest
 from smythe_temporal.spec.memory_events import AgentRequest, AgentResponse, StreamChunk, StreamEvent
 from smythe_temporal.spec.node import Node
@@ -77,11 +78,7 @@ class MemoryAgent:
         if detach and (model_provider or memory or embedding_provider):
             raise BadInput("With `detach`, give the provider and memory to the workers' Swarm.")
         self.swarm = swarm or Swarm(provider=model_provider, model=model, tools=tools)
-        self.memory = (
-            memory
-            or self.swarm.toolbox.memory
-            or MemoryStore(self.swarm.settings.database(), embedding_provider)
-        )
+        self.memory = memory or self.swarm.toolbox.memory or Memory(embedding_provider)
         if not swarm:
             self.swarm.toolbox = replace(self.swarm.toolbox, memory=self.memory)
         self.config = parse(MemoryConfig, config or {})
@@ -161,7 +158,7 @@ class MemoryAgent:
             session_id=asked.session_id and escape(asked.session_id),
             history=None if history is None else tuple(history),
         )
-        node = Node(id="reply", label=escape(asked.query), agent=self._agent, memory=memory)
+        node = Node(id=TURN_NODE, label=escape(asked.query), agent=self._agent, memory=memory)
         own = {"tenant": parse(TenantScope, scope).path, "stream": stream}
         request = request_for(ExecutionGraph(nodes=[node]), self._options | own)
         if self._detach:
@@ -178,6 +175,7 @@ class MemoryAgent:
         asked = parse(AgentRequest, {**given, "query": query, "session_id": session_id})
         request = self._request(asked, scope, stream)
         desk = await self._open()
+        await self.memory.add_turn(run_id, parse(TenantScope, scope))
         await desk.start(run_id, request)
         prompts = hooks.wants_prompts(listeners)
         async with aclosing(typed_events(await desk.connection(), run_id, stream, prompts)) as all:

@@ -1,0 +1,92 @@
+"""`delete` and `spend`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from smythe_temporal.cli.common import App, AsJson, connected, emit, load_swarm, say
+from smythe_temporal.spec.errors import BadInput
+
+if TYPE_CHECKING:
+    from smythe_temporal.runtime.connection import Connection
+    from smythe_temporal.spec.retention import Deletion
+
+commands = typer.Typer()
+
+Tenant = Annotated[str | None, typer.Option(metavar="T", help="Only this tenant and its parts.")]
+
+
+@commands.command()
+def delete(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The run's id.")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Every run that ended this long ago, as 90d.")
+    ] = None,
+    tenant: Tenant = None,
+    keep_memory: Annotated[
+        bool, typer.Option("--keep-memory", help="Keep what its nodes learned.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    app: App = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase finished runs and all that came of them, for good. Only their cost is kept."""
+    from smythe_temporal.client.erasing import Eraser
+
+    if (id is None) == (older_than is None):
+        raise BadInput("Give either a run's id, or an age as in: --older-than 90d")
+    memory = load_swarm(app).toolbox.memory if app else None
+
+    async def erase(connection: "Connection") -> "Deletion":
+        eraser = Eraser(connection, memory, tenant=tenant, keep_memory=keep_memory, dry_run=dry_run)
+        return await (
+            eraser.delete_older_than(older_than or "") if id is None else eraser.delete(id)
+        )
+
+    deletion = connected(erase)
+    _tell(deletion)
+    if as_json:
+        emit(deletion.model_dump_json())
+    if deletion.refused:
+        raise typer.Exit(1)
+
+
+@commands.command()
+def spend(
+    by: Annotated[
+        str, typer.Option(metavar="NAMES", help="Any of tenant, month and model, with commas.")
+    ] = "tenant",
+    tenant: Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what runs have cost, those that are open or deleted too."""
+    from smythe_temporal.cli.display import columns
+    from smythe_temporal.client import spending
+    from smythe_temporal.spec.base import dollars
+    from smythe_temporal.spec.retention import dimensions_of
+
+    names = dimensions_of(by)
+    groups = connected(lambda connection: spending.spend(connection, names, tenant))
+    if as_json:
+        return emit(json.dumps([group.model_dump(mode="json") for group in groups]))
+    rows = [[*(getattr(x, name) or "-" for name in names), dollars(x.cost_usd)] for x in groups]
+    total = ["Total", *[""] * (len(names) - 1), dollars(sum(x.cost_usd for x in groups))]
+    return emit("\n".join(columns([[*map(str.upper, names), "COST"], *rows, total])))
+
+
+def _tell(deletion: "Deletion") -> None:
+    verb = "Would delete" if deletion.dry_run else "Deleted"
+    for run in deletion.runs:
+        say(f"{verb} {run.id}{_with_memories(run.memories)}.")
+    for reason in deletion.refused.values():
+        say(reason)
+    if len(deletion.runs) > 1:
+        memories = _with_memories(sum(run.memories for run in deletion.runs))
+        say(f"{verb} {len(deletion.runs):,} runs in all{memories}.")
+    elif not (deletion.runs or deletion.refused):
+        say("No finished run is that old.")
+
+
+def _with_memories(count: int) -> str:
+    return f", with {count:,} {'memory' if count == 1 else 'memories'}" if count else ""
