@@ -140,6 +140,10 @@ def plan(
 def resume(
     id: RunId,
     budget: Budget = None,
+    retry_skipped: Annotated[
+        bool,
+        typer.Option("--retry-skipped", help="Try skipped nodes again, and redo what follows."),
+    ] = False,
     yes: Yes = False,
     detach: Detach = False,
     task_queue: TaskQueue = None,
@@ -150,7 +154,9 @@ def resume(
     _refuse_both(yes, detach)
     swarm = common.load_swarm(app)
     swarm.task_queue = task_queue or swarm.task_queue
-    _follow(swarm.reopen(id, budget, detach), app, yes, detach, as_json)
+    _follow(
+        swarm.reopen(id, budget, detach, retry_skipped=retry_skipped), app, yes, detach, as_json
+    )
 
 
 def _refuse_both(yes: bool, detach: bool) -> None:

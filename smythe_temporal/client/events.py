@@ -6,11 +6,11 @@ from contextlib import aclosing, suppress
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from smythe_temporal.client.history import HistoryReader, StepEvents
 from smythe_temporal.client.reading import describe, state_of
 from smythe_temporal.client.watching import Cursor, Watch
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.events import RunEvent
+from smythe_temporal.steps.history import HistoryReader, StepEvents
 
 LAST = 2**62
 """Stands for the closing event of a run."""
@@ -62,7 +62,7 @@ async def _is_watched(connection: Connection, run_id: str, execution: str) -> bo
     """Each signal lengthens the history, so only the first watcher sends one."""
     handle = connection.client.get_workflow_handle(run_id, run_id=execution)
     history = handle.fetch_history_events()
-    carry = await HistoryReader(connection, run_id).input_of(await anext(history))
+    carry = await HistoryReader(connection.client, run_id).input_of(await anext(history))
     if carry.journal.watched or (isinstance(carry.request, dict) and carry.request.get("stream")):
         return True
     async for event in history:

@@ -5,34 +5,36 @@ import shlex
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from decimal import Decimal
 
 from temporalio.client import WorkflowExecutionDescription
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import WorkflowIDReusePolicy as Reuse
 from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
 
 from smythe_temporal.client import ownership
-from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.client.reading import describe, state_of
 from smythe_temporal.client.same_documents import require_same_documents
+from smythe_temporal.engine.preview import upgraded
+from smythe_temporal.engine.refill import reopen_skipped
+from smythe_temporal.engine.workflow import memo_for, task_timeout
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.locks import hold, try_exclusive
+from smythe_temporal.runtime.upgrade import WAKE
 from smythe_temporal.runtime.worker import polling
-from smythe_temporal.spec.chores import Check
+from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.journal import Carry
+from smythe_temporal.spec.journal import ENGINE_REVISION
 from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest, is_own_queue
+from smythe_temporal.steps.begin import checked_plan
 from smythe_temporal.steps.call import Activity, Site
 from smythe_temporal.steps.catalogue import all_activities
-from smythe_temporal.steps.chores import checked_plan
+from smythe_temporal.steps.history import HistoryReader
 from smythe_temporal.steps.resolve import read_request
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.verify import require_prices
 
-TASK_TIMEOUT = timedelta(seconds=7)
-"""How long a crash inside a workflow task delays the run; a full history replays in less."""
 ATTACHED_DRAIN_S = 10
 
 
@@ -80,20 +82,39 @@ class Launcher:
         if run and run.status == Status.RUNNING:
             await self._take_over(run)
 
-    async def resume(self, budget: Decimal | None) -> None:
+    async def resume(self, budget: Decimal | None, retry_skipped: bool = False) -> None:
         run = await describe(self.connection, self.run_id)
         if run is None:
-            if (await state_of(self.connection, self.run_id)).status != "completed":
+            if (
+                await state_of(self.connection, self.run_id)
+            ).status != "completed" or retry_skipped:
                 raise BadInput(
                     f"Temporal no longer has the history of {self.run_id!r}, so it cannot be "
                     "resumed. Start it again under a new id."
                 )
         elif run.status == Status.RUNNING:
+            if retry_skipped:
+                raise BadInput(
+                    f"The run {self.run_id!r} is still open. First, keeping its finished work: "
+                    f"smythe-temporal cancel {shlex.quote(self.run_id)}"
+                )
             await self._resume_open(run, budget)
-        elif run.status != Status.COMPLETED:
-            carry = await self._seed(run, budget)
+        elif run.status != Status.COMPLETED or retry_skipped:
+            execution = await self._reader.execution(run.run_id)
+            carry = await asyncio.to_thread(upgraded, execution.settled())
+            carry.resumed(Resume(budget_usd=budget)).journal.earlier_execution = run.run_id
+            if retry_skipped and not await asyncio.to_thread(reopen_skipped, carry):
+                retry_skipped = False
+                if run.status == Status.COMPLETED:
+                    return
             await self._check(carry)
-            await self._execute(carry, Reuse.ALLOW_DUPLICATE_FAILED_ONLY)
+            await self._execute(
+                carry, Reuse.ALLOW_DUPLICATE if retry_skipped else Reuse.ALLOW_DUPLICATE_FAILED_ONLY
+            )
+
+    @property
+    def _reader(self) -> HistoryReader:
+        return HistoryReader(self.connection.client, self.run_id)
 
     async def _resume_open(self, run: WorkflowExecutionDescription, budget: Decimal | None) -> None:
         if self.shared_queue and is_own_queue(run.task_queue):
@@ -114,35 +135,26 @@ class Launcher:
 
     async def _take_over(self, run: WorkflowExecutionDescription) -> None:
         if is_own_queue(run.task_queue) and not self.shared_queue:
-            reader = HistoryReader(self.connection, self.run_id)
-            await self._check((await reader.read(await reader.events(run.run_id))).carry)
+            execution = await self._reader.execution(run.run_id)
+            await self._check(execution.carry)
             await self.stack.enter_async_context(
                 working_on(self.connection, self.toolbox, run.task_queue, orphans_of=run)
             )
-
-    async def _seed(self, run: WorkflowExecutionDescription, budget: Decimal | None) -> Carry:
-        reader = HistoryReader(self.connection, self.run_id)
-        carry = (await reader.read(await reader.events(run.run_id))).settled()
-        carry.journal.epoch += 1
-        carry.journal.earlier_execution = run.run_id
-        if budget is not None and carry.journal.plan:
-            carry.journal.plan.budget_usd = budget
-        elif budget is not None and isinstance(carry.request, dict):
-            carry.request["max_budget_usd"] = str(budget)
-        return carry
+            if execution.revision not in (None, ENGINE_REVISION):
+                with suppress(RPCError):  # it may have closed since
+                    await self.connection.client.get_workflow_handle(self.run_id).signal(WAKE)
 
     async def _check(self, carry: Carry) -> None:
         if not self.shared_queue:
             copy = carry.journal.plan and carry.journal.plan.model_copy(deep=True)
-            await asyncio.to_thread(
-                checked_plan, Check(request=carry.request, plan=copy), self.toolbox
-            )
+            await asyncio.to_thread(checked_plan, carry.request, copy, self.toolbox)
 
     async def _execute(self, input: RunRequest | Carry, reuse: Reuse) -> bool:
         """False if another client got there first."""
         queue = self.shared_queue or ownership.own_queue(self.run_id)
         if not self.shared_queue:
             await self.stack.enter_async_context(working_on(self.connection, self.toolbox, queue))
+        journal = input.journal if isinstance(input, Carry) else None
         with suppress(WorkflowAlreadyStartedError):
             await self.connection.client.start_workflow(
                 WORKFLOW_TYPE,
@@ -150,7 +162,8 @@ class Launcher:
                 id=self.run_id,
                 task_queue=queue,
                 id_reuse_policy=reuse,
-                task_timeout=TASK_TIMEOUT,
+                task_timeout=task_timeout(journal),
+                memo=memo_for(journal.view(self.run_id)) if journal else None,
                 request_eager_start=not self.shared_queue,
             )
             return True
@@ -159,7 +172,7 @@ class Launcher:
     async def _fingerprint(self, run: WorkflowExecutionDescription) -> str | None:
         handle = self.connection.client.get_workflow_handle(self.run_id, run_id=run.run_id)
         first = await anext(handle.fetch_history_events(page_size=1))
-        carry = await HistoryReader(self.connection, self.run_id).input_of(first)
+        carry = await self._reader.input_of(first)
         if carry.journal.plan:
             return carry.journal.plan.fingerprint
         with suppress(BadInput):

@@ -7,7 +7,6 @@ from contextlib import aclosing
 from typing import Any
 
 from smythe_temporal.client.events import events_and_steps
-from smythe_temporal.client.history import StepEvents
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec import memory_events as typed
 from smythe_temporal.spec import memory_steps as memory
@@ -17,6 +16,7 @@ from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.state import RunFailed, RunState
 from smythe_temporal.spec.steps import ModelStep, Output
 from smythe_temporal.steps import transcripts
+from smythe_temporal.steps.history import StepEvents
 
 
 async def typed_events(

@@ -1,7 +1,9 @@
 """The state of runs. Nothing here needs a worker."""
 
+import asyncio
 import logging
 from collections import Counter
+from decimal import Decimal
 
 from temporalio.client import (
     WorkflowExecution,
@@ -12,14 +14,21 @@ from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.client.older_states import add_missing_gaps
-from smythe_temporal.client.replay import replayed_state
 from smythe_temporal.client.stalled import why_stalled
+from smythe_temporal.engine.preview import preview
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.carry import Carry, NewerRun
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.request import WORKFLOW_TYPE, resume_command
-from smythe_temporal.spec.state import FINAL_STATE_MEMO, SUMMARY_MEMO, RunState, RunStatus
+from smythe_temporal.spec.state import (
+    FINAL_STATE_MEMO,
+    REPEAT_MEMO,
+    SUMMARY_MEMO,
+    RunState,
+    RunStatus,
+)
+from smythe_temporal.steps.history import HistoryReader
 from smythe_temporal.storage.errors import MissingKey, StoreError
 
 log = logging.getLogger(__name__)
@@ -40,7 +49,19 @@ async def describe(connection: Connection, run_id: str) -> WorkflowExecutionDesc
         return None
     if run.workflow_type != WORKFLOW_TYPE:
         raise BadInput(f"The id {run_id!r} belongs to a {run.workflow_type} workflow. Use another.")
+    if _is_a_repeat(run):
+        quoted = run_id.replace("\\", "\\\\").replace("'", "\\'")
+        listed = connection.client.list_workflows(f"WorkflowId = '{quoted}'")
+        others = [each async for each in listed if each.run_id != run.run_id]
+        own = [each for each in others if not _is_a_repeat(each)]
+        last = max(own, key=lambda each: each.start_time, default=None)
+        handle = last and connection.client.get_workflow_handle(run_id, run_id=last.run_id)
+        return await handle.describe() if handle else None
     return await describe(connection, run_id) if run.status == Status.CONTINUED_AS_NEW else run
+
+
+def _is_a_repeat(run: WorkflowExecution) -> bool:
+    return REPEAT_MEMO in run.raw_info.memo.fields
 
 
 async def state_of(connection: Connection, run_id: str) -> RunState:
@@ -68,7 +89,7 @@ async def list_runs(connection: Connection, status: RunStatus | None = None) -> 
     is_open = status in ("running", "waiting")
     which = "= 'Running'" if is_open else "!= 'ContinuedAsNew'"
     query = f"WorkflowType = '{WORKFLOW_TYPE}' AND ExecutionStatus {which}"
-    found = [run async for run in connection.client.list_workflows(query)]
+    found = [run async for run in connection.client.list_workflows(query) if not _is_a_repeat(run)]
     newest = {run.id: run for run in sorted(found, key=lambda run: run.start_time)}
     states, unreadable = [], Counter[str]()
     for run in reversed(newest.values()):
@@ -88,7 +109,7 @@ async def summary_of(connection: Connection, run: WorkflowExecution) -> RunState
         state = memo or await _summary_at_start(connection, run)
     except MissingKey:
         raise
-    except (ValueError, StoreError, RPCError):
+    except (ValueError, StoreError, RPCError, NewerRun):
         pass
     # The memo of a run that was ended from outside is stale, so Temporal's word wins.
     if run.status == Status.RUNNING or not state.is_open:
@@ -100,13 +121,27 @@ async def _summary_at_start(connection: Connection, run: WorkflowExecution) -> R
     """A run has no memo until a worker has checked it."""
     handle = connection.client.get_workflow_handle(run.id, run_id=run.run_id)
     first = await anext(handle.fetch_history_events(page_size=1))
-    return (await HistoryReader(connection, run.id).input_of(first)).journal.view(run.id)
+    return (await HistoryReader(connection.client, run.id).input_of(first)).journal.view(run.id)
+
+
+async def previewed(carry: Carry, run: WorkflowExecution) -> RunState:
+    """The state that follows from a journal, with the decisions that wait for a worker taken in."""
+    return await asyncio.to_thread(lambda: preview(carry, run.id, run.task_queue).state())
 
 
 async def _open_state(connection: Connection, run: WorkflowExecutionDescription) -> RunState:
-    summary = await summary_of(connection, run)  # first, since a replay would hide a missing key
-    events = await HistoryReader(connection, run.id).events(run.run_id)
-    state = await replayed_state(connection, run.id, events) or summary
+    summary = await summary_of(connection, run)  # first, since it tells of a missing key
+    try:
+        execution = await HistoryReader(connection.client, run.id).execution(run.run_id)
+    except NewerRun as error:
+        summary.stalled = str(error)
+        return summary
+    state = await previewed(execution.left_open(), run)
+    working = {step.ticket.node for step in execution.in_flight}
+    for node in state.nodes:
+        node.status = "running" if node.id in working and node.status == "pending" else node.status
+    unpaid = (step.ticket for step in execution.in_flight if not step.ticket.recovers)
+    state.reserved_usd = sum((ticket.reserved_usd for ticket in unpaid), Decimal(0))
     state.stalled = await why_stalled(connection, run)
     return state
 
@@ -131,17 +166,10 @@ async def _closed_state(
 
 async def _rebuilt_state(connection: Connection, run: WorkflowExecutionDescription) -> RunState:
     """A terminated run had no chance to write its state down."""
-    reader = HistoryReader(connection, run.id)
+    reader = HistoryReader(connection.client, run.id)
     events = await reader.events(run.run_id)
-    journal = (await reader.read(events)).settled().journal
-    # Replay stops at a closing event, short of what came after the last workflow task.
-    replayed = await replayed_state(connection, run.id, events[:-1])
-    nodes = replayed.nodes if replayed else [r.view(path) for path, r in journal.nodes.items()]
-    for node in nodes:
-        node.cost_usd = journal.node(node.id).cost_usd
+    state = await previewed((await reader.read(events)).settled(), run)
     reason = events[-1].workflow_execution_terminated_event_attributes.reason
     error = f"It was ended from outside{f' ({reason})' if reason else ''}."
     error += f" To go on: {resume_command(run.id, run.task_queue)}"
-    state = journal.view(run.id, nodes=nodes, decisions=journal.decisions).ended("cancelled", error)
-    state.find_gaps({node.id: node for node in nodes}, journal.coverage)
-    return state
+    return state.ended("cancelled", error)

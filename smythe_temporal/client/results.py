@@ -107,8 +107,8 @@ async def shown_at(connection: Connection, state: RunState, gate: OpenGate) -> s
     outputs = {node.id: node.output for node in state.nodes}
     if any(id not in outputs for id in gate.about):
         raise SmytheError(
-            "The run's history could not be replayed just now, so what the gate asks about "
-            "cannot be shown. Try again, with the version of smythe-temporal that its worker has."
+            "The run's history cannot be read by this release, so what the gate asks about "
+            "cannot be shown. Use the version of smythe-temporal that its worker has."
         )
     sections = [(id, outputs.get(id) or "(no output)") for id in gate.about]
     sections += [(gate.gate, gate.details)] if gate.details else []

@@ -11,13 +11,13 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import WorkflowExecutionDescription
 
 from smythe_temporal.client import ownership
-from smythe_temporal.client.history import HistoryReader
+from smythe_temporal.engine.workflow import NO_VALUE
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.encryption import message_of
-from smythe_temporal.runtime.query_guard import DROPPED
 from smythe_temporal.spec.chores import Notify
 from smythe_temporal.spec.request import SHARED_QUEUE, is_own_queue, resume_command
 from smythe_temporal.spec.steps import Pulse
+from smythe_temporal.steps.history import HistoryReader
 
 UNTAKEN_S = 5
 """A live worker takes a task, or sends a heartbeat, sooner than this."""
@@ -40,7 +40,7 @@ async def why_stalled(connection: Connection, run: WorkflowExecutionDescription)
     if described.pending_workflow_task.attempt > 1 and (
         why := await _task_failure(connection, run)
     ):
-        return f"Its workflow task keeps failing: {why} Mend that, or terminate and resume the run."
+        return f"Its workflow task keeps failing. {why}"
     for activity in pending:
         if trouble := await _trouble(connection, activity):
             return trouble
@@ -89,12 +89,14 @@ async def _trouble(connection: Connection, activity: PendingActivityInfo) -> str
 
 
 async def _task_failure(connection: Connection, run: WorkflowExecutionDescription) -> str | None:
-    for event in reversed(await HistoryReader(connection, run.id).events(run.run_id)):
+    for event in reversed(await HistoryReader(connection.client, run.id).events(run.run_id)):
         if event.HasField("workflow_task_completed_event_attributes"):
             break
         failure = event.workflow_task_failed_event_attributes.failure
         if why := await message_of(connection.client.data_converter, failure):
-            return None if why == DROPPED else why[:500].rstrip(".") + "."
+            if NO_VALUE[:12] in why or "Nondeterminism" in why:
+                return "A worker of another release takes its tasks. Stop the older workers."
+            return why[:500].rstrip(".") + "."
     return None
 
 

@@ -14,7 +14,7 @@ from smythe_temporal.client.reading import describe, state_of
 from smythe_temporal.planning.registry import Registry
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.gates import OpenGate, Vote, objection
+from smythe_temporal.spec.gates import Decision, OpenGate, Vote, objection
 from smythe_temporal.spec.request import is_own_queue
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.steps.catalogue import closing_activities
@@ -40,10 +40,18 @@ async def decide(connection: Connection, run_id: str, vote: Vote) -> RunState:
     await send(connection, run_id, vote.model_copy(update={"shown": gate.shown}))
     await _wait_for_the_task_under_way(connection, run_id)
     after = await state_of(connection, run_id)
-    refused = [each for each in after.ignored_decisions if each not in before.ignored_decisions]
-    if refused and len(after.decisions) == len(before.decisions):
-        raise BadInput(f"The decision did not count. {refused[-1].reason}")
+    made = [each for each in after.decisions[len(before.decisions) :] if each.gate == vote.gate]
+    sent = (vote.decision, vote.by, vote.comment)
+    if all((each.decision, each.by, each.comment) != sent for each in made):
+        raise BadInput(f"The decision did not count. {_why_not(before, after, made)}")
     return after
+
+
+def _why_not(before: RunState, after: RunState, made: list[Decision]) -> str:
+    if made and all(gate.gate != made[-1].gate for gate in after.waiting_for):
+        return f"{made[-1].by} decided first: {made[-1].decision}."
+    refused = [each for each in after.ignored_decisions if each not in before.ignored_decisions]
+    return refused[-1].reason if refused else f"The run is {after.status}. See its status."
 
 
 async def _wait_for_the_task_under_way(connection: Connection, run_id: str) -> None:

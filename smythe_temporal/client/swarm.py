@@ -121,8 +121,11 @@ class Swarm:
     def start(self, work: Work = None, **options: Unpack[RunOptions]) -> RunHandle:
         return RunHandle(block_on(self.start_async(work, **options)))
 
-    def resume(self, id: str, max_budget_usd: Amount | None = None) -> SwarmResult:
-        return block_on(self.resume_async(id, max_budget_usd))
+    def resume(
+        self, id: str, max_budget_usd: Amount | None = None, *, retry_skipped: bool = False
+    ) -> SwarmResult:
+        """Goes on with a run. `retry_skipped` also fills its gaps, even if it has completed."""
+        return block_on(self.resume_async(id, max_budget_usd, retry_skipped=retry_skipped))
 
     def runs(self, status: RunStatus | None = None) -> list[RunState]:
         return block_on(self.runs_async(status))
@@ -134,8 +137,12 @@ class Swarm:
     async def execute_async(self, work: Work = None, **options: Unpack[RunOptions]) -> SwarmResult:
         return await _see_through(await self.start_async(work, **options))
 
-    async def resume_async(self, id: str, max_budget_usd: Amount | None = None) -> SwarmResult:
-        return await _see_through(await self.reopen(id, max_budget_usd))
+    async def resume_async(
+        self, id: str, max_budget_usd: Amount | None = None, *, retry_skipped: bool = False
+    ) -> SwarmResult:
+        return await _see_through(
+            await self.reopen(id, max_budget_usd, retry_skipped=retry_skipped)
+        )
 
     async def runs_async(self, status: RunStatus | None = None) -> list[RunState]:
         async with connect(self.settings) as connection:
@@ -176,13 +183,18 @@ class Swarm:
         return await AsyncRunHandle.launched(id, self.settings, launch, detach)
 
     async def reopen(
-        self, id: str, max_budget_usd: Amount | None = None, detach: bool = False
+        self,
+        id: str,
+        max_budget_usd: Amount | None = None,
+        detach: bool = False,
+        *,
+        retry_skipped: bool = False,
     ) -> AsyncRunHandle:
         """Resumes a run without waiting for it."""
         budget = parse(_Limits, {"max_budget_usd": max_budget_usd}).max_budget_usd
 
         async def launch(connection: Connection, stack: AsyncExitStack) -> None:
-            await self._launcher(connection, stack, id, detach).resume(budget)
+            await self._launcher(connection, stack, id, detach).resume(budget, retry_skipped)
 
         return await AsyncRunHandle.launched(id, self.settings, launch, detach)
 

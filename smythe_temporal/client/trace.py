@@ -8,11 +8,12 @@ from typing import Literal
 
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.client.history import Execution, HistoryReader, StepEvents
+from smythe_temporal.client.reading import describe
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.state import RunState
+from smythe_temporal.steps.history import Execution, HistoryReader, StepEvents
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,13 @@ async def executions_of(
     connection: Connection, run_id: str, requests: bool = False
 ) -> list[Execution]:
     """Oldest first, as far back as Temporal keeps them."""
-    reader = HistoryReader(connection, run_id, requests)
+    reader = HistoryReader(connection.client, run_id, requests)
     found: list[Execution] = []
-    wanted = None
-    while not found or wanted:
+    latest = await describe(connection, run_id)
+    wanted = latest and latest.run_id
+    while wanted:
         try:
-            found.append(await reader.read(await reader.events(wanted)))
+            found.append(await reader.execution(wanted))
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.client.history import Execution, HistoryReader, StepEvents
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.errors import BadInput, SmytheError
@@ -19,6 +18,7 @@ from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.memory_filter import visible
 from smythe_temporal.spec.steps import ModelStep, Output
 from smythe_temporal.spec.tool_steps import ToolReply, ToolStep
+from smythe_temporal.steps.history import Execution, HistoryReader, StepEvents
 
 if TYPE_CHECKING:
     from smythe_temporal.storage.streams import Reply, Streams
@@ -50,7 +50,7 @@ class Watch:
 
     def __init__(self, connection: Connection, run_id: str, cursor: Cursor, live: bool) -> None:
         self._connection, self._run_id, self._cursor, self._live = connection, run_id, cursor, live
-        self._reader = HistoryReader(connection, run_id, requests=True)
+        self._reader = HistoryReader(connection.client, run_id, requests=True)
         self._replies: dict[str, int] = {}
         """Model steps in flight: the scheduling event's id, by activity."""
         self._texts: dict[Reply, str] = {}
@@ -96,30 +96,30 @@ class Watch:
     async def _take(self, found: HistoryEvent) -> AsyncIterator[RunEvent | StepEvents]:
         cursor, journal = self._cursor, self._execution.carry.journal
         rounds, decisions = dict(journal.rounds), len(journal.decisions)
-        change = await self._reader.take(self._execution, found)
+        changes = await self._reader.take(self._execution, found)
         continued = found.workflow_execution_continued_as_new_event_attributes
         self.continued_as = continued.new_execution_run_id
         is_news = found.event_id >= cursor.position[0]
-        events: list[RunEvent] = []
-        if isinstance(change, Note):
-            self.tells_of_nodes |= bool(change.statuses)
-            events = list(_of_note(change, rounds, decisions))
-        elif change and change.activity == ModelStep.activity and not change.outcome:
+        notes = [each for each in changes if isinstance(each, Note)]
+        change = next((each for each in changes if isinstance(each, StepEvents)), None)
+        self.tells_of_nodes |= any(note.statuses for note in notes)
+        events = list(_of_notes(notes, rounds, decisions))
+        if change and change.activity == ModelStep.activity and not change.outcome:
             activity = found.activity_task_scheduled_event_attributes.activity_id
             self._replies[activity] = found.event_id
         elif change and change.activity == ModelStep.activity:
             async for event in self._rest_of_text(change, found.event_id):
                 yield event
         elif change and change.activity == ToolStep.activity and is_news:
-            events = [await self._of_tool(change)]
-        if isinstance(change, StepEvents) and change.outcome and change.outcome.cost_usd != 0:
+            events.append(await self._of_tool(change))
+        if change and change.outcome and change.outcome.cost_usd != 0:
             spent = {"cost_usd": float(journal.cost_usd), "usage": _usage(change)}
             events.append(RunEvent(type="spend", node=change.ticket.node, data=spent))
         for number, event in enumerate(events, 1):
             if (found.event_id, number) > cursor.position:
                 cursor.position = (found.event_id, number)
                 yield cursor.stamp(event)
-        if isinstance(change, StepEvents):
+        if change:
             yield change
 
     async def _rest_of_text(self, step: StepEvents, ended: int) -> AsyncIterator[RunEvent]:
@@ -182,17 +182,19 @@ class Watch:
         return await self._connection.store.of(self._run_id).text(value)
 
 
-def _of_note(note: Note, rounds: dict[str, int], decisions: int) -> Iterator[RunEvent]:
-    for path, status in note.statuses.items():
-        yield RunEvent(type="node", node=path, text=status)
-    if note.decision and note.decision[0] >= decisions:
-        decision = note.decision[1]
-        yield RunEvent(
-            type="decision", text=decision.decision, data=decision.model_dump(mode="json")
-        )
-    if (gate := note.gate) and gate.round > rounds.get(gate.question.name, 0):
-        data = gate.view().model_dump(mode="json")
-        yield RunEvent(type="gate", node=gate.node, text=gate.question.text, data=data)
+def _of_notes(notes: list[Note], rounds: dict[str, int], decisions: int) -> Iterator[RunEvent]:
+    """A gate and a decision are noted again as they change, and told of only the first time."""
+    for note in notes:
+        for path, status in note.statuses.items():
+            yield RunEvent(type="node", node=path, text=status)
+        if note.decision and note.decision[0] >= decisions:
+            decisions, decision = note.decision[0] + 1, note.decision[1]
+            data = decision.model_dump(mode="json")
+            yield RunEvent(type="decision", text=decision.decision, data=data)
+        if (gate := note.gate) and gate.round > rounds.get(gate.question.name, 0):
+            rounds[gate.question.name] = gate.round
+            data = gate.view().model_dump(mode="json")
+            yield RunEvent(type="gate", node=gate.node, text=gate.question.text, data=data)
 
 
 def _usage(step: StepEvents) -> dict[str, int] | None:

@@ -1,15 +1,14 @@
 """The journal of the running execution, and the views of it that clients read."""
 
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from itertools import islice
-
-from temporalio import workflow
 
 from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import Gate
-from smythe_temporal.spec.journal import NOTE_MEMO, Journal, NodeRecord, Note
+from smythe_temporal.spec.journal import Journal, NodeRecord, Note
 from smythe_temporal.spec.request import Plan, resume_command
-from smythe_temporal.spec.state import SUMMARY_MEMO, NodeStatus, Progress, RunState, RunStatus
+from smythe_temporal.spec.state import NodeStatus, Progress, RunState, RunStatus
 from smythe_temporal.spec.values import Input
 
 GATES_IN_SUMMARY = 20
@@ -17,14 +16,20 @@ GAPS_IN_SUMMARY = 5
 
 
 class Books:
-    def __init__(self, journal: Journal) -> None:
-        self.id = workflow.info().workflow_id
-        self.journal = journal
+    """One execution's journal, with the notes that are not yet in history."""
+
+    def __init__(
+        self, id: str, task_queue: str, journal: Journal, now: Callable[[], datetime]
+    ) -> None:
+        self.id, self.journal, self.now = id, journal, now
+        self.resume_command = resume_command(id, task_queue)
         self.open_gates: dict[str, Gate] = {}
         self.ending: tuple[RunStatus, str | None] | None = None
         self.on_mark: Callable[[str], None] | None = None
         """For telemetry, which only watches."""
-        self._execution = workflow.info().run_id
+        self.summary_is_stale = False
+        self._notes: list[Note] = []
+        self._ended: dict[str, None] = {}
         self._changed: list[str] = []
         self._changes_told = 0
         self._summary_gaps: tuple[list[Gap], int] = ([], 0)
@@ -36,38 +41,46 @@ class Books:
         assert self.journal.plan
         return self.journal.plan
 
-    @property
-    def resume_command(self) -> str:
-        return resume_command(self.id, workflow.info().task_queue)
-
     def end(self, status: RunStatus, error: str | None = None) -> None:
         """Nothing starts from here on. The first reason stands."""
         self.ending = self.ending or (status, error)
 
     def mark(self, path: str, status: NodeStatus) -> NodeRecord:
+        """Sets a node's status. An end is noted with what the caller then puts in the record."""
         self._changed.append(path)
         record = self.journal.node(path)
         if status != record.status and (record.gap or "skipped" in (status, record.status)):
             self._gaps_changed = True
+        if status != record.status and status in ("completed", "skipped", "failed"):
+            self._ended[path] = None
         record.status = status
         if self.on_mark:
             self.on_mark(path)
         return record
 
     def note(self, note: Note) -> None:
+        """Applies a fact to the journal, and keeps it for history."""
+        self._note_ends()
         self.journal.apply(note)
         self._gaps_changed |= note.revision is not None
-        if note.gate:
-            self._update_summary_gaps()
-        workflow.upsert_memo({NOTE_MEMO: note, SUMMARY_MEMO: self.summary()})
+        self._notes.append(note)
+        self.summary_is_stale |= bool(note.gate or note.revision or note.budget_usd is not None)
 
     @property
     def has_news(self) -> bool:
-        return self.journal.watched and self._changes_told < len(self._changed)
+        """Whether history lacks a note, or a change that a list or a watcher would show."""
+        unwatched = self.journal.watched and self._changes_told < len(self._changed)
+        return bool(self._notes or self._ended or self.summary_is_stale or unwatched)
 
-    def tell_watchers(self) -> None:
-        """Puts the nodes' changes into history, which is all that watchers read."""
-        if not self.has_news:
+    def take_notes(self) -> list[Note]:
+        """The notes that history lacks, in order. The caller must write them."""
+        self._note_ends()
+        notes, self._notes = self._notes, []
+        return notes
+
+    def note_changes(self) -> None:
+        """Notes the nodes' statuses for watchers, who read only history."""
+        if not self.journal.watched:
             return
         now = {
             path: self.journal.nodes[path].status for path in self._changed[self._changes_told :]
@@ -76,7 +89,11 @@ class Books:
         self._changes_told = len(self._changed)
         self._told.update(news)
         if news:
-            workflow.upsert_memo({NOTE_MEMO: Note(statuses=news)})
+            self.note(Note(statuses=news))
+
+    def _note_ends(self) -> None:
+        self._notes += [Note(end=self.journal.nodes[path].end(path)) for path in self._ended]
+        self._ended.clear()
 
     def outputs_of(self, paths: Iterable[str]) -> list[Input]:
         """What these nodes give their dependents, each source once."""
@@ -100,7 +117,7 @@ class Books:
             status="waiting" if self.open_gates else "running",
             waiting_for=[gate.view() for gate in gates],
         )
-        if self.ending:
+        if self.ending or self.open_gates:
             self._update_summary_gaps()
         state.gaps, state.more_gaps = self._summary_gaps
         state.count_quotes_at_gates()
@@ -126,7 +143,7 @@ class Books:
         state.ignored_decisions = self.journal.ignored_decisions
         return state
 
-    def progress(self, cursor: str) -> Progress:
-        execution, _, seen = cursor.partition(":")
-        news = dict.fromkeys(self._changed[int(seen) :]) if execution == self._execution else None
-        return Progress(state=self.state(news), cursor=f"{self._execution}:{len(self._changed)}")
+    def progress(self, execution: str, cursor: str) -> Progress:
+        asked, _, seen = cursor.partition(":")
+        news = dict.fromkeys(self._changed[int(seen) :]) if asked == execution else None
+        return Progress(state=self.state(news), cursor=f"{execution}:{len(self._changed)}")

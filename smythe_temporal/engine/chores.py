@@ -13,11 +13,16 @@ UNTIL_DONE = RetryPolicy(maximum_interval=timedelta(seconds=10))
 
 
 def start_chore(
-    chore: Chore, summary: str, returns: type | None = None, retry: RetryPolicy = UNTIL_DONE
+    chore: Chore,
+    summary: str,
+    returns: type | None = None,
+    retry: RetryPolicy = UNTIL_DONE,
+    id: str | None = None,
 ) -> workflow.ActivityHandle[Any]:
     return workflow.start_activity(
         chore.activity,
         chore,
+        activity_id=id,
         result_type=returns,
         start_to_close_timeout=timedelta(hours=6),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,

@@ -10,11 +10,20 @@ from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, StepFailure, Stop
 from smythe_temporal.engine.gates import Gates
+from smythe_temporal.engine.together import seconds_worked
 from smythe_temporal.market.terms import fits
 from smythe_temporal.spec.base import digest, dollars
+from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.gates import Gate, Question
-from smythe_temporal.spec.journal import NodeRecord, Outcome, SavedConversation, Ticket
-from smythe_temporal.spec.node import FailurePolicy, Node
+from smythe_temporal.spec.journal import (
+    NodeRecord,
+    Note,
+    Outcome,
+    Revision,
+    SavedConversation,
+    Ticket,
+)
+from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import ModelStep, Output, R, Step
 from smythe_temporal.spec.values import Input, Ref, Value
@@ -66,17 +75,12 @@ class Context:
     values: Mapping[str, Value]
     """What each `${name}` stands for."""
 
-    told_of_in: dict[str, int] = field(default_factory=dict, init=False)
-    """For a child that may be skipped: the epoch in which this node learnt how it ended."""
-
     expanded: Sequence[Node] = field(default=(), init=False)
     """The nodes of its latest `expand`."""
 
     _attempt: int = field(default=0, init=False)
     _failures: int = field(default=0, init=False)
-    _seconds: float = field(default=0, init=False)
     _from_before_resume: bool = field(default=False, init=False)
-    _last_epoch: int = field(default=0, init=False)
 
     @property
     def plan(self) -> Plan:
@@ -107,18 +111,27 @@ class Context:
         """The same through every retry, crash and resume, and new after a revision."""
         return digest(self.run.books.journal.token, self.path, self.record.revision, call)[:32]
 
+    @property
+    def has_attempts_left(self) -> bool:
+        """Whether another attempt would follow if this one failed."""
+        return self._failures + 1 < self._failures_allowed()
+
     async def attempts(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Runs `work` under the `retry` policy. What it keeps between attempts is its own."""
+        """Runs `work` under the node's policy. What it keeps between attempts is its own."""
         while True:
-            self._attempt, self._seconds, self._from_before_resume = self._attempt + 1, 0, False
+            self._attempt, self._from_before_resume = self._attempt + 1, False
+            seconds_worked.set(0)
             self.record.attempts = max(self.record.attempts, self._attempt)
             try:
                 return await work()
             except NodeFailure as failure:
-                if self._from_before_resume and not self.may_have_been_skipped():
+                if self._from_before_resume:
                     continue
+                is_last = failure.permanent or not self.has_attempts_left
                 self._failures += 1
-                if failure.permanent or self._failures >= self._failures_allowed():
+                # An attempt that the journal holds was made, whatever the rules are now.
+                following = f"r{self.record.revision}/a{self._attempt + 1}/"
+                if is_last and not any(key.startswith(following) for key in self.record.steps):
                     raise
 
     async def step(self, key: str, request: Step[R]) -> R:
@@ -128,12 +141,13 @@ class Context:
             if outcome.status == "ok":
                 return cast(R, request.returns.model_validate(outcome.result))
             if outcome.status == "squeezed":
-                self._stop_if_new(request)
+                if self._key(f"{key}/{repeat + 1}") not in self.record.steps:
+                    self._stop_if_new(request)
             elif outcome.status in ("lost", "timeout") and not request.repeatable:
                 gate = await self.gate(f"{key}/{repeat}", self._unknown(request, outcome))
                 if gate.verdict == "revise":
                     return cast(R, request.returns.model_validate({"text": gate.comment}))
-                self._seconds = 0  # the person asked for another try, so it gets its full time
+                seconds_worked.set(0)  # the person asked for another try, so it gets its full time
             elif outcome.status != "lost":
                 break
             elif repeat >= MAX_REPEATS:
@@ -170,12 +184,16 @@ class Context:
         nodes: Sequence[Node],
         inputs: Sequence[Input] = (),
         values: ValuesByNode | None = None,
+        again: bool = False,
     ) -> list[Input]:
         """Runs `nodes` under this one, and returns the outputs of the last of them.
 
-        Those that depend on no other get `inputs`.
+        Those that depend on no other get `inputs`. `again` says that nothing has yet gone on
+        without those that were skipped, so a resume or a retry of this node tries them again.
         """
         self.expanded = nodes
+        if again:
+            self._reopen_skipped([f"{self.path}/{node.id}" for node in nodes])
         return await self.run.expand(self, nodes, inputs, values or {})
 
     def _key(self, key: str) -> str:
@@ -197,15 +215,14 @@ class Context:
             )
             outcome = await self.run.dispatcher.run(self.priority, ticket, request)
         self._from_before_resume = outcome.epoch < epoch
-        self._last_epoch = outcome.epoch
-        self._seconds += outcome.seconds
+        seconds_worked.set(seconds_worked.get() + outcome.seconds)
         return outcome
 
     def _seconds_left(self) -> float | None:
-        limit = self.node.timeout_s
-        if limit and self._seconds >= limit:
+        limit, used = self.node.timeout_s, seconds_worked.get()
+        if limit and used >= limit:
             raise NodeFailure(f"It used up its timeout_s of {limit:g}. Raise it.")
-        return limit and limit - self._seconds
+        return limit and limit - used
 
     def _require_price(self, request: Step[R]) -> None:
         if self.plan.budget_usd is not None and request.worst_case() is None:
@@ -246,15 +263,19 @@ class Context:
             shown=digest(request.summary, request.details),
         )
 
-    def may_have_been_skipped(self) -> bool:
-        """Dependents have then run without it, so a resume must not give it a fresh attempt."""
-        return any(
-            each.node.failure_policy == FailurePolicy.SKIP
-            and not (each.parent and each.parent.told_of_in.get(each.node.id, 0) > self._last_epoch)
-            for each in self.lineage
-        )
+    def _reopen_skipped(self, paths: list[str]) -> None:
+        books = self.run.books
+        records = books.journal.nodes
+        skipped = [path for path in paths if path in records and records[path].status == "skipped"]
+        if skipped and not self._failures:  # only a retry that was asked for may act again
+            has_acted = {
+                each for path, r in records.items() if r.acted for each in (path, *ancestors(path))
+            }
+            epoch = books.journal.epoch
+            skipped = [p for p in skipped if records[p].epoch < epoch and p not in has_acted]
+        if skipped:
+            books.note(Note(revision=Revision(reopened=skipped)))
 
     def _failures_allowed(self) -> int:
-        retries = self.node.max_retries if self.node.failure_policy == FailurePolicy.RETRY else 0
         # Each new attempt of a parent grants its children as many again.
-        return (1 + retries) * (1 + sum(each._failures for each in self.lineage[1:]))
+        return (1 + self.node.retries) * (1 + sum(each._failures for each in self.lineage[1:]))

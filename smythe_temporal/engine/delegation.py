@@ -5,7 +5,6 @@ from typing import Any
 
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.conversation import Speaker
-from smythe_temporal.engine.releases import began_since_0_1_1
 from smythe_temporal.planning import prompts
 from smythe_temporal.planning.engine_tools import Delegate, Gather, Merge, SubTask, Think, Transform
 from smythe_temporal.spec.errors import BadInput
@@ -44,18 +43,14 @@ class Delegator:
             nodes.append(node)
             values[node.id] = {f"given {n}": text for n, text in enumerate(texts.values())}
             lines.append(node.id)
-        if began_since_0_1_1(self._context.plan):
-            epoch = self._epoch_of_the_next_turn(key)
-            self._context.told_of_in.update({node.id: epoch for node in nodes})
-        await self._context.expand(nodes, values=values)
+        await self._context.expand(nodes, values=values, again=not self._has_read(key))
         reports = {node.id: self._report(node.id) for node in nodes}
         return "\n".join(f"Task {n}: {reports.get(line, line)}" for n, line in enumerate(lines, 1))
 
-    def _epoch_of_the_next_turn(self, key: str) -> int:
-        """Until the agent has read of a child's failure, a resume gives it a new attempt."""
+    def _has_read(self, key: str) -> bool:
+        """Whether the agent has answered the turn that told it how these sub-tasks ended."""
         turn, steps = f"/{key.partition('/')[0]}/m", self._context.record.steps
-        replies = (each for name, each in steps.items() if turn in name and each.status == "ok")
-        return min((each.epoch for each in replies), default=self._context.run.books.journal.epoch)
+        return any(turn in name and each.status == "ok" for name, each in steps.items())
 
     def _child(self, key: str, sub_task: SubTask, texts: list[Value]) -> Node:
         lineage = self._context.lineage
@@ -80,7 +75,7 @@ class Delegator:
         record = self._context.run.books.journal.nodes[f"{self._context.path}/{id}"]
         if record.output is not None:
             return self._kept(record.output)
-        if record.acted and began_since_0_1_1(self._context.plan):
+        if record.acted:
             return "it failed, and has no result. Its tool calls took effect: do not repeat them."
         return "it failed, and has no result."
 

@@ -16,6 +16,7 @@ from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
 from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import HEARTBEAT_TIMEOUT, UNTIL_DONE
 from smythe_temporal.engine.sentinel import Sentinel
+from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.graph import DEFAULT_CONCURRENCY
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.steps import WORKER_LOST, Recover, Step
@@ -134,13 +135,16 @@ class Dispatcher:
         ticket.reserved_usd = request.worst_case() or Decimal(0)
         ticket.receipt = workflow.uuid4().hex
         ticket.watched = self._books.journal.watched
+        news = {"execution": workflow.info().run_id, "notes": self._books.take_notes()}
         self.sentinel.reserve(ticket)
         self._books.journal.node(ticket.node).acted |= ticket.acts
         size = len(request.model_dump_json(exclude_defaults=True).encode())
         self._task_bytes += min(size, LARGEST_PAYLOAD) + 1000
         handle = workflow.start_activity(
             request.activity,
-            args=[ticket, request],
+            args=[ticket.model_copy(update=news), request],
+            # Replay compares ids and not arguments, so no step can be given another's result.
+            activity_id=digest(self._books.journal.token, ticket.node, ticket.key)[:24],
             result_type=Outcome,
             task_queue=request.task_queue,
             schedule_to_start_timeout=HEARTBEAT_TIMEOUT if request.task_queue else None,

@@ -1,22 +1,24 @@
-"""Open gates, and the judging of decisions in the order in which they reached Temporal."""
+"""Open gates, and the judging of signals in the order in which they reached Temporal."""
 
 import asyncio
+import heapq
 import reprlib
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from itertools import count
 
+from pydantic import TypeAdapter, ValidationError
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import start_chore
-from smythe_temporal.engine.releases import since_0_1_1
-from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.base import Usd, digest
+from smythe_temporal.spec.carry import Signal
 from smythe_temporal.spec.chores import Notify, SignalTime
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Question, Vote, objection
@@ -24,16 +26,24 @@ from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.parsing import parse
 
 IGNORED_KEPT = 20
+ANNOUNCED_AT_ONCE = 20
 FOR_HOURS = RetryPolicy(maximum_interval=timedelta(minutes=10), maximum_attempts=30)
+BUDGET: TypeAdapter[Usd] = TypeAdapter(Usd)
 
 SendBack = Callable[[list[str], str], None]
 """Runs nodes again with a comment, or raises `BadInput` with the reason why not."""
 
 
 @dataclass
-class Signal:
-    number: int
-    args: tuple[Any, ...]
+class Received:
+    """A signal in the inbox."""
+
+    signal: Signal
+    is_early: bool
+    """It came before the execution had begun."""
+    number: int = 0
+    """Among the execution's decisions, by which its time is found in history."""
+    is_new: bool = True
 
 
 @dataclass
@@ -43,28 +53,41 @@ class Ahead:
     A workflow task delivers its signals first, so the gate opens only after this was turned away.
     """
 
-    task: int
+    task: datetime
     about: tuple[str, str]
     """The gate's name, and the hash of what it showed."""
-    signal: Signal
+    received: Received
     entry: IgnoredDecision
 
 
-@dataclass
-class Waiter:
-    closed: asyncio.Future[None]
-    tasks: list[asyncio.Task[None]]
-
-
 class Gates:
+    """Only the coroutines that the workflow starts touch Temporal, so a preview needs none."""
+
     def __init__(self, books: Books) -> None:
         self._books = books
-        self._waiters: dict[str, Waiter] = {}
-        self._signals = 0
+        self._closed: dict[str, asyncio.Future[None]] = {}
+        self._carried: set[str] | None = None
+        self._numbers, self._judged = count(), 0
         self._ahead: list[Ahead] = []
-        self.inbox: deque[Signal | Gate] = deque()
-        """Decisions, and gates whose timers have fired."""
+        self._deadlines: list[tuple[datetime, str]] = []
+        self._expired: set[str] = set()
+        self._unannounced: deque[Gate] = deque()
+        self._announcing: dict[str, asyncio.Task[None]] = {}
+        self.inbox: deque[Received | Gate] = deque()
+        """Signals, and gates whose deadlines have passed."""
         self.stamping: set[asyncio.Task[None]] = set()
+
+    def begin(self, carried: list[Signal]) -> None:
+        """Takes over the gates and signals that the execution before this one left."""
+        records = self._books.journal.nodes.values()
+        self._carried = {
+            gate.name for r in records for gate in r.gates.values() if not gate.verdict
+        }
+        self.inbox.extendleft(Received(signal, True) for signal in reversed(carried))
+
+    def receive(self, signal: Signal) -> None:
+        number = next(self._numbers) if signal.name == "decide" else 0
+        self.inbox.append(Received(signal, self._carried is None, number))
 
     async def ask(self, node: str, key: str, question: Question) -> Gate:
         journal = self._books.journal
@@ -78,24 +101,11 @@ class Gates:
                 question=question,
             )
             if question.timeout_s:
-                gate.deadline = workflow.now() + timedelta(seconds=question.timeout_s)
+                gate.deadline = self._books.now() + timedelta(seconds=question.timeout_s)
+            self._books.note(Note(gate=gate))
         if gate.verdict is None:
             await self._open(gate)
         return gate
-
-    def receive(self, args: tuple[Any, ...]) -> None:
-        self.inbox.append(Signal(self._signals, args))
-        self._signals += 1
-
-    def turn_away_early(self) -> None:
-        """Before the first node has started, only a gate that was carried over is open."""
-        records = self._books.journal.nodes.values()
-        carried = [gate.name for r in records for gate in r.gates.values() if not gate.verdict]
-        for signal in [entry for entry in self.inbox if isinstance(entry, Signal)]:
-            sent = signal.args[0] if signal.args else None
-            if not isinstance(sent, dict) or sent.get("gate") not in carried:
-                self.inbox.remove(signal)
-                self._ignore(signal, "It came before any gate had opened.")
 
     def withdraw(self, nodes: set[str]) -> None:
         for gate in [gate for gate in self._books.open_gates.values() if gate.node in nodes]:
@@ -104,96 +114,151 @@ class Gates:
     def abandon(self) -> None:
         """The run is over. Its open gates stay in the journal, for a resume."""
         self._books.open_gates.clear()
-        for waiter in self._waiters.values():
-            for task in waiter.tasks:
-                task.cancel()
+        for task in self._announcing.values():
+            task.cancel()
 
     async def judge_next(self, send_back: SendBack) -> None:
         entry = self.inbox.popleft()
-        if isinstance(entry, Signal):
+        if isinstance(entry, Received):
             try:
-                await self._judge(entry, send_back)
+                if entry.signal.name == "decide":
+                    await self._judge(entry, send_back)
+                else:
+                    self._set_budget(entry.signal)
             except BadInput as reason:
-                self._ignore(entry, str(reason))
+                self._ignore(entry.signal, str(reason))
+            self._judged += entry.is_new
+            self._books.note(Note(judged=self._judged))
         elif entry.name in self._books.open_gates:
             entry.verdict = "expired"
             self._close(entry)
             self._books.note(Note(gate=entry))
 
+    async def keep_deadlines(self) -> None:
+        """Holds one timer, for the earliest: thousands of them would fill a history."""
+        while True:
+            await workflow.wait_condition(lambda: self._next_deadline() is not None)
+            await self._wait_for_the_next_deadline()
+
+    @property
+    def can_announce(self) -> bool:
+        return bool(self._unannounced) and len(self._announcing) < ANNOUNCED_AT_ONCE
+
+    def announce_next(self) -> None:
+        gate = self._unannounced.popleft()
+        if gate.name in self._books.open_gates:
+            task = self._announcing[gate.name] = asyncio.create_task(self._announce(gate))
+            task.add_done_callback(lambda _: self._announcing.pop(gate.name))
+
     def _is_spent(self, gate: Gate, question: Question) -> bool:
         """A resume asks afresh what stopped the run, and no answer holds for another text."""
         if gate.question.shown != question.shown:
             return True
-        overdue = not gate.verdict and gate.deadline is not None and gate.deadline <= workflow.now()
-        return gate.epoch < self._books.journal.epoch and (gate.stops_the_run or overdue)
+        overdue = not gate.verdict and gate.deadline and gate.deadline <= self._books.now()
+        return gate.epoch < self._books.journal.epoch and bool(gate.stops_the_run or overdue)
 
     def _open(self, gate: Gate) -> asyncio.Future[None]:
-        waiter = self._waiters[gate.name] = Waiter(asyncio.Future(), [])
+        closed = self._closed[gate.name] = asyncio.Future()
         self._books.open_gates[gate.name] = gate
         self._books.mark(gate.node, "waiting")
-        self._books.note(Note(gate=gate))
+        self._books.summary_is_stale = True
         if gate.deadline:
-            waiter.tasks.append(asyncio.create_task(self._expire(gate, gate.deadline)))
-        if not gate.announced or (gate.announced_in < self._books.journal.epoch and since_0_1_1()):
-            waiter.tasks.append(asyncio.create_task(self._announce(gate)))
+            heapq.heappush(self._deadlines, (gate.deadline, gate.name))
+            if gate.deadline < self._books.now():
+                self._expire(gate.deadline)
+        # Again after a resume, since approvers last heard that the run had ended.
+        if not gate.announced or gate.announced_in < self._books.journal.epoch:
+            self._unannounced.append(gate)
         self._take_back(gate)
-        return waiter.closed
+        return closed
 
     def _take_back(self, gate: Gate) -> None:
-        log, task = self._books.journal.ignored_decisions, _this_task()
         for each in reversed(self._ahead):
-            if (each.task, each.about) == (task, (gate.name, gate.question.shown)):
-                log[:] = [entry for entry in log if entry is not each.entry]
-                self.inbox.appendleft(each.signal)
+            if (each.task, each.about) == (self._books.now(), (gate.name, gate.question.shown)):
+                log = self._books.journal.ignored_decisions
+                self._books.note(Note(ignored=[entry for entry in log if entry is not each.entry]))
+                each.received.is_new = False
+                self.inbox.appendleft(each.received)
 
     def _close(self, gate: Gate) -> None:
         del self._books.open_gates[gate.name]
-        waiter = self._waiters.pop(gate.name)
-        for task in waiter.tasks:
+        if task := self._announcing.get(gate.name):
             task.cancel()
-        if not waiter.closed.cancelled():
-            waiter.closed.set_result(None)
+        if not (closed := self._closed.pop(gate.name)).cancelled():
+            closed.set_result(None)
         if all(other.verdict for other in self._books.journal.node(gate.node).gates.values()):
             self._books.mark(gate.node, "running")
 
-    async def _expire(self, gate: Gate, deadline: datetime) -> None:
-        left = max((deadline - workflow.now()).total_seconds(), 0.001)
-        await workflow.sleep(left, summary=f"deadline of {gate.name}"[:190])
-        self.inbox.append(gate)
+    def _next_deadline(self) -> datetime | None:
+        while self._deadlines and self._deadlines[0][1] not in self._books.open_gates:
+            heapq.heappop(self._deadlines)
+        return self._deadlines[0][0] if self._deadlines else None
+
+    async def _wait_for_the_next_deadline(self) -> None:
+        if deadline := self._next_deadline():
+            left = max((deadline - self._books.now()).total_seconds(), 0.001)
+            try:
+                await workflow.wait_condition(
+                    lambda: self._next_deadline() != deadline,
+                    timeout=left,
+                    timeout_summary="the next deadline",
+                )
+            except TimeoutError:
+                self._expire(deadline)
+
+    def _expire(self, until: datetime) -> None:
+        while (deadline := self._next_deadline()) and deadline <= until:
+            self._expired.add(name := heapq.heappop(self._deadlines)[1])
+            self.inbox.append(self._books.open_gates[name])
 
     async def _announce(self, gate: Gate) -> None:
-        """Again after a resume, since approvers last heard that the run had ended."""
-        journal = self._books.journal
+        journal, told = self._books.journal, [gate]
         id = digest(journal.token, gate.name, *filter(None, [journal.epoch]))[:32]
-        chore = Notify(id=id, state=self._books.summary(), gate=gate.view())
+        state = journal.view(self._books.id, status="waiting")
         with suppress(ActivityError):
-            await start_chore(chore, f"announce {gate.name}", retry=FOR_HOURS)
-        gate.announced, gate.announced_in = True, journal.epoch
+            chore = Notify(id=id, state=state, gate=gate.view())
+            if await start_chore(chore, "announce a gate", retry=FOR_HOURS) is False:
+                told += self._unannounced  # there is no webhook to tell of the others either
+                self._unannounced.clear()
+        for each in told:
+            each.announced, each.announced_in = True, journal.epoch
 
-    async def _judge(self, signal: Signal, send_back: SendBack) -> None:
+    def _set_budget(self, signal: Signal) -> None:
+        try:
+            [budget] = signal.args
+            self._books.note(Note(budget_usd=BUDGET.validate_python(budget)))
+        except (ValidationError, ValueError):
+            raise BadInput("`set_budget` takes one amount of US dollars, such as 50.") from None
+
+    async def _judge(self, received: Received, send_back: SendBack) -> None:
+        signal = received.signal
         if len(signal.args) != 1:
             raise BadInput("A decision is one JSON object with `gate`, `decision` and `by`.")
         vote = parse(Vote, signal.args[0])
+        if received.is_early and not vote.shown and vote.gate not in (self._carried or ()):
+            raise BadInput("It came before the gate had opened.")
         gate = self._books.open_gates.get(vote.gate)
         if gate is None:
             entry = self._ignore(signal, f"No gate named {vote.gate!r} was open.")
             if vote.shown:
-                if self._ahead and self._ahead[-1].task != _this_task():
+                if self._ahead and self._ahead[-1].task != self._books.now():
                     self._ahead.clear()
-                self._ahead.append(Ahead(_this_task(), (vote.gate, vote.shown), signal, entry))
+                self._ahead.append(
+                    Ahead(self._books.now(), (vote.gate, vote.shown), received, entry)
+                )
             return
         if reason := objection(gate.view(), vote):
             raise BadInput(reason)
         # Temporal delivers signals before timers, so only history can tell which came first.
-        overdue = gate.deadline and (workflow.now() > gate.deadline or gate in self.inbox)
-        sent_at = await self._time_of(signal) if overdue else None
-        if sent_at and gate.deadline and sent_at > gate.deadline:
-            raise BadInput("It reached Temporal after the gate's deadline.")
+        if gate.deadline and (self._books.now() > gate.deadline or gate.name in self._expired):
+            signal.at = signal.at or await self._time_of(received)
+            if signal.at > gate.deadline:
+                raise BadInput("It reached Temporal after the gate's deadline.")
         if vote.decision == "revise" and gate.question.kind == "approval":
             send_back([vote.node] if vote.node else gate.question.about, vote.comment or "")
-        self._count(gate, vote, signal, sent_at)
+        self._count(gate, vote, received)
 
-    def _count(self, gate: Gate, vote: Vote, signal: Signal, sent_at: datetime | None) -> None:
+    def _count(self, gate: Gate, vote: Vote, received: Received) -> None:
         if vote.decision == "approve":
             gate.approved_by.append(vote.by)
         if vote.decision != "approve" or len(gate.approved_by) >= (gate.question.quorum or 1):
@@ -201,32 +266,29 @@ class Gates:
         withdrawn = gate.name not in self._books.open_gates
         if gate.verdict and not withdrawn:
             self._close(gate)
-        at = sent_at or workflow.now()
+        at = received.signal.at or self._books.now()
         decision = Decision(**vote.model_dump(exclude={"shown"}), at=at, shown=gate.question.shown)
         number = len(self._books.journal.decisions)
         self._books.note(Note(gate=None if withdrawn else gate, decision=(number, decision)))
-        if not sent_at:
-            task = asyncio.create_task(self._stamp(number, decision, signal))
+        if not received.signal.at:
+            task = asyncio.create_task(self._stamp(number, decision, received))
             self.stamping.add(task)
             task.add_done_callback(self.stamping.discard)
 
-    async def _stamp(self, number: int, decision: Decision, signal: Signal) -> None:
+    async def _stamp(self, number: int, decision: Decision, received: Received) -> None:
         """The log says when a decision was made, which may be days before a worker saw it."""
-        decision.at = await self._time_of(signal)
+        decision.at = await self._time_of(received)
         self._books.note(Note(decision=(number, decision)))
 
-    async def _time_of(self, signal: Signal) -> datetime:
-        chore = SignalTime(number=signal.number)
+    async def _time_of(self, received: Received) -> datetime:
+        chore = SignalTime(number=received.number)
         sent_at: datetime = await start_chore(chore, "read the time of a decision", datetime)
         return sent_at
 
     def _ignore(self, signal: Signal, reason: str) -> IgnoredDecision:
         received = ", ".join(reprlib.repr(arg) for arg in signal.args[:3])[:300]
-        log = self._books.journal.ignored_decisions
-        log.append(IgnoredDecision(received=received, reason=reason[:300], at=workflow.now()))
-        del log[:-IGNORED_KEPT]
-        return log[-1]
-
-
-def _this_task() -> int:
-    return workflow.info().get_current_history_length()
+        at = signal.at or self._books.now()
+        entry = IgnoredDecision(received=received, reason=reason[:300], at=at)
+        log = [*self._books.journal.ignored_decisions, entry]
+        self._books.note(Note(ignored=log[-IGNORED_KEPT:]))
+        return entry

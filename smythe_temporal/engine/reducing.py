@@ -1,5 +1,6 @@
 """One agent over more inputs than its model can take: in groups, then over the groups' results."""
 
+import re
 from collections.abc import Sequence
 from itertools import count
 
@@ -16,6 +17,11 @@ USEFUL_CONTEXT_TOKENS = 200_000
 """Past this, prices rise and answers get worse."""
 BYTES_PER_TOKEN = 2
 """Prose has about four, but tables of figures come close to this."""
+
+
+def is_reducer(path: str) -> bool:
+    """Whether the node is a map's `reduce`, or one of its stages."""
+    return bool(re.search(r"/reduce(-\d+-\d+)?$", path))
 
 
 def room_for_inputs(context: Context, node: Node, shared: Sequence[Input]) -> int:

@@ -6,6 +6,7 @@ import json
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.node import FailurePolicy
 from smythe_temporal.spec.values import Input, Value
 
 
@@ -18,9 +19,9 @@ def act_on(context: Context, verdict: Value) -> Done:
     if said["approved"]:
         return Done(verdict, hands_on=work)
     limit = context.node.max_revisions
-    epochs, epoch = context.record.sent_back, context.run.books.journal.epoch
-    if (len(epochs) if context.may_have_been_skipped() else epochs.count(epoch)) >= limit:
-        advice = "Raise" if context.may_have_been_skipped() else "Resume for more, or raise"
+    if context.record.sent_back.count(context.run.books.journal.epoch) >= limit:
+        skips = any(each.node.failure_policy == FailurePolicy.SKIP for each in context.lineage)
+        advice = "Raise" if skips else "Resume for more, or raise"
         raise NodeFailure(
             f"It still rejects {context.node.reviews!r} after {limit} revisions: "
             f"{said['feedback'][:1500].rstrip('.')}. {advice} max_revisions.",

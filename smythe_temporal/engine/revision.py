@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from smythe_temporal.engine.releases import since_0_1_1
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Journal, Revision
 
@@ -13,7 +12,7 @@ def plan_revision(
     """The revision, and every node that it touches, started or not."""
     records = journal.nodes
     targets = _without_notices(journal, targets)
-    reset, reopened = _reach(journal, targets)
+    reset, reopened = reach(journal, targets)
     downstream = [path for path in records if path in reset and path not in targets]
     for path in downstream:
         if records[path].acted:
@@ -21,7 +20,7 @@ def plan_revision(
     for path in targets:
         # An agent is told what it has done, but an activity would only do the same again.
         is_agent = records[path].model or records[path].route
-        if records[path].acted and not is_agent and since_0_1_1():
+        if records[path].acted and not is_agent:
             raise _repeats_an_effect(path, reviewer)
     revision = Revision(
         comment=comment,
@@ -55,7 +54,7 @@ def _without_notices(journal: Journal, targets: list[str]) -> list[str]:
         for path in targets
         if any(x in named and x.startswith(f"{path}/") for x in journal.nodes[path].hands_on)
     }
-    return [path for path in targets if path not in maps] if maps and since_0_1_1() else targets
+    return [path for path in targets if path not in maps]
 
 
 def _peers_with_counts(journal: Journal, revision: Revision, reviewer: str) -> list[str]:
@@ -63,17 +62,17 @@ def _peers_with_counts(journal: Journal, revision: Revision, reviewer: str) -> l
 
     Those nested deeper do get one, as their work starts anew.
     """
-    peers = [
+    return [
         path
         for path in [*revision.targets, *revision.downstream]
         if path != reviewer
         and journal.nodes[path].sent_back
         and path.count("/") <= reviewer.count("/")
     ]
-    return peers if peers and since_0_1_1() else []
 
 
-def _reach(journal: Journal, targets: list[str]) -> tuple[set[str], set[str]]:
+def reach(journal: Journal, targets: list[str]) -> tuple[set[str], set[str]]:
+    """The targets with all that is in or after them, and the finished nodes that hold one."""
     dependents, children = defaultdict(list), defaultdict(list)
     for path, record in journal.nodes.items():
         parent, slash, _ = path.rpartition("/")

@@ -4,7 +4,7 @@ import asyncio
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 
 from temporalio import workflow
@@ -15,8 +15,8 @@ from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, Stop
 from smythe_temporal.engine.gates import Gates
 from smythe_temporal.engine.kinds import ENGINE_NODES, KINDS, NEED_A_SLOT
-from smythe_temporal.engine.releases import since_0_1_1
 from smythe_temporal.engine.revision import plan_revision
+from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.shape import leaves, ranks
@@ -57,6 +57,11 @@ class Scheduler:
         self._families: list[Family] = []
         self._arrivals = count()
 
+    @cached_property
+    def _containers(self) -> set[str]:
+        """The nodes that had children when the execution began."""
+        return {each for path in self.books.journal.nodes for each in ancestors(path)}
+
     async def expand(
         self,
         parent: Context | None,
@@ -92,7 +97,7 @@ class Scheduler:
 
     def _forget_failure_if_reset(self, family: Family) -> None:
         records = (self.books.journal.nodes[member.path] for member in family.members.values())
-        if family.failure and all(each.status != "failed" for each in records) and since_0_1_1():
+        if family.failure and all(each.status != "failed" for each in records):
             family.failure = None
 
     def _members(self, parent: Context | None, nodes: Sequence[Node]) -> dict[str, Member]:
@@ -105,6 +110,8 @@ class Scheduler:
         for member in members.values():
             record = self.books.journal.node(member.path)
             record.depends_on = member.node.depends_on
+            if not record.finished:
+                record.error = None
             self.books.mark(member.path, record.status if record.finished else "pending")
             for id in member.node.depends_on:
                 members[id].dependents.append(member)
@@ -123,8 +130,9 @@ class Scheduler:
     def _offer(self, family: Family, member: Member) -> None:
         if member.missing:
             return
-        # A node with steps in the journal may finish without a slot.
-        is_new = not self.books.journal.nodes[member.path].steps
+        # A node that the journal knows may finish, or open its gate, without a slot.
+        record = self.books.journal.nodes[member.path]
+        is_new = not (record.steps or record.gates or member.path in self._containers)
         start = partial(self._start, family, member)
         if is_new and member.node.kind in NEED_A_SLOT:
             self.dispatcher.when_free(member.priority, start)
@@ -144,9 +152,10 @@ class Scheduler:
         family.tasks[member.path] = asyncio.create_task(self._run(family, member))
 
     async def _run(self, family: Family, member: Member) -> None:
+        context = self._context(family, member)
         try:
             kind = ENGINE_NODES.get(member.path) or KINDS[member.node.kind]
-            done = await kind(self._context(family, member))
+            done = await kind(context)
         except Stop as stop:
             self.books.mark(member.path, "failed" if stop.status == "rejected" else "pending")
             self.books.end(stop.status, str(stop))
@@ -159,6 +168,8 @@ class Scheduler:
             self.books.end("failed", f"A fault in the engine at node {member.path!r}: {error!r}")
         else:
             self._finish(family, member, done)
+            if not context.expanded:  # else it may be opened again, for one of them
+                context.record.steps, context.record.gates = {}, {}
         del family.tasks[member.path]
         self._report_if_over(family)
 
@@ -178,8 +189,6 @@ class Scheduler:
             record.output, record.images, record.error = done.text, list(done.images), None
             record.hands_on = [each.source for each in done.hands_on]
             record.conversation = done.conversation
-        if not record.hands_on:  # else a revision of a child may have it run through them again
-            record.steps, record.gates = {}, {}
         family.unfinished -= 1
         for dependent in member.dependents:
             dependent.missing -= 1
@@ -191,11 +200,11 @@ class Scheduler:
             self._finish(family, member, None)
             return
         message = f"Node {member.path!r} failed: {failure}"
-        ancestors = family.parent.lineage if family.parent else []
-        if any(each.node.failure_policy != FailurePolicy.HALT for each in ancestors):
+        above = family.parent.lineage if family.parent else []
+        if any(each.node.failure_policy != FailurePolicy.HALT for each in above):
             family.failure = family.failure or NodeFailure(message, permanent=failure.permanent)
             return
-        for ancestor in ancestors:
+        for ancestor in above:
             self.books.mark(ancestor.path, "failed")
         self.books.end("failed", message)
 

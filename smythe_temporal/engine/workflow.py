@@ -1,12 +1,13 @@
-"""SmytheRun: check the request, run the graph, close."""
+"""SmytheRun: begin, run the graph, close."""
 
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from datetime import timedelta
+from typing import Any, NoReturn
 
-from pydantic import TypeAdapter, ValidationError
 from temporalio import workflow
+from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
@@ -14,19 +15,44 @@ from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import start_chore
 from smythe_temporal.engine.phases import conduct, lesson_of
 from smythe_temporal.engine.scheduler import Scheduler
-from smythe_temporal.spec.base import Usd, digest
-from smythe_temporal.spec.chores import Check, Close, Closed, Notify
+from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.carry import Carry, Resume, Signal
+from smythe_temporal.spec.chores import Begin, Begun, Close, Closed, Notify
 from smythe_temporal.spec.graph import SynthesisStrategy
-from smythe_temporal.spec.journal import Carry, Note
-from smythe_temporal.spec.request import WORKFLOW_TYPE, Plan
-from smythe_temporal.spec.state import FINAL_STATE_MEMO, SUMMARY_MEMO, Progress, RunState
+from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Journal, Notes
+from smythe_temporal.spec.request import WORKFLOW_TYPE
+from smythe_temporal.spec.state import (
+    FINAL_STATE_MEMO,
+    REPEAT_MEMO,
+    SUMMARY_MEMO,
+    Progress,
+    RunState,
+)
 from smythe_temporal.spec.values import Input
 
 # Beyond these, replay would take a worker too long, so nothing starts until the run continues.
 MAX_EVENTS = 10_000
 MAX_HISTORY_BYTES = 20_000_000
 FOR_SECONDS = RetryPolicy(maximum_attempts=4)
-BUDGET: TypeAdapter[Usd] = TypeAdapter(Usd)
+
+ENGINE_MEMO = f"engine-{ENGINE_REVISION}"
+"""The key of a memo that every execution of this revision has."""
+NO_VALUE = "0" * 64
+# 0.1.1 would take a newer journal for a bad request and end the run. It takes this for a value
+# that its store lacks instead, and leaves the task to another worker.
+_FENCE = Payload(
+    metadata={"encoding": b"json/plain", "smythe": b"smythe/ref.v1"}, data=f'"{NO_VALUE}"'.encode()
+)
+
+
+def memo_for(summary: RunState) -> dict[str, Any]:
+    """The memo that an execution starts with when it goes on from an earlier one."""
+    return {SUMMARY_MEMO: summary, ENGINE_MEMO: RawValue(_FENCE)}
+
+
+def task_timeout(journal: Journal | None = None) -> timedelta:
+    """How long a crash inside a workflow task delays the run. A full history replays in less."""
+    return timedelta(seconds=7 + (len(journal.nodes) // 1000 if journal else 0))
 
 
 # The sandbox would pass this whole package through; import-linter keeps I/O out instead.
@@ -36,12 +62,16 @@ class SmytheRun:
 
     @workflow.init
     def __init__(self, *args: Any) -> None:
+        info = workflow.info()
         self._carry = Carry.of(args)
-        self.books = Books(self._carry.journal)
+        self.books = Books(info.workflow_id, info.task_queue, self._carry.journal, workflow.now)
         self._scheduler = Scheduler(self.books)
-        self._budgets: list[Usd] = []
+        self._tasks: list[asyncio.Task[None]] = []
         self._output: list[Input] | None = None
         self._final: RunState | None = None
+        self._was_reset = False
+        # A new seed is all that Temporal tells a workflow of a reset.
+        workflow.register_random_seed_callback(lambda _: setattr(self, "_was_reset", True))
 
     @workflow.run
     async def run(self, *args: Any) -> RunState:
@@ -52,10 +82,8 @@ class SmytheRun:
             if workflow.cancellation_reason() is None:
                 raise  # the worker is dropping this run from its cache
             state = await work
-        if state is None:
-            self.books.journal.earlier_execution = workflow.info().run_id
-            memo = {SUMMARY_MEMO: self.books.summary()}
-            workflow.continue_as_new(Carry(journal=self.books.journal), memo=memo)
+        if state is None or self._was_reset:
+            self._continue()
         if state.status == "cancelled":
             workflow.upsert_memo({FINAL_STATE_MEMO: state})  # a cancellation carries no details
             raise asyncio.CancelledError
@@ -65,12 +93,11 @@ class SmytheRun:
 
     @workflow.signal
     def decide(self, *args: Any) -> None:
-        self._scheduler.gates.receive(args)
+        self._scheduler.gates.receive(Signal(name="decide", args=list(args)))
 
     @workflow.signal
     def set_budget(self, *args: Any) -> None:
-        with suppress(ValidationError, IndexError):
-            self._budgets.append(BUDGET.validate_python(args[0]))
+        self._scheduler.gates.receive(Signal(name="set_budget", args=list(args)))
 
     @workflow.signal
     def watch(self, *args: Any) -> None:
@@ -86,38 +113,69 @@ class SmytheRun:
 
     @workflow.query
     def progress(self, cursor: str) -> Progress:
-        return self.books.progress(cursor)
+        return self.books.progress(workflow.info().run_id, cursor)
 
     async def _work(self) -> RunState | None:
         """The final state, or None to continue as new."""
-        info = workflow.info()
-        self.books.journal.begin(info.first_execution_run_id, info.workflow_start_time)
-        if not info.continued_run_id or info.attempt > 1 or info.cron_schedule:
-            await self._check()
-            workflow.upsert_memo({SUMMARY_MEMO: self.books.summary()})
-        if not self.books.ending:
-            self._conductor = asyncio.create_task(self._conduct())
+        begun = await self._begin()
+        if begun.repeat:
+            workflow.upsert_memo({REPEAT_MEMO: True})
+            self._final = begun.repeat
+            return begun.repeat
+        self._scheduler.gates.begin(self._carry.inbox)
+        if _cancelled() or begun.error:
+            self.books.end(*(("cancelled", None) if _cancelled() else ("failed", begun.error)))
+        else:
+            work = (self._conduct(), self._scheduler.gates.keep_deadlines())
+            self._tasks = [asyncio.create_task(each) for each in work]
         await self._drive()
-        self.books.tell_watchers()
+        if self._was_reset:
+            return None
+        self._write_news()
         return await self._close() if self.books.ending else None
 
-    async def _check(self) -> None:
-        journal = self.books.journal
-        check = start_chore(
-            Check(request=self._carry.request, plan=journal.plan), "check the request", Plan
+    async def _begin(self) -> Begun:
+        info, carry = workflow.info(), self._carry
+        carry.journal.begin(info.first_execution_run_id, info.workflow_start_time)
+        chore = Begin(
+            cause="resumed",
+            generation=carry.journal.generation,
+            request=carry.request,
+            plan=carry.journal.plan,
+            resume=carry.resume,
+            cancel=carry.cancelled,
         )
-        await workflow.wait_condition(lambda: check.done() or _cancelled())
-        if not check.done():
-            check.cancel()
-        try:
-            journal.adopt(await check)
-        except ActivityError as error:
-            reason = error.cause.message if isinstance(error.cause, ApplicationError) else None
-            self.books.end("cancelled" if _cancelled() else "failed", reason)
-        self._scheduler.gates.turn_away_early()
+        if info.original_execution_run_id != info.run_id:
+            chore.cause, chore.original = "reset", info.original_execution_run_id
+        elif info.attempt > 1:
+            chore.cause, chore.original = "reset", info.continued_run_id
+        elif not carry.journal.earlier_execution and not carry.resume:
+            chore.cause = "cron" if info.cron_schedule else "submitted"
+        elif info.continued_run_id and not carry.resume:
+            chore.cause, chore.plan = "continued", None
+        begun: Begun = await start_chore(chore, "begin", Begun, id=Begin.id)
+        self._carry = begun.applied_to(carry)
+        self._carry.journal.watched |= carry.journal.watched
+        self.books.journal = self._carry.journal
+        if not info.continued_run_id or begun.plan:
+            workflow.upsert_memo(memo_for(self.books.summary()))
+        return begun
+
+    def _continue(self) -> NoReturn:
+        carry = Carry(journal=self.books.journal, request=self._carry.request)
+        carry.journal.earlier_execution = workflow.info().run_id
+        if self._was_reset:  # its journal stops at the reset, so any other is to be preferred
+            carry.journal.generation, carry.resume = 0, Resume()
+        memo = memo_for(self.books.summary())
+        workflow.continue_as_new(carry, memo=memo, task_timeout=task_timeout(carry.journal))
 
     async def _conduct(self) -> None:
-        self._output = await conduct(self._scheduler)
+        try:
+            self._output = await conduct(self._scheduler)
+        except Exception as error:
+            # Nobody awaits this task, so an exception that escaped would hang the run.
+            workflow.logger.exception("The run raised")
+            self.books.end("failed", f"A fault in the engine: {error!r}")
         self.books.end("completed")
 
     async def _drive(self) -> None:
@@ -125,9 +183,9 @@ class SmytheRun:
         gates, dispatcher = self._scheduler.gates, self._scheduler.dispatcher
         while True:
             await workflow.wait_condition(self._has_move)
-            if self._budgets:
-                self.books.note(Note(budget_usd=self._budgets.pop(0)))
-            elif gates.inbox:
+            if self._was_reset:
+                return
+            if gates.inbox:
                 await gates.judge_next(self._scheduler.send_back)
             elif self._must_cut_off():
                 dispatcher.cut_off()
@@ -136,15 +194,29 @@ class SmytheRun:
                 return
             elif self._can_dispatch():
                 await dispatcher.move()
+            elif self._can_announce():
+                gates.announce_next()
             else:
-                self.books.tell_watchers()
+                self._write_news()
 
     def _has_move(self) -> bool:
-        if self._budgets or self._scheduler.gates.inbox:
+        if self._was_reset or self._scheduler.gates.inbox:
             return True
         if self._must_cut_off() or self._can_leave():
             return True
-        return self._can_dispatch() or self.books.has_news
+        return self._can_dispatch() or self._can_announce() or self.books.has_news
+
+    def _write_news(self) -> None:
+        self.books.note_changes()
+        memo: dict[str, Any] = {}
+        if notes := self.books.take_notes():
+            memo[NOTE_MEMO] = Notes(notes=notes)
+        if self.books.summary_is_stale:
+            memo[SUMMARY_MEMO], self.books.summary_is_stale = self.books.summary(), False
+        workflow.upsert_memo(memo)
+
+    def _can_announce(self) -> bool:
+        return self._scheduler.gates.can_announce and not (self.books.ending or _history_is_full())
 
     def _can_dispatch(self) -> bool:
         return (

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 
 from smythe_temporal.planning.prompts import briefing, rules
-from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS, FailurePolicy, Node, walk
+from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS, Node, walk
 from smythe_temporal.spec.prices import Price, Usage
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.shape import in_order
@@ -67,7 +67,7 @@ def _worst_of(plan: Plan, nodes: Sequence[Node], given: int) -> tuple[Decimal, i
         inherited[node.id] = reduce(or_, (inherited[id] for id in node.depends_on), own[node.id])
         feedback = own[node.id].bit_count() * 2 * DEFAULT_MAX_TOKENS
         once, writes[node.id] = _worst_once(plan, node, reads + feedback)
-        attempts = 1 + node.max_retries * (node.failure_policy == FailurePolicy.RETRY)
+        attempts = 1 + node.retries
         total += once * attempts * (1 + inherited[node.id].bit_count())
     return total, sum(writes.values())
 

@@ -82,7 +82,7 @@ class StoreCodec(PayloadCodec, WithSerializationContext):
     async def _decode(self, payload: Payload) -> Payload:
         if payload.metadata.get("smythe") != IN_THE_STORE:
             return payload
-        name = re.search(DIGEST.encode(), payload.data)
+        name = re.search(f'(?<="ref":"){DIGEST}'.encode(), payload.data)
         values = self._store.of(self._run_id)
         return Payload.FromString(await values.get(name[0].decode())) if name else payload
 

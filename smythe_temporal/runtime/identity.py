@@ -7,13 +7,14 @@ from functools import cache
 from importlib.metadata import version
 from typing import Self
 
+from smythe_temporal.spec.journal import ENGINE_REVISION
 from smythe_temporal.storage.values import Store
 
 
 @cache
 def build_id() -> str:
     """Given none, the SDK makes one by reading every loaded module again."""
-    return f"smythe-temporal {version('smythe-temporal')}"
+    return f"smythe-temporal {version('smythe-temporal')}, engine {ENGINE_REVISION}"
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from temporalio.worker import Worker
 from smythe_temporal.engine.workflow import SmytheRun
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.identity import build_id
-from smythe_temporal.runtime.query_guard import GuardedRunner
 from smythe_temporal.runtime.shelter import sheltered
 from smythe_temporal.runtime.telemetry.gates import counting_gates
+from smythe_temporal.runtime.upgrade import MovingRunner, wake_older_runs
 from smythe_temporal.steps.call import Activity, Site
 from smythe_temporal.steps.catalogue import all_activities, session_activities
 from smythe_temporal.steps.toolbox import Toolbox
@@ -55,11 +55,14 @@ async def polling(
             client,
             task_queue=task_queue,
             workflows=[SmytheRun],
-            unsandboxed_workflow_runner=GuardedRunner(),
+            unsandboxed_workflow_runner=MovingRunner(connection),
             activities=activities(site),
             **options,
         )
     ]
+    # The SDK takes two seconds of work for a deadlock, and has no option for it. Opening a map of
+    # 50,000 items takes longer, and so can a move.
+    workers[0]._workflow_worker._deadlock_timeout_seconds = 120  # type: ignore[union-attr]
     if own_queue:
         workers.append(
             Worker(client, task_queue=own_queue, activities=session_activities(site), **options)
@@ -69,6 +72,7 @@ async def polling(
         await stack.enter_async_context(_running(workers))
         if toolbox.shared:
             await stack.enter_async_context(counting_gates(client))
+            stack.callback(asyncio.create_task(wake_older_runs(connection, task_queue)).cancel)
         yield
 
 

@@ -5,7 +5,7 @@ import inspect
 import re
 from decimal import Decimal
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler
 from pydantic_core import CoreSchema, to_json
@@ -19,6 +19,9 @@ class Model(BaseModel):
 
     # Deferred, so that a command pays only for the models that it uses.
     model_config = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
+
+    always_hashed: ClassVar[frozenset[str]] = frozenset()
+    """The fields whose defaults are part of digests that 0.1.1 stored. Never add to it."""
 
     @classmethod
     def __get_pydantic_json_schema__(
@@ -65,7 +68,17 @@ def _without_dollar_sign(value: Any) -> Any:
 
 
 def digest(*values: Any) -> str:
-    return hashlib.sha256(to_json(values)).hexdigest()
+    """A hash that votes and trust are stored under, so a new field with a default leaves it be."""
+    return hashlib.sha256(to_json(_hashed(values))).hexdigest()
+
+
+def _hashed(value: Any) -> Any:
+    if isinstance(value, Model):
+        changed = value.model_dump(exclude_defaults=True).keys() | value.always_hashed
+        return {key: _hashed(item) for key, item in value if key in changed}
+    if isinstance(value, dict):
+        return {key: _hashed(item) for key, item in value.items()}
+    return [_hashed(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 AnySpelling = BeforeValidator(respell)

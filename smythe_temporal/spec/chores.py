@@ -1,10 +1,12 @@
 """The engine's own housekeeping: free, safe to repeat, and retried by Temporal until it is done."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from smythe_temporal.spec.base import Model
+from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.gates import OpenGate
+from smythe_temporal.spec.journal import ENGINE_REVISION
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.values import Input, Value
@@ -14,13 +16,47 @@ class Chore(Model):
     activity: ClassVar[str]
 
 
-class Check(Chore):
-    """Makes a plan of a request, or checks again the plan of a run that is resumed."""
+class Begin(Chore):
+    """The first activity of every execution. It finds the one before, and checks the request.
 
-    activity = "smythe.check"
+    Its id holds the engine's revision, so no other revision replays the execution.
+    """
 
+    activity = "smythe.begin"
+    id: ClassVar[str] = f"begin-{ENGINE_REVISION}"
+
+    cause: Literal["submitted", "cron", "reset", "resumed", "continued"]
+    generation: int = 0
+    """Of the journal that the execution was given."""
+    original: str | None = None
+    """The execution that was reset or retried."""
     request: Any = None
     plan: Plan | None = None
+    resume: Resume | None = None
+    cancel: bool = False
+
+
+class Begun(Model):
+    """What an execution starts from."""
+
+    generation: int = 0
+    carry: Carry | None = None
+    """In place of the execution's input, which a later journal has outdated."""
+    plan: Plan | None = None
+    error: str | None = None
+    """Why the request cannot be run."""
+    repeat: RunState | None = None
+    """The answer to a submission whose id has been used."""
+
+    def applied_to(self, carry: Carry) -> Carry:
+        """The execution's input, with this taken in."""
+        carry = self.carry or carry
+        carry.journal.generation, carry.journal.version = self.generation, ENGINE_REVISION
+        if self.plan:
+            carry.journal.adopt(self.plan)
+            carry.request = None
+        carry.resume = None
+        return carry
 
 
 class SignalTime(Chore):
@@ -32,6 +68,8 @@ class SignalTime(Chore):
 
 
 class Notify(Chore):
+    """Posts to the webhook, and returns whether the worker has one."""
+
     activity = "smythe.notify"
 
     id: str
@@ -82,4 +120,4 @@ class Closed(Model):
     notify: bool = False
 
 
-CHORES = {chore.activity for chore in (Check, SignalTime, Notify, Close)}
+CHORES = {chore.activity for chore in (Begin, SignalTime, Notify, Close)}

@@ -1,49 +1,29 @@
 """What a run has done so far.
 
 The workflow and the reader of histories both build a journal through `settle` and `apply`, so a
-resume sees what the run saw, without replaying its code.
+resume or an upgrade sees what the run saw, without replaying its code.
 """
 
-from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, ValidationError
+from pydantic import Field, NonNegativeInt
 
 from smythe_temporal.spec.base import Model, Usd
 from smythe_temporal.spec.documents import Coverage
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Panel
-from smythe_temporal.spec.prices import Usage
+from smythe_temporal.spec.graph import Topology
+from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.prices import Price, Usage
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import NodeState, NodeStatus, RunState
 from smythe_temporal.spec.steps import Transcript
 from smythe_temporal.spec.values import Ref, Value, preview
 
+ENGINE_REVISION = 2
+"""Rises with any release that changes the engine's course. 0.1.0 and 0.1.1 are revision 1."""
 NOTE_MEMO = "note"
-
-
-class Ticket(Model):
-    """The first argument of every step: all that the journal needs to know of it."""
-
-    node: str
-    key: str
-    epoch: int = 0
-    reserved_usd: Usd = Decimal(0)
-    timeout_s: float | None = None
-    acts: bool = False
-    """It may change something outside the run."""
-    watched: bool = False
-    receipt: str = ""
-    """The name under which its worker notes that it was sent, and then its outcome."""
-    recovers: bool = False
-    """It only reads the receipt of a step that has been charged as lost."""
-
-    @property
-    def step(self) -> str:
-        """The name of the step within its run."""
-        return f"{self.node}\n{self.key}"
 
 
 class Outcome(Model):
@@ -94,34 +74,49 @@ class SavedConversation(Model):
     """The texts that it knows by key."""
 
 
-class NodeRecord(Model):
+class NodeResult(Model):
+    """What a node came to, which the journal records when it ends."""
+
     status: NodeStatus = "pending"
     depends_on: list[str] = Field(default_factory=list)
     """Ids of siblings."""
     output: Value | None = None
     images: list[Ref] = Field(default_factory=list)
     hands_on: list[str] = Field(default_factory=list)
-    model: str | None = None
     route: list[str] = Field(default_factory=list)
     error: str | None = None
     gap: str | None = None
     """What the output of a completed node lacks."""
+    attempts: int = 0
+    feedback: list[str] = Field(default_factory=list)
+    conversation: SavedConversation | None = None
+    """What it goes on from when it is sent back. Only an agent that has acted keeps one."""
+
+
+class NodeEnd(NodeResult):
+    """The note that a node has ended. Once it has finished, it takes no new step."""
+
+    node: str
+    keeps_steps: bool = False
+    """It may be opened again, and then runs through the steps that it has."""
+
+
+class NodeRecord(NodeResult):
+    """All that the journal holds of one node."""
+
+    model: str | None = None
     file: str | None = None
     """For an item of a map over the documents: the file that it reads."""
     cost_usd: Usd = Decimal(0)
-    attempts: int = 0
     seconds: float = 0
     acted: bool = False
     acted_before: bool = False
     """It was sent back after it had acted, so a further call that acts waits for a person."""
-    conversation: SavedConversation | None = None
-    """What it goes on from when it is sent back. Only an agent that has acted keeps one."""
     panels: list[Panel] = Field(default_factory=list)
     """Who decides at this approval node, or at those inside it, unless anyone may."""
     revision: int = 0
     epoch: int = 0
     """Of its last step, or of its last reset."""
-    feedback: list[str] = Field(default_factory=list)
     earlier_output: Value | None = None
     sent_back: list[int] = Field(default_factory=list)
     """For a reviewer: the epoch of each time that it sent the work back."""
@@ -135,39 +130,96 @@ class NodeRecord(Model):
     def view(self, id: str) -> NodeState:
         return NodeState(id=id, **{key: getattr(self, key) for key in _SHOWN_KEYS})
 
+    def end(self, path: str) -> NodeEnd:
+        """The note that gives another journal this node's result."""
+        result = {key: getattr(self, key) for key in NodeResult.model_fields}
+        return NodeEnd(node=path, keeps_steps=bool(self.steps or self.gates), **result)
+
 
 _SHOWN_KEYS = [key for key in NodeState.model_fields if key != "id"]
 
 
 class Revision(Model):
-    comment: str
+    comment: str = ""
     reviewer: str | None = None
-    targets: dict[str, Value | None]
+    targets: dict[str, Value | None] = {}
     """The nodes that were sent back, with what they had written."""
-    downstream: list[str]
+    downstream: list[str] = []
     reopened: list[str] = []
-    """Nodes that only held a reset one: they run again through the steps that they have."""
+    """Nodes that were skipped, or held a reset one: they go on from the steps that they have."""
     keep_counts: list[str] = []
     """Other reviewers that are reset, but get no fresh `max_revisions`."""
     going_on: dict[str, SavedConversation | None] = {}
     """The targets that have acted, themselves or through their children, which are not reset."""
 
 
-class Note(Model):
-    """A fact that no activity event holds. Upserting it as a memo puts it into history."""
+class Planned(Model):
+    """The graph that the architect made of a run's goal."""
 
+    nodes: list[Node]
+    topology: list[Topology] = []
+    prices: dict[str, Price | None] = {}
+
+
+class Note(Model):
+    """A fact that no step's outcome holds. It enters history with the next step, or as a memo."""
+
+    end: NodeEnd | None = None
     gate: Gate | None = None
     decision: tuple[int, Decision] | None = None
+    ignored: list[IgnoredDecision] | None = None
+    """The whole log of signals that did not count."""
+    judged: int | None = None
+    """How many of the execution's signals have been dealt with, the carried ones first."""
     revision: Revision | None = None
     budget_usd: Usd | None = None
     files: dict[str, str] = {}
     """The file that each of a map's items is to read, by the item's path."""
+    coverage: Coverage | None = None
+    planned: Planned | None = None
     statuses: dict[str, NodeStatus] = {}
     """What has changed, for a run that somebody watches."""
 
 
+class Notes(Note):
+    """The value of the memo `note`: this note, which revision 1 wrote alone, then the rest."""
+
+    notes: list[Note] = []
+
+
+class Ticket(Model):
+    """The first argument of every step: all that the journal needs to know of it."""
+
+    node: str
+    key: str
+    epoch: int = 0
+    reserved_usd: Usd = Decimal(0)
+    timeout_s: float | None = None
+    acts: bool = False
+    """It may change something outside the run."""
+    watched: bool = False
+    execution: str | None = None
+    """The one that scheduled it. A reset hands a finished step out again, under another."""
+    notes: list[Note] = []
+    """Those made since the last were written, which so cost no event of their own."""
+    receipt: str = ""
+    """The name under which its worker notes that it was sent, and then its outcome."""
+    recovers: bool = False
+    """It only reads the receipt of a step that has been charged as lost."""
+
+    @property
+    def step(self) -> str:
+        """The name of the step within its run."""
+        return f"{self.node}\n{self.key}"
+
+
 class Journal(Model):
-    version: Literal[1]
+    """The stored form of a run: its plan, its steps' outcomes, its notes and its nodes' ends."""
+
+    version: int
+    """The revision of the engine that wrote it."""
+    generation: NonNegativeInt = 0
+    """How many executions have begun. Of two journals of one run, the later has more."""
     plan: Plan | None = None
     tenant: str = "default"
     """As the request names it, for a run that has no plan yet or failed its check."""
@@ -179,6 +231,7 @@ class Journal(Model):
     earlier_execution: str | None = None
     cost_usd: Usd = Decimal(0)
     unconfirmed_usd: Usd = Decimal(0)
+    cost_by_model: dict[str, Usd] = {}
     watched: bool = False
     coverage: Coverage | None = None
     nodes: dict[str, NodeRecord] = {}
@@ -212,6 +265,7 @@ class Journal(Model):
                 **fields,
             }
         costs = {"cost_usd": self.cost_usd, "unconfirmed_usd": self.unconfirmed_usd}
+        fields["cost_by_model"] = self.cost_by_model
         return RunState(id=id, started_at=self.started_at, **costs, **fields)
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
@@ -234,8 +288,12 @@ class Journal(Model):
         record.acted |= ticket.acts
         record.epoch = max(record.epoch, ticket.epoch)
         record.model = outcome.model or record.model
+        if charge and outcome.model:
+            self.cost_by_model[outcome.model] = self.cost_by_model.get(outcome.model, 0) + charge
 
     def apply(self, note: Note) -> None:
+        if note.end:
+            self._end(note.end)
         if gate := note.gate:
             self.node(gate.node).gates[gate.key] = gate
             name = gate.question.name
@@ -246,11 +304,26 @@ class Journal(Model):
             self.decisions[number : number + 1] = [decision]
         for path, file in note.files.items():
             self.node(path).file = file
+        if note.ignored is not None:
+            self.ignored_decisions = note.ignored
         if note.revision:
             self._revise(note.revision)
+        if note.coverage:
+            self.coverage = note.coverage
+        if note.planned and self.plan:
+            graph = self.plan.graph
+            graph.nodes, graph.topology = note.planned.nodes, note.planned.topology
+            self.plan.prices.update(note.planned.prices)
         if note.budget_usd is not None and self.plan:
             cap = self.plan.budget_cap_usd
             self.plan.budget_usd = note.budget_usd if cap is None else min(note.budget_usd, cap)
+
+    def _end(self, end: NodeEnd) -> None:
+        record = self.node(end.node)
+        for key in NodeResult.model_fields:
+            setattr(record, key, getattr(end, key))
+        if not end.keeps_steps:
+            record.steps, record.gates = {}, {}
 
     def _note_panel(self, gate: Gate) -> None:
         panel = Panel(approvers=tuple(gate.question.approvers), quorum=gate.question.quorum)
@@ -281,20 +354,3 @@ class Journal(Model):
             self.nodes[revision.reviewer].sent_back = [*counts[revision.reviewer], self.epoch]
         for path in revision.reopened:
             self.node(path).status = "pending"
-
-
-class Carry(Model):
-    """The input of an execution that goes on from an earlier one."""
-
-    journal: Journal
-    request: Any = None
-    """Only until the request has passed its check and become the journal's plan."""
-
-    @classmethod
-    def of(cls, args: Sequence[Any]) -> Self:
-        """Any other input is a request, which the run's check will judge."""
-        given = args[0] if len(args) == 1 else list(args)
-        with suppress(ValidationError):
-            return cls.model_validate(given)
-        tenant = given.get("tenant", "default") if isinstance(given, dict) else "default"
-        return cls(journal=Journal(version=1, tenant=str(tenant)[:200]), request=given)

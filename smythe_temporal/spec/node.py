@@ -90,8 +90,8 @@ class Node(Model):
     """The instruction, or a gate's question. The id when left out."""
     depends_on: Names = []
     failure_policy: Annotated[FailurePolicy, AnySpelling] = FailurePolicy.HALT
-    max_retries: int = Field(default=1, ge=0, le=100)
-    """Extra attempts under the `retry` policy."""
+    max_retries: int | None = Field(default=None, ge=0, le=100)
+    """Extra attempts before the node fails or is skipped. Left out: 1 under `retry`, else 0."""
     timeout_s: Seconds | None = None
     """The working time of one attempt, or how long a gate stays open."""
 
@@ -186,6 +186,14 @@ class Node(Model):
         if not self.id and self.label:
             self.id = _id_from(self.label)
         return self
+
+    @property
+    def retries(self) -> int:
+        """The extra attempts that the node's failure policy makes."""
+        if self.failure_policy == FailurePolicy.HALT:
+            return 0
+        by_default = int(self.failure_policy == FailurePolicy.RETRY)
+        return by_default if self.max_retries is None else self.max_retries
 
     @property
     def instruction(self) -> str:

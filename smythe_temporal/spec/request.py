@@ -13,8 +13,6 @@ from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Ref, Value
 
 WORKFLOW_TYPE = "SmytheRun"
-RULES = 1
-"""Raised when a node's path through the journal changes: see `engine/releases.py`."""
 OWN_QUEUE = "smythe-run-"
 """Begins the name of an attached run's queue."""
 SHARED_QUEUE = "smythe"
@@ -102,8 +100,14 @@ class Plan(Model):
     """Every call that acts waits for a person, and only the worker says which calls do not act."""
     activities: dict[str, Declaration] = {}
     """What the worker declares of its activities, for those of which it declares anything."""
-    rules: int = 0
-    """The `RULES` of the release that began the run."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_rules(cls, stored: Any) -> Any:
+        """Revision 1 kept a run on the rules that it began with."""
+        if isinstance(stored, dict):
+            stored.pop("rules", None)
+        return stored
 
     def agent(self, agent: AgentProfile | str) -> AgentProfile:
         """Nodes that were planned during the run hold their agents themselves."""

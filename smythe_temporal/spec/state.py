@@ -22,6 +22,8 @@ Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 MOST_GAPS = 1000
 SUMMARY_MEMO = "summary"
 FINAL_STATE_MEMO = "final_state"
+REPEAT_MEMO = "repeat"
+"""Marks an execution that only answered a submission whose id had been used."""
 
 
 class NodeState(View):
@@ -58,6 +60,8 @@ class RunState(View):
     cost_by_model: dict[str, Money] = {}
     """The part of `cost_usd` that is known to be each model's."""
     unconfirmed_usd: Money = Decimal(0)
+    reserved_usd: Money = Decimal(0)
+    """The most that the calls in flight can add to `cost_usd`."""
     budget_usd: Money | None = None
     unpriced_models: list[str] = []
     """Their calls are missing from `cost_usd`."""
@@ -112,6 +116,7 @@ class RunState(View):
                 node.status = "skipped"  # a revision dropped it, or its container was skipped
         self.status, self.error, self.waiting_for = status, error, []
         self.quotes = Quotes()
+        self.reserved_usd = Decimal(0)
         return self
 
 

@@ -42,6 +42,11 @@ _Selection = Annotated[bool | tuple[str, ...], BeforeValidator(_all_or_several)]
 class MCPServerSpec(Frozen):
     """With no `command` or `url`, it refers to a server that the worker was started with."""
 
+    always_hashed = frozenset(
+        {"transport", "command", "args", "url", "headers", "allowed_tools", "needs_approval"}
+        | {"idempotent", "env_passthrough", "of_agent"}
+    )
+
     name: str = Field(min_length=1)
     transport: Annotated[Literal["stdio", "http"] | None, BeforeValidator(_transport)] = None
     """Follows from `command` or `url` when left out."""

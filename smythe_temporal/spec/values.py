@@ -13,6 +13,10 @@ DIGEST = "[0-9a-f]{64}"
 
 
 class Ref(Frozen):
+    """A value in the run's store, by the hash of its content."""
+
+    always_hashed = frozenset({"media_type"})
+
     ref: str = Field(pattern=f"^{DIGEST}$")
     size: NonNegativeInt
     media_type: str | None = None

@@ -2,9 +2,10 @@
 
 from smythe_temporal.spec import document_steps, market_steps, memory_steps, tool_steps
 from smythe_temporal.spec import steps as messages
-from smythe_temporal.spec.chores import Check, Close, Notify, SignalTime
+from smythe_temporal.spec.chores import Begin, Close, Notify, SignalTime
 from smythe_temporal.spec.planning import Think
 from smythe_temporal.steps import (
+    begin,
     chores,
     documents,
     items,
@@ -21,6 +22,10 @@ from smythe_temporal.steps.call import Activity, Site
 
 def closing_activities(site: Site) -> list[Activity]:
     """Enough to end a run, and nothing that could spend."""
+    return [chore(site, Begin, begin.begin_unchecked), *_chores(site)]
+
+
+def _chores(site: Site) -> list[Activity]:
     return [
         chore(site, SignalTime, chores.signal_time),
         recovery(site),
@@ -39,8 +44,8 @@ def session_activities(site: Site) -> list[Activity]:
 
 def all_activities(site: Site) -> list[Activity]:
     return [
-        *closing_activities(site),
-        chore(site, Check, chores.check),
+        chore(site, Begin, begin.begin),
+        *_chores(site),
         step(site, messages.ModelStep, model.run),
         step(site, messages.ActivityStep, own_activity.run),
         step(site, messages.Join, tools.join),

@@ -1,4 +1,4 @@
-"""The housekeeping activities: the first check, the time of a decision, notices and the close."""
+"""The housekeeping activities: the time of a decision, notices and the close."""
 
 import asyncio
 import logging
@@ -7,42 +7,17 @@ from datetime import UTC, datetime
 from temporalio import activity
 
 from smythe_temporal.planning.synthesis import structured
-from smythe_temporal.spec.chores import Check, Close, Closed, Lesson, Notify, SignalTime
-from smythe_temporal.spec.errors import BadInput, SmytheError
-from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.chores import Close, Closed, Lesson, Notify, SignalTime
+from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.state import Record, RunState
 from smythe_temporal.steps.call import Call
 from smythe_temporal.steps.documents import with_verdicts
-from smythe_temporal.steps.long_texts import move_to_store
-from smythe_temporal.steps.resolve import apply_limits, make_plan, read_request
-from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.tools import close_sessions
-from smythe_temporal.steps.verify import verify
 
 OUTPUT_INLINE_BYTES = 100_000
 """A stock client gets an output up to this size as text."""
 
 log = logging.getLogger(__name__)
-
-
-async def check(call: Call, chore: Check) -> Plan:
-    plan = await asyncio.to_thread(checked_plan, chore, call.toolbox)
-    return await move_to_store(plan, call.values)
-
-
-def checked_plan(chore: Check, toolbox: Toolbox) -> Plan:
-    try:
-        if chore.plan:
-            plan = apply_limits(chore.plan, toolbox)
-        else:
-            plan = make_plan(read_request(chore.request), toolbox)
-        verify(plan, toolbox)
-    except SmytheError:
-        raise
-    except Exception as error:
-        # Anything else would be retried for ever, and a bad submission must fail.
-        raise BadInput(f"The request could not be checked: {error!r}") from error
-    return plan
 
 
 async def signal_time(call: Call, chore: SignalTime) -> datetime:
@@ -55,9 +30,10 @@ async def signal_time(call: Call, chore: SignalTime) -> datetime:
     return times[chore.number]
 
 
-async def notify(call: Call, chore: Notify) -> None:
+async def notify(call: Call, chore: Notify) -> bool:
     if call.site.webhook:
         await call.site.webhook.post(chore)
+    return call.site.webhook is not None
 
 
 async def close(call: Call, chore: Close) -> Closed:

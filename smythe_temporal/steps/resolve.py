@@ -19,7 +19,7 @@ from smythe_temporal.spec.mistakes import graph_mistakes
 from smythe_temporal.spec.node import ITEM, FailurePolicy, Node, walk
 from smythe_temporal.spec.parsing import parse, read_graph, refuse
 from smythe_temporal.spec.prices import Price
-from smythe_temporal.spec.request import RULES, Plan, RunRequest
+from smythe_temporal.spec.request import Plan, RunRequest
 from smythe_temporal.spec.shipped import shipped_graph
 from smythe_temporal.spec.tools import MCPServerSpec
 from smythe_temporal.spec.values import escape, placeholders
@@ -53,7 +53,6 @@ def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
     }
     plan = Plan(
         fingerprint=request.fingerprint(),
-        rules=RULES,
         graph=graph.model_copy(update={**settled, "inputs": {}, "agents": []}),
         agents={agent.name: _equipped(agent, toolbox) for agent in graph.agents},
         values=dict(_inputs(graph, request.inputs)),

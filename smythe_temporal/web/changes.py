@@ -6,16 +6,13 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Literal
 
-from temporalio.api.history.v1 import HistoryEvent
-from temporalio.converter import DataConverter, WorkflowSerializationContext
-
-from smythe_temporal.client.history import HistoryReader
-from smythe_temporal.client.replay import replayed_state
+from smythe_temporal.client.reading import describe, previewed
 from smythe_temporal.client.report.outputs import asked_about
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.gates import OpenGate
-from smythe_temporal.spec.journal import NOTE_MEMO, Note
+from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.state import RunState
+from smythe_temporal.steps.history import Execution, HistoryReader
 from smythe_temporal.storage.values import Values
 
 MOST_PAIRS = 4_000_000
@@ -86,31 +83,16 @@ async def _texts(values: Values, state: RunState, gate: OpenGate) -> dict[str, s
 
 
 async def _state_at(connection: Connection, run_id: str, gate: str) -> RunState | None:
-    """Replays the run up to the task that opened the gate, whatever was revised since."""
-    reader, execution = HistoryReader(connection, run_id), None
-    context = WorkflowSerializationContext(connection.client.namespace, run_id)
-    converter = connection.client.data_converter.with_context(context)
-    while True:
-        events = await reader.events(execution)
-        if end := await _opening_of(converter, events, gate):
-            state = await replayed_state(connection, run_id, events[:end])
-            # A gate that was carried over may have been decided in the task that reopened it.
-            if state and any(each.gate == gate for each in state.waiting_for):
-                return state
-        if not (execution := (await reader.input_of(events[0])).journal.earlier_execution):
-            return None
-
-
-async def _opening_of(
-    converter: DataConverter, events: list[HistoryEvent], gate: str
-) -> int | None:
-    task_started = 0
-    for event in events:
-        if event.HasField("workflow_task_started_event_attributes"):
-            task_started = event.event_id
-        memo = event.workflow_properties_modified_event_attributes.upserted_memo.fields
-        if NOTE_MEMO in memo:
-            [note] = await converter.decode([memo[NOTE_MEMO]], [Note])
-            if note.gate and note.gate.name == gate:
-                return task_started
+    """The run as it stood when the gate opened, whatever was revised since."""
+    reader, run = HistoryReader(connection.client, run_id), await describe(connection, run_id)
+    wanted = run and run.run_id
+    while run and wanted:
+        events = await reader.events(wanted)
+        execution = Execution(await reader.input_of(events[0]))
+        for event in events:
+            notes = (each for each in await reader.take(execution, event) if isinstance(each, Note))
+            if any(note.gate and note.gate.name == gate and not note.decision for note in notes):
+                state = await previewed(execution.left_open().model_copy(update={"inbox": []}), run)
+                return state if any(each.gate == gate for each in state.waiting_for) else None
+        wanted = execution.carry.journal.earlier_execution
     return None

@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from smythe_temporal.steps import resolve
 from tests.support.graphs import finish, graph, node, resumed, statuses, until
 from tests.support.simulator import text_of, turn_of
 
@@ -118,11 +117,3 @@ async def test_a_resume_tries_again_the_children_whose_failure_nobody_has_read(
     assert set(statuses(await resumed(swarm, run_id)).values()) == {"completed"}
     assert "<T0>\n\n<T1>" in sim.of("last")[1].prompt
     assert sim.counts == {"T": 4, "T0": 2, "T1": 1, "last": 2}
-
-
-async def test_a_run_that_began_under_older_rules_keeps_its_path(swarm, sim, run_id, monkeypatch):
-    halving(sim, T={"fail": [0, 400]}, T0={"fail": [400]})
-    with monkeypatch.context() as older:
-        older.setattr(resolve, "RULES", 0)
-        await finish(swarm, graph(root(delegate={"max_depth": 1})), id=run_id)
-    assert statuses(await resumed(swarm, run_id))["root/1"] == "skipped"

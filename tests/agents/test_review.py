@@ -2,10 +2,10 @@ import json
 
 from temporalio import workflow
 
-from smythe_temporal.client.history import HistoryReader
-from smythe_temporal.client.replay import replayed_state
 from smythe_temporal.runtime.connection import connect
+from smythe_temporal.steps.history import HistoryReader
 from tests.support.graphs import finish, gate, graph, node, resumed, statuses, waiting_at
+from tests.support.history import replay
 
 
 def red_team(*approvals, **keys):
@@ -86,5 +86,5 @@ async def test_a_history_in_which_reviewers_got_fresh_counts_still_replays(
         assert (await finish(swarm, at_odds(), id=run_id)).status == "completed"
     assert sim.counts["draft"] == 5
     async with connect(swarm.settings) as connection:
-        events = await HistoryReader(connection, run_id).events()
-        assert await replayed_state(connection, run_id, events)
+        events = await HistoryReader(connection.client, run_id).events()
+        await replay(connection, run_id, events)

@@ -7,8 +7,11 @@ import pytest
 from temporalio.api.enums.v1 import EventType
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.client.trace import executions_of
+from smythe_temporal.engine import dispatcher
+from smythe_temporal.steps import model
+from smythe_temporal.steps.call import Call
+from smythe_temporal.steps.history import HistoryReader
 from tests.support.graphs import (
     eventually,
     finish,
@@ -102,7 +105,7 @@ async def test_a_cancelled_run_has_no_failing_workflow_task(swarm, sim, connecti
     handle = await swarm.start_async(work, id=run_id, max_concurrency=1)
     await eventually(lambda: sim.calls)
     await handle.cancel()
-    kinds = [event.event_type for event in await HistoryReader(connection, run_id).events()]
+    kinds = [event.event_type for event in await HistoryReader(connection.client, run_id).events()]
     assert kinds[-1] == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED
     assert EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED not in kinds
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from smythe_temporal import ExecutionGraph, Node, RunFailed, Swarm, Topology
-from smythe_temporal.client.history import HistoryReader
+from smythe_temporal.steps.history import HistoryReader
 from tests.support.graphs import eventually, finish, graph, node, statuses
 
 
@@ -98,7 +98,7 @@ async def test_large_values_stay_out_of_history(swarm, sim, connection, run_id):
     result = await swarm.execute_async(work, id=run_id)
     assert sim.of("n7")[0].prompt.endswith("B" * 90_000 + "L" * 30_000)
     assert len(sim.of("n7")[0].prompt) > 3_170_000
-    events = await HistoryReader(connection, run_id).events()
+    events = await HistoryReader(connection.client, run_id).events()
     assert sum(event.ByteSize() for event in events) < 60_000
     assert (result.graph.goal, result.graph.nodes[1].label) == (work.goal, work.nodes[1].label)
 
@@ -143,12 +143,12 @@ async def test_the_nearest_model_wins(home, sim):
 
 async def test_steps_have_summaries_for_temporals_ui(swarm, connection, run_id):
     await finish(swarm, graph(node("memo")), id=run_id)
-    events = await HistoryReader(connection, run_id).events()
+    events = await HistoryReader(connection.client, run_id).events()
     scheduled = [
         each for each in events if each.HasField("activity_task_scheduled_event_attributes")
     ]
     assert [json.loads(each.user_metadata.summary.data) for each in scheduled] == [
-        "check the request",
+        "begin",
         "memo: anthropic:claude-haiku-4-5",
         "close as completed",
     ]

@@ -13,9 +13,9 @@ from pathlib import Path
 from temporalio.api.history.v1 import History
 
 from smythe_temporal import Swarm, Task
-from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.runtime import embedded
 from smythe_temporal.runtime.connection import connect
+from smythe_temporal.steps.history import HistoryReader
 from smythe_temporal.storage.tokens import Grant, Tokens
 from tests.chaos import everything
 from tests.support.graphs import ROOT, eventually, finish, gate, graph, node, resumed, waiting_at
@@ -78,7 +78,7 @@ async def recorded(folder, sim):
         await others(swarm, sim)
         for state in await swarm.runs_async():
             states[state.id] = swarm.handle(state.id).status().model_dump(mode="json")
-            reader, execution, histories = HistoryReader(connection, state.id), None, []
+            reader, execution, histories = HistoryReader(connection.client, state.id), None, []
             while execution or not histories:
                 histories.insert(0, await reader.events(execution))
                 execution = (await reader.input_of(histories[0][0])).journal.earlier_execution

@@ -1,27 +1,32 @@
 """What each released version stored must open, whole, in this one."""
 
+import asyncio
 import json
 import tarfile
+from collections import Counter
 from pathlib import Path
 from typing import get_args
+from unittest.mock import AsyncMock
 
 import pytest
 from temporalio.api.history.v1 import History
-from temporalio.client import WorkflowHistory
-from temporalio.worker import Replayer
 
 from smythe_temporal import Memory, PlannerMemory, Reputation, RunState, Swarm
 from smythe_temporal.client.evidence import room_of
-from smythe_temporal.client.history import HistoryReader
-from smythe_temporal.client.replay import replayed_state
-from smythe_temporal.engine.workflow import SmytheRun
-from smythe_temporal.runtime.connection import connect, runtime
+from smythe_temporal.client.handle import AsyncRunHandle
+from smythe_temporal.client.trace import executions_of
+from smythe_temporal.engine.preview import preview
+from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.settings import Settings
-from smythe_temporal.spec.journal import Carry
+from smythe_temporal.runtime.upgrade import MovingRunner
+from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.node import Kind, walk
+from smythe_temporal.steps.history import HistoryReader
 from smythe_temporal.steps.transcripts import Turn
 from smythe_temporal.storage.tokens import Tokens
-from tests.support.graphs import statuses, waiting_at
+from tests.chaos import everything
+from tests.support.graphs import eventually, statuses, waiting_at
+from tests.support.history import replay
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
@@ -37,8 +42,21 @@ class Release:
         files = sorted((self.folder / "histories" / id).iterdir())
         return [list(History.FromString(file.read_bytes()).events) for file in files]
 
+    async def read(self, id, events):
+        return await HistoryReader(self.connection.client, id).read(events)
+
     async def carry(self, id) -> Carry:
-        return (await HistoryReader(self.connection, id).read(self.histories(id)[-1])).settled()
+        return (await self.read(id, self.histories(id)[-1])).settled()
+
+    async def go_on(self, swarm, id, carry, run_id):
+        """Starts an execution as that release would have, with its journal and its values."""
+        for path in self.folder.glob(f"values/*/*/{id}-*/{'[0-9a-f]' * 64}"):
+            await self.connection.store.of(run_id).put(path.read_bytes())
+        carry.resume = Resume()
+        await self.connection.client.start_workflow(
+            "SmytheRun", carry, id=run_id, task_queue=swarm.task_queue
+        )
+        return AsyncRunHandle(run_id, swarm.settings)
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.split(".")[0])
@@ -51,16 +69,26 @@ async def release(request, home, tmp_path, monkeypatch):
         yield Release(tmp_path, connection)
 
 
-async def test_every_history_replays_and_gives_its_journal(release):
-    converter = release.connection.client.data_converter
-    replayer = Replayer(workflows=[SmytheRun], data_converter=converter, runtime=runtime())
+async def test_every_history_can_be_moved_and_gives_its_journal(release, monkeypatch):
     for id, state in release.states.items():
         for events in release.histories(id):
-            await replayer.replay_workflow(WorkflowHistory(id, events))
+            monkeypatch.setattr(HistoryReader, "events", AsyncMock(return_value=events))
+            runner = MovingRunner(release.connection)
+            await replay(release.connection, id, events, unsandboxed_workflow_runner=runner)
         journal = (await release.carry(id)).journal
         assert float(journal.cost_usd) == float(state.cost_usd)
         assert journal.decisions == state.decisions
     assert len(release.histories("completed")) > 1, "it continued as new"
+
+
+async def test_the_ends_of_nodes_are_worked_out_as_they_were(release):
+    def ends(state):
+        keys = {"status", "output", "hands_on", "route"}
+        return {n.id: n.model_dump(include=keys) for n in state.nodes if n.status == "completed"}
+
+    for id, state in release.states.items():
+        found = (await asyncio.to_thread(preview, await release.carry(id), id, "")).state()
+        assert ends(found) == ends(state)
 
 
 @pytest.mark.parametrize("release", ARCHIVES[-1:], indirect=True)
@@ -69,20 +97,67 @@ async def test_the_newest_archive_has_every_kind_of_node(release):
     assert {node.kind for node in walk(nodes)} == set(get_args(Kind))
 
 
-async def test_a_run_at_a_gate_goes_on_with_its_vote(release, sim):
-    connection = release.connection
-    state = await replayed_state(connection, "waiting", release.histories("waiting")[-1])
+async def test_a_run_at_a_gate_goes_on_with_its_vote(release, sim, run_id):
+    state = (await asyncio.to_thread(preview, await release.carry("waiting"), "", "")).state()
     assert state.waiting_for == release.states["waiting"].waiting_for
-    swarm, carry = Swarm(task_queue=str(release.folder)), await release.carry("waiting")
+    swarm = Swarm(task_queue=run_id)
     async with swarm.worker():
-        await connection.client.start_workflow(
-            "SmytheRun", carry, id="waiting", task_queue=swarm.task_queue
-        )
-        handle = swarm.handle("waiting")._handle
+        handle = await release.go_on(swarm, "waiting", await release.carry("waiting"), run_id)
         await waiting_at(handle, "board")
         await handle.approve("board", by="treasurer")
         assert set(statuses(await handle.wait()).values()) == {"completed"}
     assert sim.counts == {"z": 1}
+
+
+@pytest.mark.parametrize(
+    "share", [0.45, *(pytest.param(n / 10, marks=pytest.mark.slow) for n in (1, 2, 3, 6, 8, 9))]
+)
+async def test_a_run_that_was_open_at_any_point_ends_and_repeats_nothing(
+    release, sim, run_id, share, monkeypatch
+):
+    """The run with every kind of node, cut off after a share of its steps."""
+    histories = release.histories("completed")
+    cuts = [
+        (number, at + 1)
+        for number, events in enumerate(histories)
+        for at, event in enumerate(events)
+        if event.HasField("activity_task_completed_event_attributes")
+    ]
+    number, at = cuts[int(len(cuts) * share)]
+    whole = [await release.read("completed", events) for events in histories]
+    cut = await release.read("completed", histories[number][:at])
+    before = [s for each in [*whole[:number], cut] for s in each.steps.values() if s.outcome]
+    for step in cut.in_flight:  # as if it had not been started: a move waits for those that have
+        del cut.steps[step.event_id]
+
+    effects = Counter()
+    monkeypatch.setattr(everything, "_act", lambda what: effects.update([what]) or f"{what} done")
+    sim.brain = everything.brain
+    tools, activities = [everything.send, everything.pay], [everything.archive]
+    swarm = Swarm(tools=tools, activities=activities, task_queue=run_id)
+
+    async def approved_to_its_end():
+        state = await handle.status()
+        for gate in state.waiting_for:
+            await handle.approve(gate.gate, by="partner")
+        return not state.is_open and state
+
+    async with swarm.worker():
+        handle = await release.go_on(swarm, "completed", cut.settled(), run_id)
+        state = await eventually(approved_to_its_end, 120)
+    assert state.status == "completed", state.error
+    after = [
+        s for each in await executions_of(release.connection, run_id) for s in each.steps.values()
+    ]
+    done, new = ({(s.ticket.node, s.ticket.key) for s in each} for each in (before, after))
+    assert not done & new
+    assert len(sim.calls) == sum(step.activity == "smythe.model" for step in after)
+    assert effects.total() + sum(step.ticket.acts for step in before) == 5
+    assert set(effects.values()) <= {1}
+    # Nothing is asked under a new key either: the archived run made all these calls.
+    calls = Counter(s.ticket.node for s in [*before, *after] if s.activity == "smythe.model")
+    archived = [s for each in whole for s in each.steps.values() if s.activity == "smythe.model"]
+    assert calls <= Counter(step.ticket.node for step in archived)
 
 
 async def test_records_values_and_documents_open(release):

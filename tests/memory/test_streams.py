@@ -12,8 +12,8 @@ from smythe_temporal import (
     TextDeltaEvent,
     UsageEvent,
 )
-from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.client.memory_streams import STARTING_OVER, PlainText
+from smythe_temporal.steps.history import HistoryReader
 from tests.memory.operations import block, fact, texts
 from tests.memory.scripted import calling
 from tests.support.graphs import eventually, graph
@@ -75,7 +75,7 @@ async def test_a_turn_whose_reader_has_gone_is_finished_and_remembered(agent, mo
 
 async def test_a_turn_that_is_not_streamed_has_no_watcher(agent, connection):
     id = (await agent.run("Hi")).run_id
-    reader = HistoryReader(connection, id)
+    reader = HistoryReader(connection.client, id)
     steps = (await reader.read(await reader.events())).steps.values()
     assert [step.activity for step in steps if not step.ticket.watched][1:] == [
         f"smythe.{name}" for name in ("hydrate", "model", "extract", "consolidate")

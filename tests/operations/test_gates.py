@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from smythe_temporal import BadInput
-from smythe_temporal.client.history import HistoryReader
 from smythe_temporal.client.trace import executions_of
+from smythe_temporal.steps.history import HistoryReader
 from tests.support.graphs import (
     eventually,
     finish,
@@ -216,7 +216,7 @@ async def test_a_thirty_day_wait_is_one_timer_and_nothing_else(swarm, connection
         return not described.pending_activities and not described.HasField("pending_workflow_task")
 
     await eventually(quiet)
-    before = await HistoryReader(connection, run_id).events()
+    before = await HistoryReader(connection.client, run_id).events()
     timers = [
         each.timer_started_event_attributes
         for each in before
@@ -226,7 +226,7 @@ async def test_a_thirty_day_wait_is_one_timer_and_nothing_else(swarm, connection
     for _ in range(20):
         await run.query("status")
         await asyncio.sleep(0.05)
-    assert await quiet() and await HistoryReader(connection, run_id).events() == before
+    assert await quiet() and await HistoryReader(connection.client, run_id).events() == before
 
 
 async def test_a_budget_can_be_raised_on_an_open_run(swarm, sim, run_id):

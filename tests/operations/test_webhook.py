@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.client.history import HistoryReader
+from smythe_temporal.steps.history import HistoryReader
 from tests.support.graphs import eventually, gate, graph, waiting_at
 from tests.support.product import free_port
 
@@ -61,7 +61,7 @@ async def test_a_dead_webhook_stops_nothing_and_its_url_stays_secret(
     assert (await waiting_at(handle, "signoff")).stalled is None
     await handle.approve("signoff")
     assert (await handle.wait()).status == "completed"
-    events = await HistoryReader(connection, run_id).events()
+    events = await HistoryReader(connection.client, run_id).events()
     assert not any(b"secret-path" in event.SerializeToString() for event in events)
 
 

@@ -4,7 +4,7 @@ import json
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from smythe_temporal.client.history import HistoryReader
+from smythe_temporal.steps.history import HistoryReader
 from tests.support.graphs import gate
 from tests.web.site import TEMPORAL_UI
 
@@ -17,7 +17,7 @@ def home(home, monkeypatch):
 
 async def test_the_codec_decrypts_only_the_callers_runs(site, connection):
     id = await site.submit(gate("g", label="the secret"))
-    [first, *_] = await HistoryReader(connection, id).events()
+    [first, *_] = await HistoryReader(connection.client, id).events()
     body = MessageToDict(first.workflow_execution_started_event_attributes.input)
 
     async def decoded(headers):

@@ -3,7 +3,8 @@ from unittest.mock import AsyncMock
 import lxml.html
 import pytest
 
-from smythe_temporal.client import reading
+from smythe_temporal.spec.carry import NewerRun
+from smythe_temporal.steps.history import HistoryReader
 from smythe_temporal.web.changes import hunks
 from smythe_temporal.web.paths import path
 from tests.support.graphs import eventually, gate, node
@@ -51,7 +52,7 @@ async def test_a_round_is_compared_with_what_this_gate_last_showed(site, worker,
 async def test_no_gate_is_offered_without_its_text(site, worker, monkeypatch):
     id = await site.submit(node("memo"), gate("signoff", ["memo"]))
     await site.until(id)
-    monkeypatch.setattr(reading, "replayed_state", AsyncMock(return_value=None))
+    monkeypatch.setattr(HistoryReader, "execution", AsyncMock(side_effect=NewerRun("a test")))
     for prefix in ("", "/api/v1"):
         assert (await site.http.get(f"{prefix}/runs/{id}/gates/signoff")).status_code == 503
     assert (await site.http.get(f"/runs/{id}/nodes/memo")).status_code == 503

@@ -1,7 +1,6 @@
 """A person decides whether the inputs go on, or a map's item does."""
 
 from smythe_temporal.engine.context import Context, Done
-from smythe_temporal.engine.releases import began_since_0_1_1
 from smythe_temporal.engine.together import together
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.document_steps import CheckQuotes
@@ -24,7 +23,7 @@ async def run(context: Context) -> Done:
         quorum=node.quorum,
         timeout_s=node.timeout_s,
     )
-    is_an_item = context.parent and context.parent.node.each and began_since_0_1_1(context.plan)
+    is_an_item = context.parent and context.parent.node.each
     if is_an_item:
         question.details = context.values[ITEM]
         question.shown = digest(question.shown, question.details)

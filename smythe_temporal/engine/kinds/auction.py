@@ -6,7 +6,6 @@ from smythe_temporal.engine.briefing import opening
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.contracts import Contracts
 from smythe_temporal.engine.failures import NodeFailure
-from smythe_temporal.engine.releases import began_since_0_1_1
 from smythe_temporal.market.bidding import call_for_bids
 from smythe_temporal.market.terms import next_in_line
 from smythe_temporal.spec.base import digest
@@ -50,7 +49,7 @@ def _retire_earlier_winners(context: Context) -> None:
 async def _attempt(context: Context, task: Task) -> Done:
     request = call_for_bids(context.plan, context.node, context.values, opening(context))
     task.attempt += 1
-    if task.epoch != (epoch := context.epoch_of("bids")) or not began_since_0_1_1(context.plan):
+    if task.epoch != (epoch := context.epoch_of("bids")):
         task.epoch, task.left = epoch, request.policy.budget_per_task
     request.policy = request.policy.model_copy(update={"budget_per_task": task.left})
     held = await context.step("bids", request)
@@ -59,7 +58,7 @@ async def _attempt(context: Context, task: Task) -> Done:
     works: list[Work] = []
     output = None
     while winners:
-        if task.half_done and began_since_0_1_1(context.plan):
+        if task.half_done:
             gate = await context.gate(f"again/{winners[0]}", _start_again(context, task, winners))
             if gate.verdict == "revise":
                 return Done(gate.comment)

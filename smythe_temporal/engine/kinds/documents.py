@@ -3,6 +3,7 @@
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.together import together
 from smythe_temporal.spec.document_steps import Index, Indexed, ReadBatch, Snapshot
+from smythe_temporal.spec.journal import Note
 
 
 async def run(context: Context) -> Done:
@@ -15,5 +16,5 @@ async def run(context: Context) -> Done:
         return await context.step("index", Index(batches=[b for r in read for b in r.batches]))
 
     indexed = await context.attempts(attempt)
-    context.run.books.journal.coverage = indexed.coverage
+    context.run.books.note(Note(coverage=indexed.coverage))
     return Done(indexed.text)

@@ -3,7 +3,7 @@
 from smythe_temporal.engine.briefing import WORTH_CACHING_BYTES, fixed_parts
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import NodeFailure
-from smythe_temporal.engine.reducing import reduce, room_for_inputs
+from smythe_temporal.engine.reducing import is_reducer, reduce, room_for_inputs
 from smythe_temporal.planning import prompts
 from smythe_temporal.spec.document_steps import Collect, Item, Items, Result, Split
 from smythe_temporal.spec.gaps import ancestors, node_gaps
@@ -31,9 +31,10 @@ async def run(context: Context) -> Done:
         if node.each:
             _note_files(context, items.items)
             await _run_items(context, node.each, items.items, shared)
-            if _reset_old_failures(context, items.items):
-                await _run_items(context, node.each, items.items, shared)
         results = [_result(context, item) for item in items.items]
+        failed = [result.error for result in results if result.error]
+        if failed and node.retries and context.has_attempts_left and not _has_delivered(context):
+            raise NodeFailure(f"{len(failed)} items failed. The first: {failed[0]}")
         if results and all(result.error for result in results):
             raise NodeFailure(f"Every item failed. The first: {results[0].error}")
         if not node.reduce:
@@ -41,7 +42,7 @@ async def run(context: Context) -> Done:
             _add_inner_gaps(context, items.items, results)
             as_rows = bool(node.each and node.each.output_schema)
             collect = Collect(results=results, as_rows=as_rows, partly_read=items.partly_read)
-            return Done((await context.step("collect", collect)).text)
+            return Done((await context.step(_collect_key(context), collect)).text)
         return await _reduced(context, node.reduce, items.items, results, shared)
 
     return await context.attempts(attempt)
@@ -75,41 +76,24 @@ async def _run_items(context: Context, each: Node, items: list[Item], shared: li
     alone = 1 if _prefix_bytes(context, each, shared) >= WORTH_CACHING_BYTES else 0
     for batch in filter(None, (items[:alone], items[alone:])):
         nodes = [each.model_copy(update={"id": item.id}) for item in batch]
-        await context.expand(nodes, shared, {item.id: {ITEM: item.text} for item in batch})
-
-
-def _reset_old_failures(context: Context, items: list[Item]) -> bool:
-    """A resume tries skipped items again while nothing outside has seen the map without them.
-
-    Otherwise a wrong key or a spent account would leave its holes in the result for good.
-    """
-    books, prefix = context.run.books, f"{context.path}/"
-    records, epoch = books.journal.nodes, books.journal.epoch
-    if not epoch or context.may_have_been_skipped() or _has_delivered(context):
-        return False
-    inside = {
-        path: path[len(prefix) :].partition("/")[0] for path in records if path.startswith(prefix)
-    }
-    own = {item.id: records[prefix + item.id] for item in items}
-    again = {
-        id for id, record in own.items() if record.status == "skipped" and record.epoch < epoch
-    }
-    again -= {id for path, id in inside.items() if records[path].acted}
-    if again:
-        paths = [path for path, id in inside.items() if id in again or id not in own]
-        books.note(Note(revision=Revision(comment="", targets={}, downstream=paths)))
-    return bool(again)
+        values = {item.id: {ITEM: item.text} for item in batch}
+        await context.expand(nodes, shared, values, again=not _has_delivered(context))
 
 
 def _has_delivered(context: Context) -> bool:
-    if not context.node.reduce:
-        return any("/collect/" in key for key in context.record.steps)
-    last = context.run.books.journal.nodes.get(f"{context.path}/{context.node.reduce.id}")
-    if last is None or context.node.reduce.failure_policy == FailurePolicy.SKIP:
-        return last is not None
-    return (
-        last.finished or bool(last.feedback) or any(o.status == "ok" for o in last.steps.values())
+    """Whether a reducer has answered, which would have to be asked again for a late item."""
+    records, prefix = context.run.books.journal.nodes, f"{context.path}/"
+    reducers = (r for path, r in records.items() if path.startswith(prefix) and is_reducer(path))
+    return bool(context.node.reduce) and any(
+        r.finished or r.feedback or any(each.status == "ok" for each in r.steps.values())
+        for r in reducers
     )
+
+
+def _collect_key(context: Context) -> str:
+    """A map that is opened again, for a changed item, must not take what it collected before."""
+    before = sum("/collect" in key for key in context.record.steps)
+    return f"collect{before}" if before and context.record.output is not None else "collect"
 
 
 def _prefix_bytes(context: Context, each: Node, shared: list[Input]) -> int:

@@ -4,6 +4,7 @@ from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.planner import brief_for, planned
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.gates import Question
+from smythe_temporal.spec.journal import Note, Planned
 from smythe_temporal.spec.node import DEFAULT_MAX_DEPTH
 from smythe_temporal.spec.planning import Move
 from smythe_temporal.spec.values import Value, fill
@@ -32,7 +33,8 @@ async def run(context: Context) -> Done:
 
     move = await context.attempts(attempt)
     if not plan.stop_after:
-        plan.graph.nodes, plan.graph.topology = move.nodes, move.topology
+        graph = Planned(nodes=move.nodes, topology=move.topology, prices=plan.prices)
+        context.run.books.note(Note(planned=graph))
     context.record.feedback = comments
     return Done(move.text)
 

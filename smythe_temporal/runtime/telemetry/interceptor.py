@@ -22,7 +22,8 @@ from smythe_temporal.runtime.telemetry.export import Pipeline
 from smythe_temporal.runtime.telemetry.naming import masked
 from smythe_temporal.runtime.telemetry.run_trace import Handover, Launch, RunTrace
 from smythe_temporal.runtime.telemetry.spans import mark_failed, under
-from smythe_temporal.spec.journal import Carry, Outcome, Ticket
+from smythe_temporal.spec.carry import Carry
+from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.tool_steps import ToolStep
 from smythe_temporal.storage.values import Store
