@@ -15,6 +15,8 @@ def spend(state: RunState) -> str:
     text = dollars(state.cost_usd)
     if state.budget_usd is not None:
         text += f" of {dollars(state.budget_usd)}"
+    if state.reserved_usd:
+        text += f" ({dollars(state.reserved_usd)} reserved for calls in flight)"
     if state.unconfirmed_usd:
         text += f" ({dollars(state.unconfirmed_usd)} unconfirmed)"
     if state.unpriced_models:

@@ -19,7 +19,8 @@ def costed(
 
     graph, state = planning.graph, planning.state
     graph.model = graph.model or options.get("model")
-    graph.max_budget_usd = None if options.get("max_budget_usd") is None else state.budget_usd
+    if options.get("max_budget_usd") is not None:
+        graph.max_budget_usd = "none" if state.budget_usd is None else state.budget_usd
     plan = make_plan(RunRequest(graph=graph), toolbox)
     model = toolbox.models.full_name(graph.model)
     plan.graph.model = model

@@ -23,6 +23,7 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.locks import hold, try_exclusive
 from smythe_temporal.runtime.upgrade import WAKE
 from smythe_temporal.runtime.worker import polling
+from smythe_temporal.spec.base import Budget
 from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import ENGINE_REVISION
@@ -82,7 +83,7 @@ class Launcher:
         if run and run.status == Status.RUNNING:
             await self._take_over(run)
 
-    async def resume(self, budget: Decimal | None, retry_skipped: bool = False) -> None:
+    async def resume(self, budget: Budget | None, retry_skipped: bool = False) -> None:
         run = await describe(self.connection, self.run_id)
         if run is None:
             if (
@@ -116,7 +117,7 @@ class Launcher:
     def _reader(self) -> HistoryReader:
         return HistoryReader(self.connection.client, self.run_id)
 
-    async def _resume_open(self, run: WorkflowExecutionDescription, budget: Decimal | None) -> None:
+    async def _resume_open(self, run: WorkflowExecutionDescription, budget: Budget | None) -> None:
         if self.shared_queue and is_own_queue(run.task_queue):
             raise BadInput(
                 f"The run {self.run_id!r} is open on a queue of its own. Resume it without "
@@ -128,7 +129,8 @@ class Launcher:
                 "Resume it once `status` says cancelled."
             )
         if budget is not None:
-            require_prices((await state_of(self.connection, self.run_id)).unpriced_models)
+            if budget != "none":
+                require_prices((await state_of(self.connection, self.run_id)).unpriced_models)
             handle = self.connection.client.get_workflow_handle(self.run_id)
             await handle.signal("set_budget", str(budget))
         await self._take_over(run)

@@ -24,7 +24,7 @@ from smythe_temporal.planning.synthesis import Synthesis
 from smythe_temporal.providers.lookup import OFFLINE
 from smythe_temporal.runtime.connection import Connection, connect
 from smythe_temporal.runtime.settings import Settings
-from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.base import Budget, Model
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 
 
 class _Limits(Model):
-    max_budget_usd: Usd | None = None
+    max_budget_usd: Budget | None = None
     max_concurrency: Concurrency = "default"
     prices: dict[str, Price] = {}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from decimal import Decimal
 from itertools import islice
 
 from smythe_temporal.spec.gaps import Gap
@@ -28,6 +29,8 @@ class Books:
         self.on_mark: Callable[[str], None] | None = None
         """For telemetry, which only watches."""
         self.summary_is_stale = False
+        self.reserved_usd = Decimal(0)
+        """For the steps in flight."""
         self._notes: list[Note] = []
         self._ended: dict[str, None] = {}
         self._changed: list[str] = []
@@ -134,6 +137,7 @@ class Books:
     def state(self, paths: Iterable[str] | None = None) -> RunState:
         records = self.journal.nodes
         state = self.summary()
+        state.reserved_usd = self.reserved_usd
         state.nodes = [records[path].view(path) for path in (records if paths is None else paths)]
         state.waiting_for = [gate.view() for gate in self.open_gates.values()]
         state.count_quotes_at_gates()

@@ -136,11 +136,14 @@ class Context:
 
     async def step(self, key: str, request: Step[R]) -> R:
         """The result from the journal, or else from an activity. `key` is unique in the attempt."""
+        losses = 0
         for repeat in count():
             outcome = await self._outcome(f"{key}/{repeat}", request)
             if outcome.status == "ok":
                 return cast(R, request.returns.model_validate(outcome.result))
-            if outcome.status == "squeezed":
+            if outcome.status == "deferred":
+                request = request.without_reuse() if outcome.cap_usd is None else request
+            elif outcome.status == "squeezed":
                 if self._key(f"{key}/{repeat + 1}") not in self.record.steps:
                     self._stop_if_new(request)
             elif outcome.status in ("lost", "timeout") and not request.repeatable:
@@ -150,12 +153,12 @@ class Context:
                 seconds_worked.set(0)  # the person asked for another try, so it gets its full time
             elif outcome.status != "lost":
                 break
-            elif repeat >= MAX_REPEATS:
-                raise NodeFailure(f"A step was cut off {repeat + 1} times. {outcome.error}")
+            elif (losses := losses + outcome.sent) > MAX_REPEATS:
+                raise NodeFailure(f"A step was cut off {losses} times. {outcome.error}")
         raise StepFailure(outcome)
 
     async def ask(self, key: str, request: ModelStep, models: Sequence[str] = ()) -> Output:
-        """A model step. Tries the node's models in order, while each is rejected or stays busy."""
+        """A model step. Tries the node's models in order, while each refuses or stays busy."""
         *preferred, last = enumerate(models or self.node.models)
 
         async def call(number: int, model: str) -> Output:
@@ -166,7 +169,7 @@ class Context:
             try:
                 return await call(number, model)
             except StepFailure as failure:
-                if failure.outcome.status not in ("rejected", "busy"):
+                if failure.outcome.status not in ("rejected", "unavailable", "busy"):
                     raise
         return await call(*last)
 
@@ -225,11 +228,11 @@ class Context:
         return limit and limit - used
 
     def _require_price(self, request: Step[R]) -> None:
-        if self.plan.budget_usd is not None and request.worst_case() is None:
+        if self.plan.needs_prices and request.worst_case() is None:
             raise NodeFailure(
                 f"The run has a budget, but {request.summary} has no known price. "
                 "Give the worker one, then resume.",
-                permanent=True,
+                stops_the_run=True,
             )
 
     def _require_allowance(self, request: Step[R]) -> None:

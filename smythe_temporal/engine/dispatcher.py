@@ -92,7 +92,8 @@ class Dispatcher:
         head = self._queue[0][2]
         if not isinstance(head, Order) or head.outcome.cancelled():
             return True
-        return self.idle or head.worst_case <= self.sentinel.left
+        fits = head.worst_case <= self.sentinel.left
+        return self.idle or fits or head.request.only_reused() is not None
 
     async def move(self) -> None:
         """Takes one entry. The caller yields in between, so that a new node can ask in its turn."""
@@ -113,7 +114,7 @@ class Dispatcher:
             pass
         elif head.worst_case <= self.sentinel.left:
             self._launch(head, head.request)
-        elif smaller := head.request.squeezed_into(self.sentinel.left):
+        elif smaller := head.request.only_reused() or head.request.squeezed_into(self.sentinel.left):
             self._launch(head, smaller)
         else:
             shortfall = self.sentinel.shortfall(head.ticket.node, head.worst_case)
@@ -130,9 +131,16 @@ class Dispatcher:
             if has_room and (ticket.reserved_usd or ticket.acts):
                 self._recover(ticket)
 
+    def leave_behind(self) -> None:
+        """Lets the run continue as new with steps in flight. Their receipts bring the results."""
+        left, self._in_flight = self._in_flight, {}
+        for ticket in left.values():
+            self.sentinel.settle(ticket, Outcome.lost())
+
     def _launch(self, order: Order, request: Step[Any]) -> None:
         ticket = order.ticket
         ticket.reserved_usd = request.worst_case() or Decimal(0)
+        ticket.budget_usd = self._books.plan.budget_usd
         ticket.receipt = workflow.uuid4().hex
         ticket.watched = self._books.journal.watched
         news = {"execution": workflow.info().run_id, "notes": self._books.take_notes()}

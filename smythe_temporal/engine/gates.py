@@ -17,7 +17,7 @@ from temporalio.exceptions import ActivityError
 
 from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import start_chore
-from smythe_temporal.spec.base import Usd, digest
+from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.carry import Signal
 from smythe_temporal.spec.chores import Notify, SignalTime
 from smythe_temporal.spec.errors import BadInput
@@ -28,7 +28,7 @@ from smythe_temporal.spec.parsing import parse
 IGNORED_KEPT = 20
 ANNOUNCED_AT_ONCE = 20
 FOR_HOURS = RetryPolicy(maximum_interval=timedelta(minutes=10), maximum_attempts=30)
-BUDGET: TypeAdapter[Usd] = TypeAdapter(Usd)
+BUDGET: TypeAdapter[Budget] = TypeAdapter(Budget)
 
 SendBack = Callable[[list[str], str], None]
 """Runs nodes again with a comment, or raises `BadInput` with the reason why not."""
@@ -228,7 +228,7 @@ class Gates:
             [budget] = signal.args
             self._books.note(Note(budget_usd=BUDGET.validate_python(budget)))
         except (ValidationError, ValueError):
-            raise BadInput("`set_budget` takes one amount of US dollars, such as 50.") from None
+            raise BadInput("`set_budget` takes one amount of US dollars, or `none`.") from None
 
     async def _judge(self, received: Received, send_back: SendBack) -> None:
         signal = received.signal

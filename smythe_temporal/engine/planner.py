@@ -21,6 +21,7 @@ def brief_for(context: Context, goal: list[Value], depth: int) -> Brief:
         agents=plan.agents,
         prices=plan.graph.prices,
         budget_usd=left,
+        budget_is_default=plan.budget_is_default,
         has_docs=plan.docs is not None,
         depth=depth,
     )
@@ -43,8 +44,8 @@ async def planned(context: Context, key: str, brief: Brief, inputs: Sequence[Inp
         )
         try:
             reply = await context.ask(f"{key}/t{turn}", request, [ask.model])
-        except StepFailure:
-            if not ask.optional:
+        except StepFailure as failure:
+            if failure.stops_the_run or not ask.optional:
                 raise
             reply = Output(text="")
         think = Think(brief=brief, architect=move.architect, tries=move.tries, reply=reply.text)

@@ -196,12 +196,13 @@ class Scheduler:
 
     def _fail(self, family: Family, member: Member, failure: NodeFailure) -> None:
         self.books.mark(member.path, "failed").error = str(failure)
-        if member.node.failure_policy == FailurePolicy.SKIP:
+        if member.node.failure_policy == FailurePolicy.SKIP and not failure.stops_the_run:
             self._finish(family, member, None)
             return
         message = f"Node {member.path!r} failed: {failure}"
         above = family.parent.lineage if family.parent else []
-        if any(each.node.failure_policy != FailurePolicy.HALT for each in above):
+        has_a_policy = any(each.node.failure_policy != FailurePolicy.HALT for each in above)
+        if has_a_policy and not failure.stops_the_run:
             family.failure = family.failure or NodeFailure(message, permanent=failure.permanent)
             return
         for ancestor in above:

@@ -12,21 +12,20 @@ CENT = Decimal("0.01")
 class Sentinel:
     def __init__(self, books: Books) -> None:
         self._books = books
-        self._reserved = Decimal(0)
 
     @property
     def left(self) -> Decimal:
         budget = self._books.plan.budget_usd
         if budget is None:
             return Decimal("Infinity")
-        return max(budget - self._books.journal.cost_usd - self._reserved, Decimal(0))
+        return max(budget - self._books.journal.cost_usd - self._books.reserved_usd, Decimal(0))
 
     def reserve(self, ticket: Ticket) -> None:
-        self._reserved += ticket.reserved_usd
+        self._books.reserved_usd += ticket.reserved_usd
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
         if not ticket.recovers:
-            self._reserved -= ticket.reserved_usd
+            self._books.reserved_usd -= ticket.reserved_usd
         self._books.journal.settle(ticket, outcome)
 
     def shortfall(self, node: str, needed: Decimal) -> str:

@@ -28,5 +28,5 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
     seconds = await asyncio.gather(*(guarded(*each) for each in enumerate(work)))
     seconds_worked.set(max(seconds, default=seconds_worked.get()))
     if failures:
-        raise failures[0]
+        raise max(failures, key=lambda failure: failure.stops_the_run)
     return [results[number] for number in sorted(results)]

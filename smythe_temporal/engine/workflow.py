@@ -33,6 +33,8 @@ from smythe_temporal.spec.values import Input
 # Beyond these, replay would take a worker too long, so nothing starts until the run continues.
 MAX_EVENTS = 10_000
 MAX_HISTORY_BYTES = 20_000_000
+LAST_STEPS = timedelta(seconds=5)
+"""How long a full history waits for its steps in flight."""
 FOR_SECONDS = RetryPolicy(maximum_attempts=4)
 
 ENGINE_MEMO = f"engine-{ENGINE_REVISION}"
@@ -126,7 +128,7 @@ class SmytheRun:
         if _cancelled() or begun.error:
             self.books.end(*(("cancelled", None) if _cancelled() else ("failed", begun.error)))
         else:
-            work = (self._conduct(), self._scheduler.gates.keep_deadlines())
+            work = (self._conduct(), self._scheduler.gates.keep_deadlines(), self._leave_slow_steps())
             self._tasks = [asyncio.create_task(each) for each in work]
         await self._drive()
         if self._was_reset:
@@ -177,6 +179,14 @@ class SmytheRun:
             workflow.logger.exception("The run raised")
             self.books.end("failed", f"A fault in the engine: {error!r}")
         self.books.end("completed")
+
+    async def _leave_slow_steps(self) -> None:
+        """One slow step must not hold up all the others that wait for a new history."""
+        dispatcher = self._scheduler.dispatcher
+        await workflow.wait_condition(lambda: _history_is_full() and not dispatcher.idle)
+        await workflow.sleep(LAST_STEPS, summary="the last steps of a full history")
+        if not self.books.ending:
+            dispatcher.leave_behind()
 
     async def _drive(self) -> None:
         """Makes one move at a time, each after all that the last one woke has had its turn."""

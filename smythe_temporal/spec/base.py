@@ -5,9 +5,9 @@ import inspect
 import re
 from decimal import Decimal
 from functools import cache
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, PlainValidator, TypeAdapter, ValidationError
 from pydantic_core import CoreSchema, to_json
 
 
@@ -84,6 +84,20 @@ def _hashed(value: Any) -> Any:
 AnySpelling = BeforeValidator(respell)
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Usd = Annotated[Decimal, Field(ge=0, le=10**9), BeforeValidator(_without_dollar_sign)]
+_USD: TypeAdapter[Decimal] = TypeAdapter(Usd, config=ConfigDict(defer_build=True))
+
+
+def _budget(value: Any) -> Decimal | Literal["none"]:
+    try:
+        return "none" if respell(value) == "none" else _USD.validate_python(value)
+    except ValidationError:
+        raise ValueError("must be US dollars from 0 to 1,000,000,000, or `none`") from None
+
+
+Budget = Annotated[
+    Decimal | Literal["none"], PlainValidator(_budget, json_schema_input_type=Usd | Literal["none"])
+]
+"""US dollars, or "none" for no cap. Null means that it is not set here."""
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400)]
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ValidationError
 
-from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.base import Budget, Model
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.journal import ENGINE_REVISION, Journal, Note
 
@@ -40,7 +40,7 @@ class Signal(Model):
 class Resume(Model):
     """What a person asked for on going on with a run that had ended."""
 
-    budget_usd: Usd | None = None
+    budget_usd: Budget | None = None
 
 
 class Carry(Model):

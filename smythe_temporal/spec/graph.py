@@ -11,7 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from smythe_temporal.spec import drawing
 from smythe_temporal.spec.agents import Agent, AgentProfile
-from smythe_temporal.spec.base import AnySpelling, Model, Names, Usd, dollars
+from smythe_temporal.spec.base import AnySpelling, Budget, Model, Names, Usd, dollars
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.prices import Price
 
@@ -74,7 +74,8 @@ class ExecutionGraph(Model):
     synthesis: Annotated[SynthesisStrategy, AnySpelling] | None = None
     """How the outputs of the last nodes become one. `concatenate` when left out."""
     model: str | None = None
-    max_budget_usd: Usd | None = None
+    max_budget_usd: Budget | None = None
+    """The most that a run may cost: $25 when nothing sets it, `none` for no cap."""
     max_concurrency: Concurrency = "default"
     """Calls in flight at once: 8 by default, null for no limit."""
     agents: Annotated[

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt
 
-from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.base import Budget, Model, Usd
 from smythe_temporal.spec.documents import Coverage
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Panel
 from smythe_temporal.spec.graph import Topology
@@ -28,11 +28,21 @@ NOTE_MEMO = "note"
 
 class Outcome(Model):
     status: Literal[
-        "ok", "failed", "rejected", "unavailable", "busy", "squeezed", "unsent", "timeout", "lost"
+        "ok",
+        "failed",
+        "rejected",
+        "unavailable",
+        "busy",
+        "squeezed",
+        "deferred",
+        "unsent",
+        "timeout",
+        "lost",
     ]
     """`rejected` would fail again; `unavailable` and `busy` are the provider's state, and say
-    nothing of the request; `squeezed` was cut short to fit the budget; `unsent` never reached the
-    one worker that it was meant for; the last two leave it unknown what happened."""
+    nothing of the request; `squeezed` was cut short to fit the budget; `deferred` was turned back
+    before it began; `unsent` never reached the one worker that it was meant for; the last two
+    leave it unknown what happened."""
     result: Any = None
     error: str = ""
     cost_usd: Usd | None = None
@@ -41,6 +51,8 @@ class Outcome(Model):
     model: str | None = None
     seconds: float = 0
     epoch: int = 0
+    cap_usd: Usd | None = None
+    """The worker's cap on budgets, where the run's was higher."""
     sent: bool = True
     """False for a lost step that is known to have done nothing."""
     unseen: bool = False
@@ -56,6 +68,11 @@ class Outcome(Model):
         """The outcome of a lost step whose receipt holds no result."""
         error = "Its worker was lost, or the run was stopped."
         return cls(status="lost", error=error, sent=sent, cost_usd=None if sent else Decimal(0))
+
+    @classmethod
+    def deferred(cls, cap_usd: Decimal | None = None) -> Self:
+        """The outcome of a step that its worker has not begun, and that is to be asked again."""
+        return cls(status="deferred", cost_usd=Decimal(0), cap_usd=cap_usd)
 
     @classmethod
     def unsent(cls) -> Self:
@@ -172,7 +189,7 @@ class Note(Model):
     judged: int | None = None
     """How many of the execution's signals have been dealt with, the carried ones first."""
     revision: Revision | None = None
-    budget_usd: Usd | None = None
+    budget_usd: Budget | None = None
     files: dict[str, str] = {}
     """The file that each of a map's items is to read, by the item's path."""
     coverage: Coverage | None = None
@@ -194,6 +211,8 @@ class Ticket(Model):
     key: str
     epoch: int = 0
     reserved_usd: Usd = Decimal(0)
+    budget_usd: Usd | None = None
+    """The run's, which a worker with a lower cap does not accept."""
     timeout_s: float | None = None
     acts: bool = False
     """It may change something outside the run."""
@@ -277,6 +296,8 @@ class Journal(Model):
             charge -= ticket.reserved_usd
             self.unconfirmed_usd -= ticket.reserved_usd
         self.cost_usd += charge
+        if outcome.cap_usd is not None and self.plan:
+            self.plan.set_cap(outcome.cap_usd)
         outcome.epoch = ticket.epoch
         record = self.node(ticket.node)
         if outcome.unseen and ticket.receipt:
@@ -315,8 +336,7 @@ class Journal(Model):
             graph.nodes, graph.topology = note.planned.nodes, note.planned.topology
             self.plan.prices.update(note.planned.prices)
         if note.budget_usd is not None and self.plan:
-            cap = self.plan.budget_cap_usd
-            self.plan.budget_usd = note.budget_usd if cap is None else min(note.budget_usd, cap)
+            self.plan.set_budget(note.budget_usd)
 
     def _end(self, end: NodeEnd) -> None:
         record = self.node(end.node)

@@ -20,6 +20,7 @@ class Brief(Model):
     prices: dict[str, Price] = {}
     budget_usd: Usd | None = None
     """What is left of it."""
+    budget_is_default: bool = False
     has_docs: bool = False
     depth: int
     """Levels of planning that may follow this one."""

@@ -1,18 +1,20 @@
 """What a client asks for, and the checked plan that a worker makes of it."""
 
 import shlex
+from decimal import Decimal
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
 from smythe_temporal.spec.agents import AgentProfile
-from smythe_temporal.spec.base import Model, Names, Usd, digest
+from smythe_temporal.spec.base import Budget, Model, Names, Usd, digest
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Ref, Value
 
 WORKFLOW_TYPE = "SmytheRun"
+DEFAULT_BUDGET_USD = Decimal(25)
 OWN_QUEUE = "smythe-run-"
 """Begins the name of an attached run's queue."""
 SHARED_QUEUE = "smythe"
@@ -40,7 +42,7 @@ class RunRequest(Model):
     inputs: dict[str, InputText] = {}
     docs: Docs | None = None
     model: str | None = None
-    max_budget_usd: Usd | None = None
+    max_budget_usd: Budget | None = None
     max_concurrency: Concurrency = "default"
     tenant: str = Field(default="default", min_length=1, max_length=200)
     review_plan: bool = False
@@ -88,6 +90,8 @@ class Plan(Model):
     """Every model of the run. None where no price is known."""
     max_concurrency: PositiveInt
     budget_usd: Usd | None = None
+    budget_is_default: bool = False
+    """Nobody set it, so a model with no price may be called all the same."""
     budget_cap_usd: Usd | None = None
     """A shared worker's own limit, which no later budget may pass."""
     docs: Docs | None = None
@@ -108,6 +112,23 @@ class Plan(Model):
         if isinstance(stored, dict):
             stored.pop("rules", None)
         return stored
+
+    @property
+    def needs_prices(self) -> bool:
+        """Whether somebody has set a budget, which a model with no price would break."""
+        return self.budget_usd is not None and not self.budget_is_default
+
+    def set_budget(self, budget: Budget) -> None:
+        """Takes a budget that somebody has set, as far as the worker's cap allows."""
+        self.budget_usd, self.budget_is_default = None if budget == "none" else budget, False
+        self.set_cap(self.budget_cap_usd)
+
+    def set_cap(self, cap: Decimal | None) -> None:
+        """Takes a shared worker's limit on budgets."""
+        self.budget_cap_usd = cap
+        if cap is not None:
+            self.budget_usd = cap if self.budget_usd is None else min(cap, self.budget_usd)
+            self.budget_is_default = False
 
     def agent(self, agent: AgentProfile | str) -> AgentProfile:
         """Nodes that were planned during the run hold their agents themselves."""

@@ -64,6 +64,14 @@ class Step(Model, Generic[R]):
         """A smaller request that costs at most `usd`, if there is a useful one."""
         return None
 
+    def only_reused(self) -> Self | None:
+        """A request that costs nothing, and is deferred unless an earlier run has its answer."""
+        return None
+
+    def without_reuse(self) -> Self:
+        """The request to make once no earlier run has had its answer."""
+        return self
+
 
 class Recover(Step[Model]):
     """Finds out from its receipt what became of a step that Temporal has lost.
@@ -146,6 +154,7 @@ class ModelStep(Step[Output]):
     has_blocks: bool = False
     """The reply may hold blocks for the node's memory, which no watcher is shown."""
     reuse: Reuse | None = None
+    reuse_only: bool = False
 
     @property
     def summary(self) -> str:
@@ -168,6 +177,8 @@ class ModelStep(Step[Output]):
         return FRAMING_TOKENS + parts + results + 2 * schemas + earlier + images * per_image
 
     def worst_case(self) -> Decimal | None:
+        if self.reuse_only:
+            return Decimal(0)
         allowed = self.max_tokens or DEFAULT_MAX_TOKENS
         return self.price.worst_case(self.input_bound(), allowed) if self.price else None
 
@@ -179,9 +190,15 @@ class ModelStep(Step[Output]):
             return None
         return self.model_copy(update={"max_tokens": allowed, "squeezed": True})
 
+    def only_reused(self) -> Self | None:
+        return self.model_copy(update={"reuse_only": True}) if self.reuse else None
+
+    def without_reuse(self) -> Self:
+        return self.model_copy(update={"reuse": None})
+
     def content_key(self) -> str:
         """Equal for two steps that ask a model the same thing."""
-        aside = {"price", "reuse", "shared_parts", "squeezed"}
+        aside = {"price", "reuse", "reuse_only", "shared_parts", "squeezed"}
         aside |= {"max_tokens"} if self.squeezed else set()
         return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=aside))
 

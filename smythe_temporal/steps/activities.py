@@ -39,6 +39,8 @@ def step(site: Site, kind: type[S], work: Callable[[Call, S], Awaitable[Outcome]
     """Returns the activity that does a step by calling `work`."""
 
     async def run(ticket: Ticket, request: S) -> Outcome:
+        if outcome := _turned_back(site, ticket, request):
+            return outcome
         call = Call(site, ticket)
         # A task of its own, since the call may outlive the activity.
         attempt = asyncio.create_task(_attempt(call, lambda: work(call, request)))
@@ -86,6 +88,17 @@ def chore(site: Site, kind: type[C], work: Callable[[Call, C], Awaitable[Any]]) 
 
     run.__annotations__["request"] = kind
     return activity.defn(name=kind.activity)(run)
+
+
+def _turned_back(site: Site, ticket: Ticket, request: Step[Any]) -> Outcome | None:
+    """The outcome of a step that must not begin, whatever its run thinks."""
+    if ticket.execution is None:  # revision 1 says nothing of these
+        return None
+    if ticket.execution != activity.info().workflow_run_id:
+        return Outcome.deferred()
+    cap = site.toolbox.budget_cap_usd
+    is_over = cap is not None and (ticket.budget_usd is None or ticket.budget_usd > cap)
+    return Outcome.deferred(cap) if is_over and request.worst_case() != 0 else None
 
 
 async def _attempt(call: Call, work: Callable[[], Awaitable[Outcome]]) -> Outcome:

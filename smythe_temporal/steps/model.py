@@ -37,6 +37,8 @@ FREE = Decimal(0)
 async def run(call: Call, step: ModelStep) -> Outcome:
     if earlier := await reused(call, step):
         return succeeded(earlier, model=step.model)
+    if step.reuse_only:
+        return Outcome.deferred()
     asked = await transcripts.new_message(call.values, step)
     try:
         reply = await _send(call, step, asked)

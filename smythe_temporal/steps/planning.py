@@ -138,6 +138,7 @@ def _resolved(graph: ExecutionGraph, brief: Brief, toolbox: Toolbox) -> Plan:
         agents={**brief.agents, **{agent.name: agent for agent in graph.agents}},
         max_concurrency=1,
         budget_usd=brief.budget_usd,
+        budget_is_default=brief.budget_is_default,
         docs={} if brief.has_docs else None,
     )
     plan.graph.nodes = resolve_nodes(graph.nodes, plan, toolbox, maybe_nested=True)

@@ -19,7 +19,7 @@ from smythe_temporal.spec.mistakes import graph_mistakes
 from smythe_temporal.spec.node import ITEM, FailurePolicy, Node, walk
 from smythe_temporal.spec.parsing import parse, read_graph, refuse
 from smythe_temporal.spec.prices import Price
-from smythe_temporal.spec.request import Plan, RunRequest
+from smythe_temporal.spec.request import DEFAULT_BUDGET_USD, Plan, RunRequest
 from smythe_temporal.spec.shipped import shipped_graph
 from smythe_temporal.spec.tools import MCPServerSpec
 from smythe_temporal.spec.values import escape, placeholders
@@ -59,9 +59,12 @@ def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
         max_concurrency=_concurrency(
             request.max_concurrency, graph.max_concurrency, toolbox.max_concurrency
         ),
-        budget_usd=next((budget for budget in budgets if budget is not None), None),
+        budget_usd=DEFAULT_BUDGET_USD,
+        budget_is_default=True,
         **{key: getattr(request, key) for key in _AS_REQUESTED},
     )
+    if (budget := next((each for each in budgets if each is not None), None)) is not None:
+        plan.set_budget(budget)
     plan.graph.nodes = resolve_nodes(graph.nodes, plan, toolbox)
     if request.stop_after != "routing" and (
         not graph.nodes or any(n.goal for n in walk(graph.nodes))
@@ -97,9 +100,7 @@ def resolve_nodes(
 def apply_limits(plan: Plan, toolbox: Toolbox) -> Plan:
     """Sets the cap and the prices as this worker has them today, at a start and at a resume."""
     plan.max_concurrency = min(plan.max_concurrency, MAX_IN_FLIGHT)
-    plan.budget_cap_usd = cap = toolbox.max_budget_usd if toolbox.shared else None
-    if cap is not None:
-        plan.budget_usd = min(cap, cap if plan.budget_usd is None else plan.budget_usd)
+    plan.set_cap(toolbox.budget_cap_usd)
     used = [model for node in walk(plan.graph.nodes) for model in node.models]
     for model in dict.fromkeys([*plan.prices, *used]):
         plan.prices[model] = price_of(model, plan.graph.prices, toolbox)
@@ -109,7 +110,7 @@ def apply_limits(plan: Plan, toolbox: Toolbox) -> Plan:
 def price_of(model: str, declared: Mapping[str, Price], toolbox: Toolbox) -> Price | None:
     """A submission cannot undercut a shared worker's prices, nor give any to one with a cap."""
     price = toolbox.models.price(model) if toolbox.shared else None
-    capped = toolbox.shared and toolbox.max_budget_usd is not None
+    capped = toolbox.budget_cap_usd is not None
     return price if price or capped else toolbox.models.price(model, declared)
 
 

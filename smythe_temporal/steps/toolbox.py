@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from smythe_temporal.planning.architects import LLMArchitect, Router
 from smythe_temporal.planning.registry import Registry
 from smythe_temporal.planning.synthesis import Synthesis
-from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import Concurrency
 from smythe_temporal.spec.tools import MCPServerSpec
@@ -36,7 +36,7 @@ class Toolbox:
     synthesis: Synthesis = field(default_factory=Synthesis)
     memory: "MemoryStore | None" = None
     """Left out, it is the one in SMYTHE_DATABASE, with no embeddings."""
-    max_budget_usd: Decimal | None = None
+    max_budget_usd: Budget | None = None
     """A default for an attached run, and a cap on the shared queue."""
     max_concurrency: Concurrency = "default"
     shared: bool = False
@@ -53,6 +53,11 @@ class Toolbox:
         for role, asker in askers.items():
             if provider := getattr(asker, "provider", None):
                 self.models.adopt(role, provider, getattr(asker, "model", None))
+
+    @property
+    def budget_cap_usd(self) -> Decimal | None:
+        """The limit on every run's budget, which only a shared worker has."""
+        return self.max_budget_usd if self.shared and self.max_budget_usd != "none" else None
 
     def server(self, spec: MCPServerSpec) -> MCPServerSpec:
         """The server to connect to. Every path to a program or a URL leads through here."""

@@ -12,7 +12,7 @@ from smythe_temporal.tools.python import options_of
 
 
 def verify(plan: Plan, toolbox: Toolbox) -> None:
-    if plan.budget_usd is not None:
+    if plan.needs_prices:
         require_prices([model for model, price in plan.prices.items() if not price])
     nodes = list(walk(plan.graph.nodes))
     for node in nodes:
