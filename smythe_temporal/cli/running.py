@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 Budget = Annotated[
-    str | None, typer.Option(metavar="USD", help="The most that the run may cost, or `none`. [default: 25]")
+    str | None,
+    typer.Option(metavar="USD", help="The most that the run may cost, or `none`. [default: 25]"),
 ]
 Yes = Annotated[
     bool,

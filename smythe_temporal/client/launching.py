@@ -5,7 +5,6 @@ import shlex
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from decimal import Decimal
 
 from temporalio.client import WorkflowExecutionDescription
 from temporalio.client import WorkflowExecutionStatus as Status

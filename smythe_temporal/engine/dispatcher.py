@@ -114,7 +114,9 @@ class Dispatcher:
             pass
         elif head.worst_case <= self.sentinel.left:
             self._launch(head, head.request)
-        elif smaller := head.request.only_reused() or head.request.squeezed_into(self.sentinel.left):
+        elif smaller := head.request.only_reused() or head.request.squeezed_into(
+            self.sentinel.left
+        ):
             self._launch(head, smaller)
         else:
             shortfall = self.sentinel.shortfall(head.ticket.node, head.worst_case)

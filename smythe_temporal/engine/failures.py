@@ -7,7 +7,9 @@ from smythe_temporal.spec.state import RunStatus
 class NodeFailure(Exception):
     """The node's failure policy decides what follows."""
 
-    def __init__(self, message: str, *, permanent: bool = False, stops_the_run: bool = False) -> None:
+    def __init__(
+        self, message: str, *, permanent: bool = False, stops_the_run: bool = False
+    ) -> None:
         super().__init__(message)
         self.permanent = permanent or stops_the_run
         """Another attempt would fail in the same way."""
@@ -17,7 +19,11 @@ class NodeFailure(Exception):
 
 class StepFailure(NodeFailure):
     def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome.error, permanent=outcome.status == "rejected", stops_the_run=outcome.status in ("unavailable", "busy"))
+        super().__init__(
+            outcome.error,
+            permanent=outcome.status == "rejected",
+            stops_the_run=outcome.status in ("unavailable", "busy"),
+        )
         self.outcome = outcome
 
 

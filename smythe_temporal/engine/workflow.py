@@ -128,7 +128,11 @@ class SmytheRun:
         if _cancelled() or begun.error:
             self.books.end(*(("cancelled", None) if _cancelled() else ("failed", begun.error)))
         else:
-            work = (self._conduct(), self._scheduler.gates.keep_deadlines(), self._leave_slow_steps())
+            work = (
+                self._conduct(),
+                self._scheduler.gates.keep_deadlines(),
+                self._leave_slow_steps(),
+            )
             self._tasks = [asyncio.create_task(each) for each in work]
         await self._drive()
         if self._was_reset:

@@ -8,9 +8,6 @@ from temporalio.api.enums.v1 import EventType
 
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.client.trace import executions_of
-from smythe_temporal.engine import dispatcher
-from smythe_temporal.steps import model
-from smythe_temporal.steps.call import Call
 from smythe_temporal.steps.history import HistoryReader
 from tests.support.graphs import (
     eventually,

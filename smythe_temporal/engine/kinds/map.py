@@ -7,8 +7,8 @@ from smythe_temporal.engine.reducing import is_reducer, reduce, room_for_inputs
 from smythe_temporal.planning import prompts
 from smythe_temporal.spec.document_steps import Collect, Item, Items, Result, Split
 from smythe_temporal.spec.gaps import ancestors, node_gaps
-from smythe_temporal.spec.journal import Note, Revision
-from smythe_temporal.spec.node import DOCS, ITEM, FailurePolicy, Node, walk
+from smythe_temporal.spec.journal import Note
+from smythe_temporal.spec.node import DOCS, ITEM, Node, walk
 from smythe_temporal.spec.steps import bytes_in
 from smythe_temporal.spec.values import Input
 
