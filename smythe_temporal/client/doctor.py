@@ -17,7 +17,6 @@ from temporalio.api.workflowservice import v1 as service
 from temporalio.service import RPCError
 
 from smythe_temporal.client import ownership
-from smythe_temporal.client.stalled import UNSEEN_S
 from smythe_temporal.runtime import telemetry
 from smythe_temporal.runtime.connection import Connection, connect, open_store, this_home
 from smythe_temporal.runtime.identity import Setup
@@ -30,6 +29,8 @@ from smythe_temporal.steps.webhook import Webhook
 from smythe_temporal.storage.database import Schema
 from smythe_temporal.storage.errors import MissingKey
 
+UNSEEN_S = 90
+"""A live worker renews its poll every minute."""
 RUNS_READ = 1000
 SHORT_RETENTION_DAYS = 7
 

@@ -1,13 +1,13 @@
 """Why an open run is not moving, from what only Temporal knows."""
 
+import asyncio
 import shlex
-from datetime import UTC, datetime
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState, TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflow.v1 import PendingActivityInfo
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, DescribeTaskQueueResponse
 from temporalio.client import WorkflowExecutionDescription
 
 from smythe_temporal.client import ownership
@@ -19,10 +19,9 @@ from smythe_temporal.spec.request import SHARED_QUEUE, is_own_queue, resume_comm
 from smythe_temporal.spec.steps import Pulse
 from smythe_temporal.steps.history import HistoryReader
 
+SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 UNTAKEN_S = 5
-"""A live worker takes a task, or sends a heartbeat, sooner than this."""
-UNSEEN_S = 90
-"""A live worker renews its poll every minute."""
+"""A live worker takes a task sooner than this."""
 
 
 async def why_stalled(connection: Connection, run: WorkflowExecutionDescription) -> str | None:
@@ -50,33 +49,48 @@ async def why_stalled(connection: Connection, run: WorkflowExecutionDescription)
 async def _has_no_worker(
     connection: Connection, run: WorkflowExecutionDescription, pending: list[PendingActivityInfo]
 ) -> bool:
-    task = run.raw_description.pending_workflow_task
-    scheduled = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
-    if scheduled and task.attempt == 1 and _age(task.original_scheduled_time) > UNTAKEN_S:
-        return True
-    if any(_is_neglected(activity) for activity in pending):
-        return True
-    request = DescribeTaskQueueRequest(
-        namespace=connection.client.namespace,
-        task_queue=TaskQueue(name=run.task_queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+    tasks, steps = await asyncio.gather(
+        _queue(connection, run.task_queue, TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW),
+        _queue(connection, run.task_queue, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY),
     )
-    queue = await connection.client.workflow_service.describe_task_queue(request)
+    task = run.raw_description.pending_workflow_task
+    is_scheduled = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
+    if is_scheduled and _is_neglected(tasks, task.scheduled_time):
+        return True
+    # While some of its steps run, the others only wait their turn.
+    if all(each.state == SCHEDULED for each in pending) and any(
+        _is_neglected(steps, each.scheduled_time) for each in pending
+    ):
+        return True
     # Temporal goes on listing a dead worker for minutes.
-    seen = [each.identity for each in queue.pollers if _age(each.last_access_time) < UNSEEN_S]
+    seen = [each.identity for each in [*steps.pollers, *tasks.pollers]]
     return not ownership.any_alive(connection.settings, run.task_queue, seen)
 
 
-def _is_neglected(activity: PendingActivityInfo) -> bool:
-    if activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED:
-        due = (activity.scheduled_time, activity.next_attempt_schedule_time)
-    else:
-        due = (activity.last_started_time, activity.last_heartbeat_time)
-    return min(map(_age, due)) > UNTAKEN_S
+async def _queue(
+    connection: Connection, name: str, kind: TaskQueueType.ValueType
+) -> DescribeTaskQueueResponse:
+    request = DescribeTaskQueueRequest(
+        namespace=connection.client.namespace,
+        task_queue=TaskQueue(name=name),
+        task_queue_type=kind,
+        report_stats=True,
+    )
+    return await connection.client.workflow_service.describe_task_queue(request)
+
+
+def _is_neglected(queue: DescribeTaskQueueResponse, scheduled: Timestamp) -> bool:
+    """Tasks have long been waiting, and nobody has asked for one since this one came.
+
+    All of these times are the server's, so the client's clock does not matter.
+    """
+    polls = (each.last_access_time.ToNanoseconds() for each in queue.pollers)
+    waited_s = queue.stats.approximate_backlog_age.ToTimedelta().total_seconds()
+    return waited_s > UNTAKEN_S and max(polls, default=0) < scheduled.ToNanoseconds()
 
 
 async def _trouble(connection: Connection, activity: PendingActivityInfo) -> str | None:
-    if activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED:
+    if activity.state == SCHEDULED:
         if activity.last_failure.HasField("application_failure_info"):
             why = await message_of(connection.client.data_converter, activity.last_failure)
             return f"A step is waiting to be tried again: {why}"
@@ -84,7 +98,7 @@ async def _trouble(connection: Connection, activity: PendingActivityInfo) -> str
     beats = activity.heartbeat_details.payloads
     pulses = await connection.client.data_converter.decode(beats, [Pulse]) if beats else []
     return next(
-        (f"A finished step cannot be saved: {p.trouble}" for p in pulses if p.trouble), None
+        (f"A step is waiting for the store: {p.trouble}" for p in pulses if p.trouble), None
     )
 
 
@@ -98,7 +112,3 @@ async def _task_failure(connection: Connection, run: WorkflowExecutionDescriptio
                 return "A worker of another release takes its tasks. Stop the older workers."
             return why[:500].rstrip(".") + "."
     return None
-
-
-def _age(timestamp: Timestamp) -> float:
-    return (datetime.now(UTC) - timestamp.ToDatetime(UTC)).total_seconds()
