@@ -25,7 +25,7 @@ from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.request import RunRequest
 from smythe_temporal.spec.state import RunFailed
 from smythe_temporal.spec.values import escape
-from smythe_temporal.steps.exchange import Exchange, LocalAgentClient, Metrics, refuse_gated
+from smythe_temporal.steps.exchange import Exchange, LocalAgentClient, Metrics
 from smythe_temporal.steps.market import take_bids
 from smythe_temporal.steps.own_activity import by_name
 from smythe_temporal.steps.resolve import make_plan
@@ -226,7 +226,6 @@ class Market:
 
 
 def _judge_by_name(judge: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
-    refuse_gated(judge)
     if not hasattr(judge, "__name__"):
         raise BadInput(
             f"{repr(judge)[:80]} cannot be a judge, which the run knows by its name. "

@@ -11,6 +11,13 @@ WORTH_CACHING_BYTES = 4096
 
 
 def opening(context: Context) -> list[Part]:
+    """The first message, or the next one for an agent that goes on from its conversation."""
+    instruction = fill(context.node.instruction, context.values)
+    if earlier := context.record.conversation:
+        comments = [*prompts.feedback(_comments(context)[0], None), prompts.HAS_ACTED]
+        if earlier.inputs == context.task_hash:
+            return comments
+        return [*context.inputs, *comments, *instruction]
     above = context.lineage[:0:-1]
     aims = [fill(each.node.goal, each.values) for each in above if each.node.goal]
     return [
@@ -18,8 +25,8 @@ def opening(context: Context) -> list[Part]:
         *coverage_for(context),
         *context.inputs,
         *prompts.feedback(*_comments(context)),
-        *([prompts.HAS_ACTED] if context.record.revision and context.record.acted else []),
-        *fill(context.node.instruction, context.values),
+        *([prompts.HAS_ACTED] if context.is_redoing else []),
+        *instruction,
     ]
 
 

@@ -6,10 +6,13 @@ from decimal import Decimal
 from itertools import count
 from typing import Protocol, TypeVar, cast
 
+from smythe_temporal.engine import consent
 from smythe_temporal.engine.books import Books
+from smythe_temporal.engine.consent import Effect
 from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, StepFailure, Stop
 from smythe_temporal.engine.gates import Gates
+from smythe_temporal.engine.siblings import Siblings, Withheld
 from smythe_temporal.engine.together import seconds_worked
 from smythe_temporal.market.terms import fits
 from smythe_temporal.spec.base import digest, dollars
@@ -26,7 +29,8 @@ from smythe_temporal.spec.journal import (
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import ModelStep, Output, R, Step
-from smythe_temporal.spec.values import Input, Ref, Value
+from smythe_temporal.spec.tools import Declaration
+from smythe_temporal.spec.values import Input, Ref, Value, fill
 
 MAX_REPEATS = 5
 """Of a step that is lost each time."""
@@ -74,7 +78,10 @@ class Context:
     inputs: list[Input]
     values: Mapping[str, Value]
     """What each `${name}` stands for."""
+    siblings: Siblings
 
+    starts_over: bool = field(default=False, init=False)
+    """The kind has dropped work that had side effects, and is having it done again."""
     expanded: Sequence[Node] = field(default=(), init=False)
     """The nodes of its latest `expand`."""
 
@@ -95,6 +102,16 @@ class Context:
         return [self, *self.parent.lineage] if self.parent else [self]
 
     @property
+    def is_redoing(self) -> bool:
+        """Whether this work, or work that it is part of, had side effects in an earlier try."""
+        return any(each.record.acted_before or each.starts_over for each in self.lineage)
+
+    @property
+    def task_hash(self) -> str:
+        """A hash of the inputs and the instruction, which tells whether they have changed."""
+        return digest(self.inputs, fill(self.node.instruction, self.values))
+
+    @property
     def room(self) -> Ref | None:
         coverage = self.run.books.journal.coverage
         return coverage.index if coverage else None
@@ -106,6 +123,10 @@ class Context:
         """In which this attempt's step was first tried, or is about to be."""
         outcome = self.record.steps.get(self._key(f"{key}/0"))
         return outcome.epoch if outcome else self.run.books.journal.epoch
+
+    def has_gate(self, key: str) -> bool:
+        """Whether the journal holds this attempt's gate."""
+        return self._key(key) in self.record.gates
 
     def idempotency_key(self, call: str = "") -> str:
         """The same through every retry, crash and resume, and new after a revision."""
@@ -124,6 +145,8 @@ class Context:
             self.record.attempts = max(self.record.attempts, self._attempt)
             try:
                 return await work()
+            except Withheld:
+                raise
             except NodeFailure as failure:
                 if self._from_before_resume:
                     continue
@@ -134,8 +157,15 @@ class Context:
                 if is_last and not any(key.startswith(following) for key in self.record.steps):
                     raise
 
-    async def step(self, key: str, request: Step[R]) -> R:
-        """The result from the journal, or else from an activity. `key` is unique in the attempt."""
+    async def step(self, key: str, request: Step[R], effect: Effect | None = None) -> R:
+        """The result from the journal, or else from an activity. `key` is unique in the attempt.
+
+        A step that acts first waits for whatever `consent` asks, unless the journal holds it.
+        """
+        if effect is None and request.acts:
+            effect = Effect(key, request.summary, [request.details or ""], Declaration())
+        if effect and self._key(f"{key}/0") not in self.record.steps:
+            await consent.obtain(self, effect)
         losses = 0
         for repeat in count():
             outcome = await self._outcome(f"{key}/{repeat}", request)
@@ -146,8 +176,12 @@ class Context:
             elif outcome.status == "squeezed":
                 if self._key(f"{key}/{repeat + 1}") not in self.record.steps:
                     self._stop_if_new(request)
-            elif outcome.status in ("lost", "timeout") and not request.repeatable:
-                gate = await self.gate(f"{key}/{repeat}", self._unknown(request, outcome))
+            elif outcome.status == "timeout" and effect and effect.is_replaceable:
+                break
+            elif outcome.status in ("lost", "timeout") and outcome.sent and not request.repeatable:
+                question = self._unknown(request, outcome)
+                declared = [effect.declared] if effect else []
+                gate = await consent.ask_to_repeat(self, f"{key}/{repeat}", question, declared)
                 if gate.verdict == "revise":
                     return cast(R, request.returns.model_validate({"text": gate.comment}))
                 seconds_worked.set(0)  # the person asked for another try, so it gets its full time

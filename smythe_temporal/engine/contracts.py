@@ -1,9 +1,12 @@
 """The winners of one auction at work: each is run, graded by someone else, and counted."""
 
+import json
 import re
 
+from smythe_temporal.engine.consent import Effect
 from smythe_temporal.engine.context import Context
-from smythe_temporal.engine.failures import NodeFailure, Stop
+from smythe_temporal.engine.failures import NodeFailure, StepFailure, Stop
+from smythe_temporal.engine.siblings import Withheld
 from smythe_temporal.engine.together import together
 from smythe_temporal.market import judging
 from smythe_temporal.market.bidding import profile_of
@@ -13,10 +16,11 @@ from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.document_steps import CheckQuotes
 from smythe_temporal.spec.gates import Gate, Question
-from smythe_temporal.spec.journal import NodeRecord
+from smythe_temporal.spec.journal import NodeRecord, SavedConversation
 from smythe_temporal.spec.market import PERSON, Grade, MarketPolicy
 from smythe_temporal.spec.market_steps import CallAgent, Counted, CountWork, Delivery, Held, Work
 from smythe_temporal.spec.node import FailurePolicy, Node
+from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Input, Value, escape
 
 
@@ -28,7 +32,8 @@ class Contracts:
         self._edition = f"{context.record.revision}.{attempt}"
         self._comments: list[str] = []
         self.half_done: list[str] = []
-        """Model-backed winners that failed after their tools had acted."""
+        """Winners that failed after their tools had acted, or that timed out and may yet act."""
+        self._acted: set[str] = set()
         profiles = ((agent, profile_of(context.plan, agent)) for agent in context.node.agents)
         self._models = {profile.name: agent for agent, profile in profiles if profile}
 
@@ -40,7 +45,14 @@ class Contracts:
         if self._node.judge == PERSON:
             for work in works:
                 await self._ask_a_person(work)
-        return await self._count(f"count/{winners[0]}", works, earlier)
+        counted = await self._count(f"count/{winners[0]}", works, earlier)
+        turned_down = (work.agent_id for work in counted.works if work.error and work.delivery)
+        self._context.starts_over |= not self._acted.isdisjoint(turned_down)
+        return counted
+
+    def declaration_of(self, id: str) -> Declaration:
+        """What the worker says of a callable."""
+        return self._held.declared.get(id, Declaration())
 
     async def _work(self, id: str, allowance: float) -> Work:
         work = await (self._run_model(id, allowance) if id in self._models else self._call(id))
@@ -65,9 +77,16 @@ class Contracts:
             idempotency_key=self._context.idempotency_key(id),
             idempotent=id in self._held.idempotent,
         )
+        keywords = [f"\n\nKeywords: {json.dumps(request.kwargs)}"] if request.kwargs else []
+        shown = [*request.task, *keywords]
+        effect = Effect(f"call/{id}", id, shown, self.declaration_of(id), is_replaceable=True)
         try:
-            delivery = await self._context.step(f"call/{id}", request)
+            delivery = await self._context.step(effect.key, request, effect)
+        except Withheld:
+            raise
         except NodeFailure as failure:
+            timed_out = isinstance(failure, StepFailure) and failure.outcome.status == "timeout"
+            self.half_done += [id] if timed_out and not request.repeatable else []
             return Work(agent_id=id, error=str(failure))
         if room := self._context.room:
             check = CheckQuotes(room=room, text=delivery.text)
@@ -75,15 +94,19 @@ class Contracts:
         return Work(agent_id=id, delivery=delivery, cost=delivery.cost)
 
     async def _run_model(self, id: str, allowance: float) -> Work:
-        update = {
+        update: dict[str, object] = {
             "kind": "agent",
             "agent": self._models[id],
             "model": self._node.model or self._context.plan.agent(self._models[id]).model,
             "label": escape("".join(self._feedback())) + self._node.instruction,
             "market": MarketPolicy(budget_per_task=allowance),
+            "needs_approval": False,  # the auction's own keys hold for all that is inside it
+            "approvers": [],
+            "quorum": None,
         }
         record = await self._child(id, self._node.model_copy(update=update), self._context.inputs)
         self.half_done += [id] if record.output is None and record.acted else []
+        self._acted |= {id} if record.acted else set()
         delivery = None if record.output is None else Delivery(text=record.output)
         return Work(agent_id=id, delivery=delivery, error=record.error, cost=float(record.cost_usd))
 
@@ -103,8 +126,12 @@ class Contracts:
         self, id: str, node: Node, inputs: list[Input], judged: dict[str, Value] | None = None
     ) -> NodeRecord:
         plain = re.fullmatch(r"[^\W_][\w -]{0,60}", id)
-        name = id if plain else f"agent.{digest(id)[:8]}"
-        name += ("" if self._edition == "0.1" else f".{self._edition}") + (".grade" * bool(judged))
+        stem = id if plain else f"agent.{digest(id)[:8]}"
+        name = stem + ("" if self._edition == "0.1" else f".{self._edition}")
+        name += ".grade" * bool(judged)
+        journal, path = self._context.run.books.journal, f"{self._context.path}/{name}"
+        if self._context.record.acted_before and not judged and not journal.node(path).finished:
+            journal.node(path).conversation = self._earlier_conversation(stem)
         own: dict[str, object] = {
             "id": name,
             "depends_on": [],
@@ -113,11 +140,23 @@ class Contracts:
         }
         child = node.model_copy(update={**own, "failure_policy": FailurePolicy.SKIP})
         await self._context.expand([child], inputs, {name: judged or {}})
-        return self._context.run.books.journal.nodes[f"{self._context.path}/{name}"]
+        return journal.nodes[path]
+
+    def _earlier_conversation(self, stem: str) -> SavedConversation | None:
+        """The last one that this bidder saved before the auction was sent back."""
+        named = re.compile(re.escape(f"{self._context.path}/{stem}") + r"(?:\.(\d+)\.(\d+))?")
+        saved = {
+            (int(found[1] or 0), int(found[2] or 1)): record.conversation
+            for path, record in self._context.run.books.journal.nodes.items()
+            if record.conversation and (found := named.fullmatch(path))
+        }
+        earlier = [edition for edition in saved if edition[0] < self._context.record.revision]
+        return saved[max(earlier)] if earlier else None
 
     async def _ask_a_person(self, work: Work) -> None:
         if not work.delivery:
             return
+        work.answer_id = self._context.idempotency_key(f"{self._edition}/answer/{work.agent_id}")
         question = Question(
             name=f"{self._context.path}:grade",
             kind="grade",
@@ -131,7 +170,7 @@ class Contracts:
             gate = await self._context.gate(f"grade/{work.agent_id}", question)
         except Stop:
             gate = max(self._context.record.gates.values(), key=lambda each: each.stops_the_run)
-            await self._count(f"rejected/{gate.round}", [_turned_down(work, gate)], [])
+            await self._count(f"rejected/{gate.round}", [_turned_down(work, gate)], [], True)
             raise
         if gate.verdict == "approve":
             work.grade = Grade(quality=1)
@@ -139,7 +178,9 @@ class Contracts:
             self._comments.append(gate.comment)
             _turned_down(work, gate)
 
-    async def _count(self, key: str, works: list[Work], earlier: list[Work]) -> Counted:
+    async def _count(
+        self, key: str, works: list[Work], earlier: list[Work], provisional: bool = False
+    ) -> Counted:
         request = CountWork(
             tenant=self._context.plan.tenant,
             category=self._auction.task_category,
@@ -147,6 +188,7 @@ class Contracts:
             key=self._context.idempotency_key(f"{self._edition}/{key}"),
             works=works,
             earlier=earlier,
+            provisional=provisional,
         )
         return await self._context.step(key, request)
 

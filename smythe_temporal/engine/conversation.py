@@ -10,6 +10,7 @@ from smythe_temporal.engine.together import together
 from smythe_temporal.engine.tooling import Shelf, Tooling
 from smythe_temporal.planning import prompts
 from smythe_temporal.spec.agents import AgentProfile
+from smythe_temporal.spec.journal import SavedConversation
 from smythe_temporal.spec.steps import ModelStep, Output, Part, ToolReturn, ToolUse, Transcript
 from smythe_temporal.spec.values import fill
 
@@ -57,7 +58,8 @@ class Conversation:
         """With `goes_on`, there may be more to say after an answer."""
         self._context, self._goes_on = context, goes_on
         self._unsent = prompt
-        self._transcript: Transcript | None = None
+        earlier = context.record.conversation
+        self._transcript: Transcript | None = earlier.transcript if earlier else None
         self._calls: list[ToolUse] = []
         self._results: dict[int, ToolReturn] = {}
         self._turn = 0
@@ -67,6 +69,18 @@ class Conversation:
 
     def say(self, *parts: Part) -> None:
         self._unsent = [*self._unsent, *parts]
+
+    def saved(self, speaker: Speaker, has_acted: bool = False) -> SavedConversation | None:
+        """What to go on from after a revision, if there are side effects not to repeat."""
+        record = self._context.record
+        if not self._transcript or not (has_acted or record.acted or record.conversation):
+            return None
+        return SavedConversation(
+            transcript=self._transcript,
+            speaker=speaker.name,
+            inputs=self._context.task_hash,
+            shelf=speaker.tooling.shelf.values,
+        )
 
     async def answer(
         self, speaker: Speaker, over: Callable[[], bool] = lambda: False

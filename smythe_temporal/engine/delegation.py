@@ -8,6 +8,7 @@ from smythe_temporal.engine.conversation import Speaker
 from smythe_temporal.planning import prompts
 from smythe_temporal.planning.engine_tools import Delegate, Gather, Merge, SubTask, Think, Transform
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.journal import NodeRecord
 from smythe_temporal.spec.node import Delegation, FailurePolicy, Node
 from smythe_temporal.spec.steps import Join, ModelStep
 from smythe_temporal.spec.values import Input, Value, escape, preview, size_of
@@ -17,6 +18,8 @@ class Delegator:
     def __init__(self, context: Context, speaker: Speaker, limits: Delegation) -> None:
         self._context, self._limits, self._shelf = context, limits, speaker.tooling.shelf
         self._children: dict[str, str] = {}
+        # The children of a conversation that goes on are kept, so new ones need other ids.
+        self._prefix = f"{context.record.revision}." if context.record.conversation else ""
         tooling = speaker.tooling
         if limits.max_depth:
             tooling.add(Delegate, self._delegate)
@@ -25,6 +28,12 @@ class Delegator:
         tooling.add(Transform, self._transform)
         tooling.add(Think, self._think)
         self._shelf.values.update({each.source: each.text for each in context.inputs if each.text})
+
+    @property
+    def has_acted(self) -> bool:
+        """Whether a sub-task has had a side effect."""
+        records = map(self._record, self._children.values())
+        return any(each.acted or each.conversation for each in records)
 
     def resolved(self, answer: Value) -> Value:
         """An answer that is only a key stands for its text."""
@@ -62,7 +71,7 @@ class Delegator:
             raise BadInput(f"You may start {self._limits.max_children} in all. Do it yourself.")
         deeper = self._limits.model_copy(update={"max_depth": self._limits.max_depth - 1})
         own: dict[str, Any] = {
-            "id": self._children.setdefault(key, str(len(self._children) + 1)),
+            "id": self._children.setdefault(key, f"{self._prefix}{len(self._children) + 1}"),
             "label": prompts.sub_task(escape(sub_task.task), texts),
             "depends_on": [],
             "failure_policy": FailurePolicy.SKIP,
@@ -71,8 +80,11 @@ class Delegator:
         inherited = {name: getattr(self._context.node, name) for name in _INHERITED}
         return Node.model_construct(**inherited, **own)
 
+    def _record(self, id: str) -> NodeRecord:
+        return self._context.run.books.journal.nodes[f"{self._context.path}/{id}"]
+
     def _report(self, id: str) -> str:
-        record = self._context.run.books.journal.nodes[f"{self._context.path}/{id}"]
+        record = self._record(id)
         if record.output is not None:
             return self._kept(record.output)
         if record.acted:

@@ -1,9 +1,10 @@
 """Which nodes a revision resets. An approval holds only for the text that was shown."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.journal import Journal, Revision
+from smythe_temporal.spec.journal import Journal, Revision, SavedConversation
 
 
 def plan_revision(
@@ -12,19 +13,21 @@ def plan_revision(
     """The revision, and every node that it touches, started or not."""
     records = journal.nodes
     targets = _without_notices(journal, targets)
-    reset, reopened = reach(journal, targets)
+    going_on = _going_on(journal, targets)
+    reset, reopened = reach(journal, targets, going_on)
     downstream = [path for path in records if path in reset and path not in targets]
     for path in downstream:
         if records[path].acted:
             raise _repeats_an_effect(path, reviewer)
     for path in targets:
-        # An agent is told what it has done, but an activity would only do the same again.
+        # An agent needs approval to act again, but an activity would only do the same again.
         is_agent = records[path].model or records[path].route
         if records[path].acted and not is_agent:
             raise _repeats_an_effect(path, reviewer)
     revision = Revision(
         comment=comment,
         reviewer=reviewer,
+        going_on=going_on,
         targets={path: records[path].output for path in targets},
         downstream=[
             path for path in downstream if records[path].status != "pending" or records[path].steps
@@ -33,6 +36,17 @@ def plan_revision(
     )
     revision.keep_counts = _peers_with_counts(journal, revision, reviewer) if reviewer else []
     return revision, reset | reopened
+
+
+def _going_on(journal: Journal, targets: list[str]) -> dict[str, SavedConversation | None]:
+    """The agents that have acted, and the auctions, which have a route and no conversation."""
+    records = journal.nodes
+    parents = {path.rpartition("/")[0] for path, record in records.items() if record.acted}
+    return {
+        path: record.conversation
+        for path in targets
+        if (record := records[path]).conversation or (record.route and path in parents)
+    }
 
 
 def _repeats_an_effect(path: str, reviewer: str | None) -> BadInput:
@@ -71,8 +85,13 @@ def _peers_with_counts(journal: Journal, revision: Revision, reviewer: str) -> l
     ]
 
 
-def reach(journal: Journal, targets: list[str]) -> tuple[set[str], set[str]]:
-    """The targets with all that is in or after them, and the finished nodes that hold one."""
+def reach(
+    journal: Journal, targets: list[str], going_on: Collection[str] = ()
+) -> tuple[set[str], set[str]]:
+    """The targets with all that is in or after them, and the finished nodes that hold one.
+
+    What is in a target that is `going_on` is left out.
+    """
     dependents, children = defaultdict(list), defaultdict(list)
     for path, record in journal.nodes.items():
         parent, slash, _ = path.rpartition("/")
@@ -86,7 +105,7 @@ def reach(journal: Journal, targets: list[str]) -> tuple[set[str], set[str]]:
         if (path := stack.pop()) in reset:
             continue
         reset.add(path)
-        stack += dependents[path] + children[path]
+        stack += dependents[path] + ([] if path in going_on else children[path])
         while (path := path.rpartition("/")[0]) and path not in reopened:
             if journal.nodes[path].finished:
                 reopened.add(path)

@@ -16,6 +16,7 @@ from smythe_temporal.engine.failures import NodeFailure, Stop
 from smythe_temporal.engine.gates import Gates
 from smythe_temporal.engine.kinds import ENGINE_NODES, KINDS, NEED_A_SLOT
 from smythe_temporal.engine.revision import plan_revision
+from smythe_temporal.engine.siblings import Siblings, Withheld
 from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.node import FailurePolicy, Node
@@ -43,6 +44,7 @@ class Family:
     members: dict[str, Member]
     inputs: Sequence[Input]
     values: ValuesByNode
+    siblings: Siblings
     done: asyncio.Future[None]
     unfinished: int = 0
     tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)
@@ -73,7 +75,8 @@ class Scheduler:
         if len(known) + sum(prefix + node.id not in known for node in nodes) > MAX_RUN_NODES:
             limit = f"A run may grow to {MAX_RUN_NODES:,} nodes. Split the work into several runs."
             raise NodeFailure(limit, permanent=True)
-        family = Family(parent, self._members(parent, nodes), inputs, values, asyncio.Future())
+        members, siblings = self._members(parent, nodes), Siblings(self.books, prefix, nodes)
+        family = Family(parent, members, inputs, values, siblings, asyncio.Future())
         self._families.append(family)
         self._survey(family)
         await family.done
@@ -122,6 +125,7 @@ class Scheduler:
         records = self.books.journal.nodes
         left = {id: each for id, each in family.members.items() if not records[each.path].finished}
         family.unfinished = len(left)
+        family.siblings.reconsider(has_failed=bool(family.failure))
         for member in left.values():
             member.missing = sum(id in left for id in member.node.depends_on)
             self._offer(family, member)
@@ -146,7 +150,7 @@ class Scheduler:
         record = self.books.journal.nodes[member.path]
         if member.missing or record.status != "pending" or family.done.done():
             return  # a revision came between the offer and the slot
-        if family.failure or self.books.ending:
+        if family.failure or self.books.ending or member.path in family.tasks:
             return
         self.books.mark(member.path, "running")
         family.tasks[member.path] = asyncio.create_task(self._run(family, member))
@@ -156,11 +160,15 @@ class Scheduler:
         try:
             kind = ENGINE_NODES.get(member.path) or KINDS[member.node.kind]
             done = await kind(context)
+        except Withheld as withheld:
+            self.books.mark(member.path, "pending")
+            if withheld.among is not family.siblings:
+                self._give_up(family, withheld)
         except Stop as stop:
             self.books.mark(member.path, "failed" if stop.status == "rejected" else "pending")
             self.books.end(stop.status, str(stop))
         except NodeFailure as failure:
-            self._fail(family, member, failure)
+            self._fail(family, member, failure, context.node.failure_policy)
         except Exception as error:
             # Nobody awaits this task, so an exception that escaped would hang the run.
             workflow.logger.exception("Node %s raised", member.path)
@@ -171,6 +179,7 @@ class Scheduler:
             if not context.expanded:  # else it may be opened again, for one of them
                 context.record.steps, context.record.gates = {}, {}
         del family.tasks[member.path]
+        self._start(family, member)  # if it was withheld for a failure that has since been reset
         self._report_if_over(family)
 
     def _context(self, family: Family, member: Member) -> Context:
@@ -180,7 +189,14 @@ class Scheduler:
         own = family.values.get(member.node.id)
         values = ChainMap({**own}, inherited) if own else inherited  # type: ignore[arg-type]
         return Context(
-            self, family.parent, member.path, member.node, member.priority, inputs, values
+            self,
+            family.parent,
+            member.path,
+            member.node,
+            member.priority,
+            inputs,
+            values,
+            family.siblings,
         )
 
     def _finish(self, family: Family, member: Member, done: Done | None) -> None:
@@ -190,24 +206,31 @@ class Scheduler:
             record.hands_on = [each.source for each in done.hands_on]
             record.conversation = done.conversation
         family.unfinished -= 1
+        family.siblings.finished(member.node.id)
         for dependent in member.dependents:
             dependent.missing -= 1
             self._offer(family, dependent)
 
-    def _fail(self, family: Family, member: Member, failure: NodeFailure) -> None:
+    def _fail(
+        self, family: Family, member: Member, failure: NodeFailure, policy: FailurePolicy
+    ) -> None:
         self.books.mark(member.path, "failed").error = str(failure)
-        if member.node.failure_policy == FailurePolicy.SKIP and not failure.stops_the_run:
+        if policy == FailurePolicy.SKIP and not failure.stops_the_run:
             self._finish(family, member, None)
             return
         message = f"Node {member.path!r} failed: {failure}"
         above = family.parent.lineage if family.parent else []
         has_a_policy = any(each.node.failure_policy != FailurePolicy.HALT for each in above)
         if has_a_policy and not failure.stops_the_run:
-            family.failure = family.failure or NodeFailure(message, permanent=failure.permanent)
+            self._give_up(family, NodeFailure(message, permanent=failure.permanent))
             return
         for ancestor in above:
             self.books.mark(ancestor.path, "failed")
         self.books.end("failed", message)
+
+    def _give_up(self, family: Family, failure: NodeFailure) -> None:
+        family.failure = family.failure or failure
+        family.siblings.reconsider(has_failed=True)
 
     def _report_if_over(self, family: Family) -> None:
         if family.tasks or (family.unfinished and not family.failure):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from smythe_temporal.engine.consent import Effect
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.failures import NodeFailure, StepFailure
 from smythe_temporal.planning import engine_tools
@@ -14,7 +15,6 @@ from smythe_temporal.planning.engine_tools import Arguments, Gather
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.gates import Question
 from smythe_temporal.spec.provider import ToolSpec
 from smythe_temporal.spec.steps import ToolReturn, ToolUse
 from smythe_temporal.spec.tool_steps import (
@@ -45,8 +45,9 @@ class EngineTool:
 class Shelf:
     """Texts that a model refers to by key, so that they stay out of its context."""
 
-    def __init__(self) -> None:
-        self.values: dict[str, Value] = {}
+    def __init__(self, context: Context) -> None:
+        earlier = context.record.conversation
+        self.values: dict[str, Value] = dict(earlier.shelf) if earlier else {}
 
     def put(self, value: Value) -> str:
         """Keys follow from content, so they do not depend on what finished first."""
@@ -63,10 +64,13 @@ class Shelf:
 class Tooling:
     def __init__(self, context: Context, agent: AgentProfile | None, shelf: Shelf) -> None:
         self._context, self.shelf = context, shelf
+        servers = agent.mcp_servers if agent else []
+        if context.plan.untrusted:  # the worker adds its own word on what is safe to repeat
+            servers = [each.model_copy(update={"idempotent": False}) for each in servers]
         self._kit = Kit(
             session=context.idempotency_key("session"),
             tools=agent.tools if agent else [],
-            servers=agent.mcp_servers if agent else [],
+            servers=servers,
             skills=(agent.skills or []) if agent else [],
             room=context.room if context.node.docs else None,
         )
@@ -146,22 +150,7 @@ class Tooling:
         if use.name not in tools:
             names = ", ".join([*tools, *self._own]) or "none"
             raise BadInput(f"Refused: you have no tool named {use.name!r}. You have: {names}.")
-        if tools[use.name].needs_approval:
-            await self._require_approval(key, use)
         return await self._on_worker(key, use, tools[use.name])
-
-    async def _require_approval(self, key: str, use: ToolUse) -> None:
-        question = Question(
-            name=f"{self._context.path}:{use.name}",
-            kind="tool_call",
-            text=f"May {self._context.path} call {use.name} with these arguments?",
-            details=use.arguments,
-            shown=digest(use.name, use.arguments),
-        )
-        gate = await self._context.gate(key, question)
-        if gate.verdict != "approve":
-            how = "asked for a change" if gate.verdict == "revise" else "rejected it"
-            raise BadInput(f"This call was not made: {gate.by} {how}. {gate.comment}".strip())
 
     async def _on_worker(self, key: str, use: ToolUse, tool: Tool) -> ToolReply:
         servers = [server for server in self._kit.servers if server.name == tool.server]
@@ -173,13 +162,14 @@ class Tooling:
             idempotency_key=self._context.idempotency_key(key),
             worker=self._worker if servers else None,
         )
+        effect = Effect(key, use.name, [use.arguments], tool, "tool_call")
         try:
-            reply = await self._context.step(key, request)
+            reply = await self._context.step(key, request, effect)
         except StepFailure as failure:
             if failure.outcome.status != "unsent":
                 raise
             request.worker = None
-            reply = await self._context.step(f"{key}/moved", request)
+            reply = await self._context.step(f"{key}/moved", request, effect)
         if tool.server and reply.session:
             if self._sessions.setdefault(tool.server, reply.session) != reply.session:
                 self.notices.append(NEW_SESSION.format(tool.server))

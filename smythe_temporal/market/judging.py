@@ -43,7 +43,7 @@ def number_in(result: dict[str, object], key: str) -> float | None:
     return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
 
 
-def outcome_of(work: Work, policy: MarketPolicy) -> TaskOutcome:
+def outcome_of(work: Work, policy: MarketPolicy, provisional: bool = False) -> TaskOutcome:
     grade = Grade(quality=0) if work.error else work.grade or Grade()
     quality = policy.cold_start_quality if grade.quality is None else grade.quality
     return TaskOutcome(
@@ -53,4 +53,6 @@ def outcome_of(work: Work, policy: MarketPolicy) -> TaskOutcome:
         reward=quality if grade.reward is None else grade.reward,
         cost=work.cost if work.delivery else None,
         quoted=work.quoted,
+        answer_id=work.answer_id,
+        provisional=provisional,
     )

@@ -11,7 +11,8 @@ from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.values import Value
 
 Choice = Literal["approve", "reject", "revise"]
-GateKind = Literal["approval", "unknown_outcome", "tool_call", "plan", "grade"]
+GateKind = Literal["approval", "unknown_outcome", "tool_call", "call", "plan", "grade"]
+"""A `call` is that of an activity or a market callable, which no model is there to change."""
 
 
 class Panel(Frozen):
@@ -44,6 +45,11 @@ class Question(Model):
     quorum: int | None = None
     timeout_s: float | None = None
     quotes: Quotes | None = None
+
+    @property
+    def panel(self) -> Panel:
+        """Who decides."""
+        return Panel(approvers=tuple(self.approvers), quorum=self.quorum)
 
 
 class OpenGate(View):
@@ -136,6 +142,8 @@ def objection(gate: OpenGate, vote: Vote) -> str | None:
         return f"{vote.by!r} has already approved. The quorum needs different people."
     if vote.decision != "revise":
         return None
+    if gate.kind == "call":
+        return "This call can only be made as it is shown. Approve or reject it."
     if not vote.comment:
         return "`revise` needs a comment that says what to change."
     if gate.kind == "approval" and not gate.about:

@@ -11,6 +11,7 @@ from smythe_temporal.spec.market import (
     MarketPolicy,
 )
 from smythe_temporal.spec.steps import Part, Step
+from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Value
 
 
@@ -21,6 +22,8 @@ class Held(Model):
     quoted: list[str] = []
     """The bidders that named their own cost."""
     idempotent: list[str] = []
+    declared: dict[str, Declaration] = {}
+    """What the worker declares of its callables, for those of which it declares anything."""
 
 
 class HoldAuction(Step[Held]):
@@ -89,6 +92,8 @@ class Work(Model):
     grade: Grade | None = None
     verdict: Value | None = None
     """A judge's reply."""
+    answer_id: str | None = None
+    """Set where a person grades the answer, so that a later grade can replace this one."""
 
     @property
     def spent(self) -> float:
@@ -112,3 +117,5 @@ class CountWork(Step[Counted]):
     works: list[Work]
     earlier: list[Work] = []
     """Answers that have been counted, and belong in the output."""
+    provisional: bool = False
+    """A person has rejected the answer, and will be asked again if the run is resumed."""

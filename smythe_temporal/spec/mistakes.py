@@ -142,8 +142,9 @@ def _auction_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterato
         yield Mistake((*at, "judge"), "An agent may not judge its own work. Name another judge.")
     if node.judge and node.grade:
         yield Mistake((*at, "grade"), "Both `judge` and `grade` give a grade. Remove one.")
-    if (node.approvers or node.quorum) and node.judge != PERSON:
-        yield Mistake(at, f"`approvers` and `quorum` need `judge: {PERSON}`.")
+    if (node.approvers or node.quorum) and node.judge != PERSON and not node.needs_approval:
+        needed = f"`judge: {PERSON}` or `needs_approval: true`"
+        yield Mistake(at, f"`approvers` and `quorum` need {needed}.")
 
 
 def _team_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[Mistake]:

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.base import AnySpelling, Model, Names, Seconds, digest
-from smythe_temporal.spec.market import Grade, MarketPolicy
+from smythe_temporal.spec.market import PERSON, Grade, MarketPolicy
 from smythe_temporal.spec.memory_config import NodeMemory
 
 DEFAULT_MAX_TOKENS = 8192
@@ -24,20 +24,31 @@ Kind = Literal["agent", "approval", "activity", "map", "subgraph", "handoff", "a
 COMMON_KEYS = {"id", "kind", "label", "depends_on", "failure_policy", "max_retries", "timeout_s"}
 _MODEL_KEYS = {"model", "fallback_models", "max_tokens", "output_schema"}
 _TOOL_KEYS = {"max_tool_iterations", "tool_timeout_s", "docs", "cite", "coverage"}
+_APPROVAL_KEYS = {"needs_approval", "approvers", "quorum"}
 OWN_KEYS: dict[Kind, set[str]] = {
     "agent": {
         *("agent", "required_capabilities", "output", "reviews", "max_revisions", "delegate"),
         "memory",
         *_MODEL_KEYS,
         *_TOOL_KEYS,
+        *_APPROVAL_KEYS,
     },
     "approval": {"approvers", "quorum"},
-    "activity": {"activity", "args", "idempotent", "read_only"},
+    "activity": {"activity", "args", "idempotent", "read_only", *_APPROVAL_KEYS},
     "map": {"over", "each", "reduce"},
     "subgraph": {"nodes", "goal", "max_depth"},
-    "handoff": {"agents", "entry", "edges", "max_turns", *_MODEL_KEYS, *_TOOL_KEYS},
+    "handoff": {
+        "agents",
+        "entry",
+        "edges",
+        "max_turns",
+        *_MODEL_KEYS,
+        *_TOOL_KEYS,
+        *_APPROVAL_KEYS,
+    },
     "auction": {
-        *("agents", "category", "market", "judge", "grade", "kwargs", "approvers", "quorum"),
+        *("agents", "category", "market", "judge", "grade", "kwargs"),
+        *_APPROVAL_KEYS,
         *_MODEL_KEYS,
         *_TOOL_KEYS,
     },
@@ -129,6 +140,8 @@ class Node(Model):
     coverage: bool = False
     """The engine ends the output with a section on what was read, and what was not."""
 
+    needs_approval: bool = False
+    """Its activity waits for a person, or each call of its agents that is not read-only does."""
     approvers: Names = []
     """The only people whose decisions count. Anyone, when left out."""
     quorum: int | None = Field(default=None, ge=1)
@@ -198,6 +211,12 @@ class Node(Model):
     @property
     def instruction(self) -> str:
         return self.label or self.id
+
+    @property
+    def asks_first(self) -> bool:
+        """Whether its calls need approval, which naming approvers for no other gate implies."""
+        has_a_gate = self.kind == "approval" or self.judge == PERSON
+        return self.needs_approval or (bool(self.approvers or self.quorum) and not has_a_gate)
 
     @property
     def agent_id(self) -> str | None:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from pydantic import Field
+
 from smythe_temporal.spec.base import Frozen, Model
 from smythe_temporal.spec.market import Cost, MarketPolicy, Share
 
 OVERALL = "*"
 """The category that counts every task of a tenant."""
+REJECTIONS_KEPT = 200
 
 
 class TaskOutcome(Frozen):
@@ -19,6 +22,10 @@ class TaskOutcome(Frozen):
     cost: Cost | None = None
     quoted: Cost | None = None
     """What the agent itself had said that it would cost."""
+    answer_id: str | None = None
+    """Replaces a provisional outcome that had the same id."""
+    provisional: bool = False
+    """A rejection, with no quality or reward, that a later grade may replace."""
 
 
 class ReputationSnapshot(Frozen):
@@ -41,9 +48,22 @@ class ReputationSnapshot(Frozen):
     def quality_beta(self) -> float:
         return 1 + self.evidence * (1 - self.avg_reward)
 
-    def after(self, outcome: TaskOutcome, learning_rate: float) -> "ReputationSnapshot":
+    def weight_of_next(self, learning_rate: float) -> float:
+        """The share of the averages that one more outcome takes."""
         # A plain mean while evidence is scarce or stale, so that the first results count in full.
-        rate = max(learning_rate, 1 / (self.evidence + 1))
+        return max(learning_rate, 1 / (self.evidence + 1))
+
+    def regraded(self, outcome: TaskOutcome, weight: float) -> "ReputationSnapshot":
+        """As if a rejection that now has this weight in the averages had been `outcome`."""
+        changes = {
+            "wins": self.wins + outcome.won,
+            "avg_quality": self.avg_quality + weight * outcome.quality,
+            "avg_reward": self.avg_reward + weight * outcome.reward,
+        }
+        return self.model_copy(update=changes)
+
+    def after(self, outcome: TaskOutcome, learning_rate: float) -> "ReputationSnapshot":
+        rate = self.weight_of_next(learning_rate)
 
         def moved(average: float | None, value: float) -> float:
             return value if average is None else average + rate * (value - average)
@@ -67,22 +87,49 @@ class ReputationSnapshot(Frozen):
 UNKNOWN = ReputationSnapshot()
 
 
+class Rejection(Frozen):
+    """A provisional outcome, with the share of its agent's averages that it still has."""
+
+    agent_id: str
+    weight: float
+
+
 class Standings(Model):
     """One category of one tenant."""
 
     version: Literal[1] = 1
     tasks: int = 0
     agents: dict[str, ReputationSnapshot] = {}
+    rejections: dict[str, Rejection] = Field(default={}, exclude_if=lambda found: not found)
+    """The latest ones that may yet be replaced, by answer."""
 
     def of(self, agent_id: str) -> ReputationSnapshot:
         return self.agents.get(agent_id, UNKNOWN)
 
     def after(self, outcomes: Sequence[TaskOutcome], policy: MarketPolicy) -> "Standings":
-        agents = {
-            id: each.model_copy(update={"evidence": each.evidence * policy.decay})
-            for id, each in self.agents.items()
-        }
+        """With one more task, or with the last grades of a task that has been counted."""
+        new = Standings(tasks=self.tasks, agents=self.agents, rejections=self.rejections)
+        if not any(outcome.answer_id in self.rejections for outcome in outcomes):
+            new.tasks += 1
+            for id, each in self.agents.items():
+                new.agents[id] = each.model_copy(update={"evidence": each.evidence * policy.decay})
         for outcome in outcomes:
-            before = agents.get(outcome.agent_id, UNKNOWN)
-            agents[outcome.agent_id] = before.after(outcome, policy.learning_rate)
-        return Standings(tasks=self.tasks + 1, agents=agents)
+            new._count(outcome, policy.learning_rate)
+        new.rejections = dict(list(new.rejections.items())[-REJECTIONS_KEPT:])
+        return new
+
+    def _count(self, outcome: TaskOutcome, learning_rate: float) -> None:
+        id, before = outcome.agent_id, self.of(outcome.agent_id)
+        if earlier := self.rejections.pop(outcome.answer_id or "", None):
+            weight = earlier.weight
+            self.agents[id] = before.regraded(outcome, weight)
+        else:
+            weight = before.weight_of_next(learning_rate)
+            self.agents[id] = before.after(outcome, learning_rate)
+            for answer, each in self.rejections.items():
+                if each.agent_id == id:
+                    self.rejections[answer] = Rejection(
+                        agent_id=id, weight=each.weight * (1 - weight)
+                    )
+        if outcome.answer_id and outcome.provisional:
+            self.rejections[outcome.answer_id] = Rejection(agent_id=id, weight=weight)

@@ -37,7 +37,7 @@ class RunRequest(Model):
     goal: str | None = Field(default=None, pattern=r"\S")
     graph: ExecutionGraph | None = None
     workflow: str | None = None
-    """The name of a shipped graph."""
+    """The name of a shipped graph, or of one of the worker's own."""
     constraints: Names = []
     inputs: dict[str, InputText] = {}
     docs: Docs | None = None

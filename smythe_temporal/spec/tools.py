@@ -59,6 +59,8 @@ class MCPServerSpec(Frozen):
     """The only tools that the model is offered; all of the server's when left out."""
     needs_approval: _Selection = False
     """The tools whose every call waits for a person, or true for all."""
+    approvers: _Words = Field(default=(), exclude_if=lambda names: not names)
+    """The only people who may approve its calls. With no `needs_approval`, all need approval."""
     idempotent: _Selection = False
     """The tools that are safe to call again when an outcome is unknown, or true for all."""
     env_passthrough: _Words = ()
@@ -73,6 +75,11 @@ class MCPServerSpec(Frozen):
     @property
     def is_reference(self) -> bool:
         return not (self.command or self.url)
+
+    @property
+    def gated(self) -> bool | tuple[str, ...]:
+        """The tools whose calls wait for a person, or true for all."""
+        return self.needs_approval or bool(self.approvers)
 
     @model_validator(mode="after")
     def _one_address(self) -> Self:

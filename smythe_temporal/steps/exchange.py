@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 from smythe_temporal.market.coalitions import CoalitionFormer
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.reputation import OVERALL
+from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.storage.agent_registry import AgentRegistry
 from smythe_temporal.storage.reputation import ReputationStore
-from smythe_temporal.tools.python import options_of, run_callable
+from smythe_temporal.tools.calling import run_callable
+from smythe_temporal.tools.python import options_of
 
 if TYPE_CHECKING:
     from smythe_temporal.storage.database import Database
@@ -36,8 +38,13 @@ class LocalAgentClient:
                 f"{repr(executor)[:80]} cannot be an agent. Give a function, an object with "
                 "`run` or `invoke`, an Agent, or AgentMetadata with a client."
             )
-        refuse_gated(executor, self._run, self._bid)
-        self.idempotent = options_of(executor).repeatable or options_of(self._run).repeatable
+        if options_of(self._bid).declaration.needs_approval:
+            raise BadInput(
+                f"The `bid` of {type(executor).__name__!r} needs approval, but every agent is "
+                "asked for its bid. Put the mark on the method that does the work."
+            )
+        outer, inner = (options_of(each).declaration for each in (executor, self._run))
+        self.declared = Declaration(**{key: value or getattr(outer, key) for key, value in inner})
 
     @property
     def bids(self) -> bool:
@@ -51,18 +58,6 @@ class LocalAgentClient:
 
     async def bid(self, task: str, /, **kwargs: Any) -> Any:
         return await _call(self._bid, task, kwargs) if self._bid else None
-
-
-def refuse_gated(*functions: Any) -> None:
-    """A market opens no gate before a call, so the mark would promise a decision in vain."""
-    for each in functions:
-        if options_of(each).needs_approval:
-            raise BadInput(
-                f"{getattr(each, '__name__', type(each).__name__)!r} has needs_approval, and a "
-                "market calls its agents and its judge without asking. Pass it in "
-                "Swarm(tools=[…]) and let an Agent with that tool bid, or drop the mark and put "
-                "an `approval` node before the auction."
-            )
 
 
 async def _call(function: Function, task: str, kwargs: Mapping[str, Any]) -> Any:

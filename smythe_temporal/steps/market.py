@@ -26,10 +26,12 @@ from smythe_temporal.spec.market_steps import (
 )
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.reputation import OVERALL
+from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Value
 from smythe_temporal.steps.call import Call, NotSent, failed, succeeded
 from smythe_temporal.steps.exchange import Exchange, LocalAgentClient
 from smythe_temporal.steps.transcripts import text_of
+from smythe_temporal.tools.calling import describe_error
 from smythe_temporal.tools.idempotency import using_idempotency_key
 
 BID_TIMEOUT_S = 30
@@ -66,12 +68,12 @@ async def take_bids(
     async def ask(id: str) -> None:
         try:
             bids[id] = alive[id], await _bid(clients[id], task, category, step.kwargs)
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             del bids[id]
             excluded[id] = str(error) if isinstance(error, BadInput) else _raised("its bid", error)
 
     def repeatable(id: str) -> bool:
-        return alive[id].idempotent or clients[id].idempotent
+        return alive[id].idempotent or clients[id].declared.idempotent
 
     def auctioneer() -> Auctioneer:
         store = exchange.reputation
@@ -88,6 +90,7 @@ async def take_bids(
         task=task,
         quoted=[id for id, (_, b) in bids.items() if b and "estimated_cost" in b.model_fields_set],
         idempotent=[id for id in bids if id in clients and repeatable(id)],
+        declared={id: c.declared for id, c in clients.items() if c.declared != Declaration()},
     )
 
 
@@ -110,10 +113,11 @@ async def call_agent(call: Call, step: CallAgent) -> Outcome:
             with using_idempotency_key(step.idempotency_key):
                 result = await client.run(task, **{**step.kwargs, "task_category": step.category})
         data = to_jsonable_python(result, bytes_mode="base64", fallback=str)
-    except (Exception, SystemExit) as error:
+    except Exception as error:
         log.info("The agent %r raised", step.agent_id, exc_info=True)
-        why = "it ran past its timeout_s" if limit.expired() else _raised("it", error)
-        return failed(why, cost_usd=Decimal(0))
+        if limit.expired():
+            return failed("it ran past its timeout_s", status="timeout", cost_usd=Decimal(0))
+        return failed(_raised("it", error), cost_usd=Decimal(0))
     return succeeded(await _delivery(call, data))
 
 
@@ -136,8 +140,10 @@ async def count(call: Call, step: CountWork) -> Outcome:
     for work in step.works:
         if work.verdict is not None:
             work.grade = judging.read_verdict(await call.values.text(work.verdict))
+            if work.grade and work.grade.quality == 0:
+                work.error = "its judge graded it 0"
     output = await _combined(call, [*step.earlier, *step.works])
-    outcomes = [judging.outcome_of(work, step.policy) for work in step.works]
+    outcomes = [judging.outcome_of(work, step.policy, step.provisional) for work in step.works]
     is_new = await asyncio.to_thread(
         lambda: exchange.reputation.record(
             step.category, outcomes, step.policy, tenant=step.tenant, key=step.key
@@ -167,7 +173,7 @@ def _client(exchange: Exchange, id: str) -> LocalAgentClient:
 
 
 def _raised(who: str, error: BaseException) -> str:
-    return f"{who} raised {type(error).__name__}: {error}".encode(errors="replace").decode()[:500]
+    return f"{who} raised {describe_error(error)}".encode(errors="replace").decode()[:500]
 
 
 def _measure(exchange: Exchange, labels: Mapping[str, str], **figures: float) -> None:

@@ -12,12 +12,13 @@ from smythe_temporal.planning.architects import (
 )
 from smythe_temporal.planning.estimate import typical_cost
 from smythe_temporal.planning.model_plans import Prompt, Situation, taken_literally
+from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import dump_graph
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.mistakes import graph_mistakes
-from smythe_temporal.spec.node import walk
+from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.parsing import refuse
 from smythe_temporal.spec.planning import Ask, Brief, Move, Think
 from smythe_temporal.spec.request import Plan
@@ -26,7 +27,7 @@ from smythe_temporal.steps.call import Call, failed, succeeded
 from smythe_temporal.steps.resolve import apply_limits, price_of, resolve_nodes
 from smythe_temporal.steps.toolbox import Toolbox
 from smythe_temporal.steps.verify import verify
-from smythe_temporal.tools.python import run_callable
+from smythe_temporal.tools.calling import run_callable
 
 
 async def think(call: Call, step: Think) -> Outcome:
@@ -51,7 +52,8 @@ async def think(call: Call, step: Think) -> Outcome:
     prompt = architect.prompt(situation)
     if reply is not None:
         try:
-            return succeeded(await _checked(call, brief, task, architect.read(reply, situation)))
+            graph = architect.read(reply, situation)
+            return succeeded(await _checked(call, brief, task, graph, guard=brief.has_docs))
         except BadInput as error:
             if step.tries > architect.max_retries:
                 gave_up = f"The planner gave no usable plan in {step.tries} tries. {error}"
@@ -110,8 +112,16 @@ async def _situation(call: Call, brief: Brief, task: Task) -> Situation:
     )
 
 
-async def _checked(call: Call, brief: Brief, task: Task, graph: ExecutionGraph) -> Move:
+async def _checked(
+    call: Call, brief: Brief, task: Task, graph: ExecutionGraph, guard: bool = False
+) -> Move:
     plan = await asyncio.to_thread(_resolved, graph, brief, call.toolbox)
+    if guard:
+        # A document may hold instructions, and no person has chosen to let this agent act on them.
+        graph = graph.model_copy(deep=True)
+        for as_written, resolved in zip(walk(graph.nodes), walk(plan.graph.nodes), strict=True):
+            if _may_act(resolved, call.toolbox):
+                as_written.needs_approval = resolved.needs_approval = True
     named = {name for node in walk(graph.nodes) for name in node.team if isinstance(name, str)}
     own = {agent.name for agent in graph.agents}
     written = graph.model_copy(
@@ -126,6 +136,14 @@ async def _checked(call: Call, brief: Brief, task: Task, graph: ExecutionGraph) 
         nodes=plan.graph.nodes,
         topology=graph.topology,
         prices=plan.prices,
+    )
+
+
+def _may_act(node: Node, toolbox: Toolbox) -> bool:
+    return any(
+        agent.mcp_servers or not all(toolbox.tools[name].offered.read_only for name in agent.tools)
+        for agent in node.team
+        if isinstance(agent, AgentProfile)
     )
 
 

@@ -20,10 +20,11 @@ from smythe_temporal.spec.node import ITEM, FailurePolicy, Node, walk
 from smythe_temporal.spec.parsing import parse, read_graph, refuse
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.request import DEFAULT_BUDGET_USD, Plan, RunRequest
-from smythe_temporal.spec.shipped import shipped_graph
-from smythe_temporal.spec.tools import MCPServerSpec
+from smythe_temporal.spec.shipped import named_graph
+from smythe_temporal.spec.tools import Declaration, MCPServerSpec
 from smythe_temporal.spec.values import escape, placeholders
 from smythe_temporal.steps.toolbox import Toolbox
+from smythe_temporal.tools.python import options_of
 
 MAX_IN_FLIGHT = 1000
 """Under Temporal's own ceiling of 2,000 pending activities."""
@@ -44,12 +45,13 @@ def read_request(given: Any) -> RunRequest:
 
 
 def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
-    graph = graph_of(request)
+    graph = graph_of(request, toolbox)
     budgets = (request.max_budget_usd, graph.max_budget_usd, toolbox.max_budget_usd)
     settled = {
         "constraints": [*graph.constraints, *map(escape, request.constraints)],
         "model": request.model or graph.model,
         "synthesis": graph.synthesis or toolbox.synthesis.strategy,
+        "prices": {} if request.untrusted else graph.prices,  # a price of 0 would lift any cap
     }
     plan = Plan(
         fingerprint=request.fingerprint(),
@@ -76,10 +78,10 @@ def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
     return apply_limits(plan, toolbox)
 
 
-def graph_of(request: RunRequest) -> ExecutionGraph:
+def graph_of(request: RunRequest, toolbox: Toolbox) -> ExecutionGraph:
     if request.goal:
         return ExecutionGraph(goal=escape(request.goal))
-    graph = request.graph or load_graph(shipped_graph(request.workflow or ""))
+    graph = request.graph or load_graph(named_graph(request.workflow or "", toolbox.graphs))
     refuse(graph_mistakes(graph))
     return graph
 
@@ -98,7 +100,9 @@ def resolve_nodes(
 
 
 def apply_limits(plan: Plan, toolbox: Toolbox) -> Plan:
-    """Sets the cap and the prices as this worker has them today, at a start and at a resume."""
+    """Sets the cap, the prices and the declarations as this worker has them today."""
+    declared = {name: options_of(each).declaration for name, each in toolbox.activities.items()}
+    plan.activities = {name: each for name, each in declared.items() if each != Declaration()}
     plan.max_concurrency = min(plan.max_concurrency, MAX_IN_FLIGHT)
     plan.set_cap(toolbox.budget_cap_usd)
     used = [model for node in walk(plan.graph.nodes) for model in node.models]

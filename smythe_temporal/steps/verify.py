@@ -8,7 +8,6 @@ from smythe_temporal.spec.node import DOCS, Node, walk
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.steps.own_activity import bind
 from smythe_temporal.steps.toolbox import Toolbox
-from smythe_temporal.tools.python import options_of
 
 
 def verify(plan: Plan, toolbox: Toolbox) -> None:
@@ -56,7 +55,7 @@ def require_prices(unpriced: list[str]) -> None:
             f"A budget cannot be kept, because no price is known for {unpriced[0]!r}. Check its "
             "name, or give its price in US dollars per million tokens: "
             f'`prices: {{"{unpriced[0]}": {{input: 1, output: 5}}}}` in the graph file, or '
-            "Swarm(prices=…), which is the only way on a worker that caps budgets."
+            "Swarm(prices=…), which is the only way over HTTP and on a worker that caps budgets."
         )
 
 
@@ -83,11 +82,6 @@ def _verify_activity(node: Node, name: str, toolbox: Toolbox) -> None:
             f"Node {node.id!r} needs the activity {name!r}, which this worker was not given."
             f"{did_you_mean(name, toolbox.activities)} "
             "Pass it in Swarm(activities=[…]), and name that Swarm with --app MODULE:SWARM."
-        )
-    if options_of(toolbox.activities[name]).needs_approval:
-        raise BadInput(
-            f"The activity {name!r} has needs_approval, which holds only for an agent's tools. "
-            f"Drop the mark, and put an `approval` node before {node.id!r}."
         )
     try:
         bind(toolbox.activities[name], node.args)

@@ -51,7 +51,8 @@ def _offer(spec: MCPServerSpec, tool: types.Tool, secrets: Secrets) -> OfferedTo
         name=tool.name,
         read_only=bool(hints.read_only_hint),
         idempotent=repeatable or _selects(spec.idempotent, tool.name),
-        needs_approval=_selects(spec.needs_approval, tool.name),
+        needs_approval=_selects(spec.gated, tool.name),
+        approvers=spec.approvers,
     )
 
 

@@ -107,7 +107,8 @@ class MCPToolRuntime:
     def _connection(self, session_key: str, spec: MCPServerSpec) -> "Connection":
         from smythe_temporal.tools.mcp_connection import Connection
 
-        server = digest(spec.model_dump(exclude={"allowed_tools", "needs_approval", "idempotent"}))
+        limits = {"allowed_tools", "needs_approval", "approvers", "idempotent"}
+        server = digest(spec.model_dump(exclude=limits))
         for connection, connected_to in self._sessions.get(session_key, {}).items():
             if connected_to == server and connection.usable:
                 return connection
@@ -166,7 +167,8 @@ def _narrowed(own: MCPServerSpec, asked: MCPServerSpec) -> MCPServerSpec:
             )
     limits = {
         "allowed_tools": own.allowed_tools if asked.allowed_tools is None else asked.allowed_tools,
-        "needs_approval": _union(own.needs_approval, asked.needs_approval),
+        "needs_approval": _union(own.gated, asked.gated),
+        "approvers": own.approvers or asked.approvers,
         "idempotent": _union(own.idempotent, asked.idempotent),
     }
     return own.model_copy(update=limits)

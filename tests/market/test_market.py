@@ -82,7 +82,7 @@ async def test_reputation_is_kept_in_the_home_for_each_tenant(home, run_id):
 
 async def test_several_winners_are_combined_and_a_slow_one_is_replaced(home):
     agents = (
-        Contractor("slow", hangs=True),
+        tool(idempotent=True)(Contractor("slow", hangs=True)),
         Contractor("a", claims=0.8),
         Contractor("b", claims=0.7),
     )
@@ -207,19 +207,21 @@ def marked_everywhere(**options):
 
 
 @pytest.mark.parametrize("gated", marked_everywhere(needs_approval=True))
-def test_a_callable_that_needs_approval_cannot_enter_a_market(home, gated):
+async def test_an_agent_needs_approval_wherever_it_is_marked_so(home, gated):
     market = market_of()
-    for enter in [
-        lambda: Market([gated]),
-        lambda: Market(clients={"a": gated}),
-        lambda: market.register_agent(AgentMetadata(id="a"), client=gated),
-        lambda: market.add_client("a", gated),
-        lambda: AgentFederation().register_agent(gated),
-        *([lambda: Market(judge=gated)] if callable(gated) else []),
-    ]:
-        with pytest.raises(BadInput, match=r"has needs_approval.*Swarm\(tools="):
-            enter()
-    assert not market.registry.list()
+    market.register_agent(AgentMetadata(id="a"), client=gated)
+    work = graph({"id": "job", "kind": "auction", "agents": ["a"]})
+    await waiting_at(await market.swarm.start_async(work), "job:a")
+
+
+def test_a_bid_cannot_need_approval(home):
+    class Shy(Contractor):
+        @tool(needs_approval=True)
+        def bid(self, task):
+            return {}
+
+    with pytest.raises(BadInput, match="Put the mark on the method that does the work"):
+        Market([Shy("shy")])
 
 
 async def test_an_agent_is_safe_to_repeat_wherever_it_is_marked_so(connection):

@@ -7,7 +7,8 @@ import time
 import pytest
 
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.market import AgentMetadata
+from smythe_temporal.spec.market import AgentMetadata, MarketPolicy
+from smythe_temporal.spec.reputation import TaskOutcome
 from smythe_temporal.storage.agent_registry import AgentRegistry, RedisAgentRegistry
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.reputation_redis import RedisReputation
@@ -111,3 +112,22 @@ def test_a_registry_finds_agents_by_what_they_have_and_drops_those_gone_quiet(re
     assert reader.prune_stale() == ["remote"] and not writer.is_healthy("remote")
     with pytest.raises(BadInput, match="Did you mean 'local'"):
         writer.heartbeat("locl")
+
+
+def test_a_later_grade_counts_as_if_it_had_been_the_first(place):
+    kind, url = place
+    store, policy = kind(url), MarketPolicy()
+    good = TaskOutcome(agent_id="a", quality=1, reward=0.8, cost=2, answer_id="answer")
+    rejected = good.model_copy(
+        update={"won": False, "quality": 0, "reward": 0, "provisional": True}
+    )
+    others = [TaskOutcome(agent_id=id, quality=0.3, reward=0.5) for id in "aaba"]
+    for tenant, outcomes in (
+        ("regraded", [*others, rejected, *others, rejected, *others, good]),
+        ("direct", [*others, good, *others, *others]),
+    ):
+        for each in outcomes:
+            store.record("value", [each], policy, tenant=tenant)
+    regraded, direct = (store.standings("value", tenant=each) for each in ("regraded", "direct"))
+    assert dict(regraded.of("a")) == pytest.approx(dict(direct.of("a")))
+    assert (regraded.tasks, regraded.rejections) == (direct.tasks, {})

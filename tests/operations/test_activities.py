@@ -9,7 +9,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from activities.ratios import compute_ratios
-from smythe_temporal import BadInput, Swarm, idempotency_key, tool
+from smythe_temporal import BadInput, Swarm, idempotency_key
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at
 
 
@@ -55,15 +55,6 @@ async def test_arguments_take_their_types_and_results_reach_dependents(home, sim
     )
     state = await finish(Swarm(activities=[total]), work)
     assert state.output == '{"total":21,"note":"for 3","missing":null}'
-
-
-async def test_a_mark_that_would_ask_nobody_is_refused(home):
-    @tool(needs_approval=True)
-    def pay() -> str:
-        return "paid"
-
-    with pytest.raises(BadInput, match="put an `approval` node before 'a'"):
-        await Swarm(activities=[pay]).execute_async(graph(call("a", "pay")))
 
 
 async def test_blocking_activities_all_run_at_once(home):

@@ -18,7 +18,11 @@ async def run(context: Context) -> Done:
     node = context.node
     if node.reviews and not any(each.text for each in review.under_review(context)):
         return Done(hands_on=review.under_review(context))
-    speaker = speaker_for(context, context.plan.agent(node.agent) if node.agent else None, Shelf())
+    agent = context.plan.agent(node.agent) if node.agent else None
+    speaker = speaker_for(context, agent, Shelf(context))
+    if node.memory and context.record.conversation:
+        # Reasoning that was signed under a system prompt with other memories is dropped.
+        speaker.name += f"+{context.record.revision}"
     prompt = opening(context)
     speaker.request.shared_parts = shared_parts(context, prompt, speaker.request.system)
     if node.reviews:
@@ -42,4 +46,7 @@ async def run(context: Context) -> Done:
         output = await context.attempts(
             partial(memory.around, answer.get) if memory else answer.get
         )
-    return review.act_on(context, output.text) if node.reviews else Done(output.text, output.images)
+    if node.reviews:
+        return review.act_on(context, output.text)
+    saved = conversation.saved(speaker, has_acted=bool(delegator and delegator.has_acted))
+    return Done(output.text, output.images, conversation=saved)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from smythe_temporal.engine import consent
 from smythe_temporal.engine.briefing import opening
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.contracts import Contracts
@@ -59,7 +60,9 @@ async def _attempt(context: Context, task: Task) -> Done:
     output = None
     while winners:
         if task.half_done:
-            gate = await context.gate(f"again/{winners[0]}", _start_again(context, task, winners))
+            question = _start_again(context, task, winners)
+            declared = map(contracts.declaration_of, task.half_done)
+            gate = await consent.ask_to_repeat(context, f"again/{winners[0]}", question, declared)
             if gate.verdict == "revise":
                 return Done(gate.comment)
         route = [*(work.agent_id for work in works), *winners]
@@ -76,8 +79,11 @@ async def _attempt(context: Context, task: Task) -> Done:
 
 
 def _start_again(context: Context, task: Task, winners: list[str]) -> Question:
+    what = "failed after tool calls that took effect"
+    if any(id in context.node.agents for id in task.half_done):  # only callables are named there
+        what = "did not finish, and may have had an effect or still have one"
     text = (
-        f"{', '.join(task.half_done)} failed after tool calls that took effect. Approve to have "
+        f"{', '.join(task.half_done)} {what}. Approve to have "
         f"{', '.join(winners)} do the task from its start, revise with a comment to use that as "
         "its result, or reject to end the run."
     )

@@ -5,7 +5,7 @@ from functools import partial
 from smythe_temporal.engine.briefing import opening
 from smythe_temporal.engine.citing import CheckedAnswer
 from smythe_temporal.engine.context import Context, Done
-from smythe_temporal.engine.conversation import Conversation, closing, speaker_for
+from smythe_temporal.engine.conversation import Conversation, Speaker, closing, speaker_for
 from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.engine.tooling import Shelf
 from smythe_temporal.planning import prompts
@@ -20,12 +20,13 @@ async def run(context: Context) -> Done:
     relay = Relay(context)
     answer = CheckedAnswer(context, relay.conversation, relay.answer)
     async with closing(relay.speakers.values()):
-        return Done((await context.attempts(answer.get)).text)
+        output = await context.attempts(answer.get)
+    return Done(output.text, conversation=relay.conversation.saved(relay.speaker))
 
 
 class Relay:
     def __init__(self, context: Context) -> None:
-        self._context, node, shelf = context, context.node, Shelf()
+        self._context, node, shelf = context, context.node, Shelf(context)
         team = {agent.name: agent for agent in map(context.plan.agent, node.agents)}
         self.speakers = {name: speaker_for(context, agent, shelf) for name, agent in team.items()}
         for name, speaker in self.speakers.items():
@@ -39,7 +40,13 @@ class Relay:
         self.conversation = Conversation(context, opening(context), goes_on=True)
         self._next: str | None = None
         self._message = ""
-        self._show([node.entry or next(iter(team))])
+        earlier = context.record.conversation
+        self._show([earlier.speaker if earlier else node.entry or next(iter(team))])
+
+    @property
+    def speaker(self) -> Speaker:
+        """The agent whose turn it is."""
+        return self.speakers[self._route[-1]]
 
     async def answer(self) -> Output:
         limit = self._context.node.max_turns
@@ -48,8 +55,7 @@ class Relay:
                 self.conversation.say(prompts.taking_over(self._route[-1], self._next))
                 self._show([*self._route, self._next])
                 self._next = None
-            speaker = self.speakers[self._route[-1]]
-            if output := await self.conversation.answer(speaker, lambda: self._next is not None):
+            if output := await self.conversation.answer(self.speaker, lambda: bool(self._next)):
                 # An agent that only says that it is over leaves the last message as the result.
                 if not (output.text or self._message):
                     self.conversation.say(prompts.SAY_THE_ANSWER)

@@ -1,0 +1,148 @@
+"""What the nodes of one `expand` are to each other, when one of them is about to act."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from smythe_temporal.engine.books import Books
+from smythe_temporal.engine.failures import NodeFailure
+from smythe_temporal.spec.journal import NodeRecord
+from smythe_temporal.spec.node import Node
+
+INPUTS = ""
+"""Stands for a container's inputs, as a dependency of the nodes in it that have no other."""
+
+
+class Withheld(NodeFailure):
+    """The reviewer that a call waited for will not finish, because a node beside it has failed.
+
+    The call was not made and its node is not at fault, so no failure policy applies.
+    """
+
+    def __init__(self, among: "Siblings") -> None:
+        super().__init__("Its inputs were not reviewed.", permanent=True)
+        self.among = among
+
+
+class Siblings:
+    """The nodes of one `expand`, and which of them wait for which reviewers."""
+
+    def __init__(self, books: Books, prefix: str, nodes: Sequence[Node]) -> None:
+        self._books, self._prefix, self._listed = books, prefix, nodes
+        self._has_failed = False
+        self._cleared: set[str] = set()
+        self._waits_for: dict[str, str] = {}
+        self._ends: dict[str, asyncio.Event] = {}
+
+    def has_dependents(self, id: str) -> bool:
+        """Whether any node depends on this one."""
+        return any(id in node.depends_on for node in self._listed)
+
+    def before(self, node: Node) -> list[NodeRecord]:
+        """The records of all that the node depends on, directly or not."""
+        return [self._record(id) for id in _reach(node.depends_on, self._dependencies)]
+
+    def is_under_review(self, node: Node) -> bool:
+        """Whether a reviewer that does not need the node could still have it run again."""
+        return self._reviewer_for(node) is not None
+
+    async def reviewed(self, node: Node) -> None:
+        """Returns once the node is no longer under review."""
+        while reviewer := self._reviewer_for(node):
+            if self._has_failed:
+                raise Withheld(self)
+            self._waits_for[node.id] = reviewer
+            await self._ends.setdefault(reviewer, asyncio.Event()).wait()
+
+    def finished(self, id: str) -> None:
+        """Wakes the nodes that wait for this one."""
+        if end := self._ends.pop(id, None):
+            end.set()
+
+    def reconsider(self, has_failed: bool) -> None:
+        """Has every node that waits look again, after a revision or a failure."""
+        self._has_failed = has_failed
+        self._cleared.clear()
+        self._waits_for.clear()
+        for id in list(self._ends):
+            self.finished(id)
+
+    @cached_property
+    def _nodes(self) -> dict[str, Node]:
+        return {node.id: node for node in self._listed}
+
+    @cached_property
+    def _reviewers(self) -> dict[str, list[str]]:
+        """For each node, those that may send it back."""
+        found = defaultdict(list)
+        for node in self._listed:
+            for id in _sent_back_by(node, self._nodes):
+                found[id].append(node.id)
+        return dict(found)
+
+    def _reviewer_for(self, node: Node) -> str | None:
+        if not node.depends_on or not self._reviewers or node.id in self._cleared:
+            return None
+        if (known := self._waits_for.get(node.id)) in self._ends:
+            return known
+        # A reviewer that has approved is asked again if one of its own inputs is sent back.
+        for id in _reach(node.depends_on, self._dependencies_and_approvers):
+            for reviewer in self._reviewers.get(id, ()):
+                if not self._record(reviewer).finished and not self._needs(reviewer, node.id):
+                    return reviewer
+        self._cleared.add(node.id)
+        return None
+
+    def _needs(self, reviewer: str, id: str) -> bool:
+        """Counts the waits for other reviewers too, so that no two nodes wait for each other."""
+
+        def awaited(each: str) -> list[str]:
+            ids = filter(None, [*self._dependencies(each), self._waits_for.get(each)])
+            return [other for other in ids if not self._record(other).finished]
+
+        return id in _reach([reviewer], awaited)
+
+    def _dependencies(self, id: str) -> list[str]:
+        return self._nodes[id].depends_on
+
+    def _dependencies_and_approvers(self, id: str) -> list[str]:
+        done = [each for each in self._reviewers.get(id, ()) if self._record(each).finished]
+        return [*self._dependencies(id), *done]
+
+    def _record(self, id: str) -> NodeRecord:
+        return self._books.journal.nodes[self._prefix + id]
+
+
+def _sent_back_by(node: Node, nodes: Mapping[str, Node]) -> list[str]:
+    """The siblings that a node may send back: what it reviews, and what that hands on."""
+
+    def handed_on(id: str) -> list[str]:
+        if id == INPUTS:
+            return []
+        if reviewed := nodes[id].reviews:
+            return [reviewed]
+        return (nodes[id].depends_on or [INPUTS]) if _hands_on_its_inputs(nodes[id]) else []
+
+    if node.reviews:
+        return _reach([node.reviews], handed_on)
+    inside = {each.id: each for each in node.nodes}
+    reviews_its_inputs = any(INPUTS in _sent_back_by(each, inside) for each in node.nodes)
+    return _reach(node.depends_on or [INPUTS], handed_on) if reviews_its_inputs else []
+
+
+def _hands_on_its_inputs(node: Node) -> bool:
+    first = (each for each in node.nodes if not each.depends_on)
+    return node.kind == "approval" or any(map(_hands_on_its_inputs, first))
+
+
+def _reach(start: Iterable[str], next_to: Callable[[str], Iterable[str]]) -> list[str]:
+    """Nearest first, and in the same order in every process."""
+    found = list(dict.fromkeys(start))
+    seen = set(found)
+    for id in found:
+        for other in next_to(id):
+            if other not in seen:
+                seen.add(other)
+                found.append(other)
+    return found
