@@ -96,7 +96,9 @@ def create(
     name: Annotated[str, typer.Argument(help="Whose it is. Decisions are made in this name.")],
     role: Annotated[
         list[str] | None,
-        typer.Option(metavar="R", help="view, submit or approve; several allowed. [default: view]"),
+        typer.Option(
+            metavar="R", help="view, submit, approve or delete; several allowed. [default: view]"
+        ),
     ] = None,
     tenant: Annotated[str, typer.Option(metavar="T", help="acme, or acme/legal.")] = "default",
     days: Annotated[

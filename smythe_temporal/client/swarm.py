@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -32,6 +33,7 @@ from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.provider import Provider
 from smythe_temporal.spec.request import SHARED_QUEUE, RunRequest
+from smythe_temporal.spec.retention import Deletion, Spend
 from smythe_temporal.spec.shipped import graphs_in
 from smythe_temporal.spec.state import RunState, RunStatus
 from smythe_temporal.steps.exchange import Exchange
@@ -45,6 +47,7 @@ from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
 from smythe_temporal.tools.python import PythonTool
 
 if TYPE_CHECKING:
+    from smythe_temporal.client.erasing import Eraser
     from smythe_temporal.memory.store import MemoryStore
 
 
@@ -130,6 +133,29 @@ class Swarm:
     def runs(self, status: RunStatus | None = None) -> list[RunState]:
         return block_on(self.runs_async(status))
 
+    def delete(self, id: str, *, keep_memory: bool = False, dry_run: bool = False) -> Deletion:
+        """Erases a finished run and all that came of it, for good. Only its cost is kept."""
+        return block_on(self.delete_async(id, keep_memory=keep_memory, dry_run=dry_run))
+
+    def delete_older_than(
+        self,
+        age: timedelta | str,
+        *,
+        tenant: str | None = None,
+        keep_memory: bool = False,
+        dry_run: bool = False,
+    ) -> Deletion:
+        """Erases the runs that ended longer ago than `age`, such as "90d". Check `refused`."""
+        return block_on(
+            self.delete_older_than_async(
+                age, tenant=tenant, keep_memory=keep_memory, dry_run=dry_run
+            )
+        )
+
+    def spend(self, by: str | Iterable[str] = "tenant", tenant: str | None = None) -> list[Spend]:
+        """Totals what runs have cost, open and deleted ones too, by tenant, month or model."""
+        return block_on(self.spend_async(by, tenant))
+
     def handle(self, id: str) -> RunHandle:
         """A handle to a run that was started elsewhere."""
         return RunHandle(AsyncRunHandle(id, self.settings))
@@ -147,6 +173,34 @@ class Swarm:
     async def runs_async(self, status: RunStatus | None = None) -> list[RunState]:
         async with connect(self.settings) as connection:
             return await list_runs(connection, status)
+
+    async def delete_async(
+        self, id: str, *, keep_memory: bool = False, dry_run: bool = False
+    ) -> Deletion:
+        """Does what `delete` does, for code that awaits."""
+        async with self._eraser(keep_memory=keep_memory, dry_run=dry_run) as eraser:
+            return await eraser.delete(id)
+
+    async def delete_older_than_async(
+        self,
+        age: timedelta | str,
+        *,
+        tenant: str | None = None,
+        keep_memory: bool = False,
+        dry_run: bool = False,
+    ) -> Deletion:
+        """Does what `delete_older_than` does, for code that awaits."""
+        async with self._eraser(tenant=tenant, keep_memory=keep_memory, dry_run=dry_run) as eraser:
+            return await eraser.delete_older_than(age)
+
+    async def spend_async(
+        self, by: str | Iterable[str] = "tenant", tenant: str | None = None
+    ) -> list[Spend]:
+        """Does what `spend` does, for code that awaits."""
+        from smythe_temporal.client.spending import spend  # it loads SQLAlchemy
+
+        async with connect(self.settings) as connection:
+            return await spend(connection, by, tenant)
 
     async def aplan(self, task: Task, **options: Unpack[RunOptions]) -> ExecutionGraph:
         own = {**options, "id": run_id(options.get("id"), "plan"), "stop_after": "planning"}
@@ -220,6 +274,13 @@ class Swarm:
             await asyncio.to_thread(toolbox.models.preload)
             async with working_on(connection, toolbox, self.task_queue, drain_s):
                 yield
+
+    @asynccontextmanager
+    async def _eraser(self, **options: Any) -> "AsyncIterator[Eraser]":
+        from smythe_temporal.client.erasing import Eraser  # it loads SQLAlchemy
+
+        async with connect(self.settings) as connection:
+            yield Eraser(connection, self.toolbox.memory, **options)
 
     def _send_defaults_along(self, request: RunRequest) -> None:
         """The worker that takes the run has another Swarm, so this one's limits travel with it."""

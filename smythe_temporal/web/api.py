@@ -1,6 +1,5 @@
 """The HTTP API."""
 
-from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import pydantic_core
@@ -10,7 +9,7 @@ from smythe_temporal.client import results, steering
 from smythe_temporal.client.report import Format, render_report
 from smythe_temporal.client.report.outputs import Image, asked_about, images_of
 from smythe_temporal.client.table import table_bytes
-from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.base import Budget, Model
 from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gaps import Gap
@@ -61,8 +60,10 @@ class GateView(Model):
 
 
 class Resumption(Body):
-    max_budget_usd: Usd | None = None
+    max_budget_usd: Budget | None = None
     """The new total."""
+    retry_skipped: bool = False
+    """Also try again what was skipped, even in a run that has completed."""
 
 
 router = APIRouter(
@@ -203,8 +204,8 @@ async def cancel(runs: Submitting, id: str) -> RunState:
 @router.post(RUN + "/resume")
 async def resume(runs: Submitting, id: str, resumption: Resumption | None = None) -> RunState:
     """Goes on with a run that ended early, or sets an open run's budget."""
-    budget: Decimal | None = resumption.max_budget_usd if resumption else None
-    return await runs.resume(id, budget)
+    asked = resumption or Resumption()
+    return await runs.resume(id, asked.max_budget_usd, asked.retry_skipped)
 
 
 def _submission(text: str) -> Submission:

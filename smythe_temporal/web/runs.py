@@ -1,11 +1,11 @@
 """Runs as one caller may reach them. The API and the console have no other way to a run."""
 
 import logging
+import re
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,13 +16,14 @@ from temporalio.client import WorkflowExecutionDescription
 from smythe_temporal.client import reading, steering
 from smythe_temporal.client.evidence import Files
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.base import Model, Names, Usd, digest
+from smythe_temporal.spec.base import Budget, Model, Names, digest
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Choice, Vote
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText, Task
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.node import DOCS, walk
 from smythe_temporal.spec.parsing import parse
+from smythe_temporal.spec.request import DEFAULT_BUDGET_USD
 from smythe_temporal.spec.shipped import named_graph
 from smythe_temporal.spec.state import RunState, RunStatus
 from smythe_temporal.storage.tokens import Role
@@ -47,7 +48,7 @@ class Submission(Model):
     constraints: Names = []
     inputs: dict[str, InputText] = {}
     model: str | None = None
-    max_budget_usd: Usd | None = None
+    max_budget_usd: Budget | None = None
     max_concurrency: Concurrency = "default"
     stream: bool = False
     """Keep replies' text for event streams from the start, and not only once one is open."""
@@ -111,16 +112,10 @@ class Runs:
         # another tenant uses it, or take it first.
         id = f"run-{digest(self.caller.tenant, key or secrets.token_hex())[:20]}"
         options = submission.model_dump(exclude={"workflow", "graph", "goal"}, exclude_unset=True)
-        toolbox, untrusted = self.service.swarm.toolbox, submission.workflow is None
-        work = _work_of(submission, bool(documents), toolbox.graphs)
+        work = _work_of(submission, bool(documents), self.service.swarm.toolbox.graphs)
         graph = work if isinstance(work, ExecutionGraph) else ExecutionGraph()
-        budgets = (submission.max_budget_usd, graph.max_budget_usd, toolbox.max_budget_usd)
-        options["max_budget_usd"] = self.service.ceiling.applied_to(
-            next((each for each in budgets if each is not None), None),
-            toolbox.max_budget_usd,
-            None if untrusted else graph.max_budget_usd,
-        )
-        options["untrusted"] = untrusted
+        options["max_budget_usd"] = self._budget_for(submission, graph)
+        options["untrusted"] = submission.workflow is None
         options["model"] = submission.model or (None if graph.model else self.service.model)
         options["docs"] = documents or None
         if submission.reuse is not None:
@@ -145,15 +140,24 @@ class Runs:
         await self.require(id)
         return await self._changed(steering.cancel(self.connection, id))
 
-    async def resume(self, id: str, budget: Decimal | None) -> RunState:
+    async def resume(self, id: str, budget: Budget | None, retry_skipped: bool = False) -> RunState:
         async def resumed() -> RunState:
-            await swarm.reopen(id, allowed, detach=True)
+            await swarm.reopen(id, allowed, detach=True, retry_skipped=retry_skipped)
             return await self._unchecked_state(id)
 
         swarm, run = self.service.swarm, await self.require(id)
         so_far = (await reading.summary_of(self.connection, run)).budget_usd if run else None
         allowed = self.service.ceiling.applied_to(budget, swarm.toolbox.max_budget_usd, so_far)
         return await self._changed(resumed())
+
+    def _budget_for(self, submission: Submission, graph: ExecutionGraph) -> Budget | None:
+        ceiling, usual = self.service.ceiling, self.service.swarm.toolbox.max_budget_usd
+        budgets = [submission.max_budget_usd, graph.max_budget_usd, usual, ceiling.max_budget]
+        # Only a budget that is stated refuses a model with no price, which no cap would hold.
+        budgets += [DEFAULT_BUDGET_USD] if _chooses_a_model(submission) else []
+        asked = next((each for each in budgets if each is not None), None)
+        operators = graph.max_budget_usd if submission.workflow else None
+        return ceiling.applied_to(asked, usual, operators)
 
     async def _tenant_of(self, id: str, run: WorkflowExecutionDescription | None) -> str:
         """Empty for a run that cannot be read: any error would tell a stranger that it exists."""
@@ -184,6 +188,11 @@ class Runs:
 
 def needs_documents(graph: ExecutionGraph) -> bool:
     return any(n.docs or n.cite or n.coverage or n.over == DOCS for n in walk(graph.nodes))
+
+
+def _chooses_a_model(submission: Submission) -> bool:
+    """Looks for the key at any depth, so that no place where a graph names a model is missed."""
+    return bool(re.search(r'"\w*models?":', submission.model_dump_json(exclude_defaults=True)))
 
 
 def _work_of(

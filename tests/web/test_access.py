@@ -19,6 +19,8 @@ PUBLIC = {"GET /signin", "POST /signin", "POST /signout"}
 
 
 def role_of(method, route):
+    if method == "DELETE":
+        return "delete"
     if route in ("/new", "/codec/encode") or route.endswith(("/cancel", "/resume")):
         return "submit"
     if method == "GET" or route == "/codec/decode":
@@ -45,6 +47,7 @@ async def test_every_route_refuses_no_token_the_wrong_role_and_the_wrong_tenant(
     stranger = await site.bearer(tenant=site.tenant + "x")
     # `approve` brings `view` with it.
     others = {"view": ["submit"], "submit": ["view", "approve"], "approve": ["view", "submit"]}
+    others["delete"] = ["view", "submit", "approve"]
     lacking = {role: await site.bearer(roles=roles) for role, roles in others.items()}
     assert len(routes()) >= 22
     for method, route in routes():

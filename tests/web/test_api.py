@@ -43,6 +43,13 @@ async def test_a_gate_and_a_result_say_what_was_skipped(site, worker):
     assert result["quotes"]["failed"] == result["more_gaps"] == 0
 
 
+async def test_a_resume_can_fill_the_gaps_of_a_completed_run(site, worker):
+    id = await site.submit(node("risks", sim={"fail": [400]}, failure_policy="skip"), node("memo"))
+    assert (await site.until(id, "completed"))["gaps"]
+    await site.http.post(api(id, "resume"), json={"retry_skipped": True})
+    assert (await site.until(id, "completed"))["gaps"] == []
+
+
 async def test_rows_can_be_fetched_as_a_spreadsheet(site, worker, tmp_path):
     id = await site.submit(node("rows", sim={"say": '[{"item": "lease", "cap": 5}]'}))
     await site.until(id, "completed")

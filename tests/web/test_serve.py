@@ -24,7 +24,7 @@ def test_tokens_from_the_command_line_and_a_restart_under_an_open_stream(app):
     server, url, link = serve(app)
     assert url.startswith("http://127.0.0.1:") and httpx2.get(f"{url}/healthz").is_success
     assert "Choose another --port" in app.refusal("serve", "--port", url.rpartition(":")[2])
-    assert "'view', 'submit' or 'approve'" in app.refusal("token", "create", "x", "--role", "all")
+    assert "'approve' or 'delete'" in app.refusal("token", "create", "x", "--role", "all")
     secret = app.ok("token", "create", "Dana Roe", "--role", "approve", "--days", 1).strip()
     with client(url, link.partition("#")[2]) as first:
         run = first.post("/api/v1/runs", json={"graph": {"nodes": [gate("g")]}}).headers["location"]
