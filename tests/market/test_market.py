@@ -22,7 +22,7 @@ from smythe_temporal.client.trace import executions_of
 from smythe_temporal.spec.market_steps import CallAgent
 from smythe_temporal.storage.errors import StoreError
 from tests.support import programs
-from tests.support.graphs import eventually, graph, node, persona
+from tests.support.graphs import eventually, graph, node, persona, waiting_at
 
 
 class Contractor:
