@@ -62,6 +62,7 @@ def all_activities(site: Site) -> list[Activity]:
         step(site, memory_steps.Hydrate, memory.hydrate),
         step(site, memory_steps.Extract, memory.extract),
         step(site, memory_steps.Consolidate, memory.consolidate),
+        step(site, memory_steps.Withdraw, memory.withdraw),
         step(site, market_steps.HoldAuction, market.hold),
         step(site, market_steps.CallAgent, market.call_agent),
         step(site, market_steps.CountWork, market.count),
