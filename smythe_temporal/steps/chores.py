@@ -1,16 +1,16 @@
 """The housekeeping activities: the time of a decision, notices and the close."""
 
-import asyncio
 import logging
 from datetime import UTC, datetime
 
 from temporalio import activity
 
 from smythe_temporal.planning.synthesis import structured
-from smythe_temporal.spec.chores import Close, Closed, Lesson, Notify, SignalTime
+from smythe_temporal.spec.chores import Close, Closed, Notify, SignalTime
 from smythe_temporal.spec.errors import SmytheError
-from smythe_temporal.spec.state import Record, RunState
+from smythe_temporal.spec.state import Record
 from smythe_temporal.steps.call import Call
+from smythe_temporal.steps.closing import update_database
 from smythe_temporal.steps.documents import with_verdicts
 from smythe_temporal.steps.tools import close_sessions
 
@@ -50,29 +50,7 @@ async def close(call: Call, chore: Close) -> Closed:
     await close_sessions(call)
     call.drop_cached()
     try:
-        if chore.lesson:
-            await _learn(call, chore.lesson, state)
-        if chore.watched:
-            await call.site.streams().drop_run(call.run_id)
+        await update_database(call, chore)
     except SmytheError as error:  # the run's result does not depend on the database
         log.warning("Run %s has closed without updating the database. %s", call.run_id, error)
     return Closed(output=state.output, quotes=state.quotes, notify=call.site.webhook is not None)
-
-
-async def _learn(call: Call, lesson: Lesson, state: RunState) -> None:
-    goal, now = (await call.values.join(lesson.goal))[:2000], datetime.now(UTC)
-
-    def record() -> None:
-        from smythe_temporal.memory.outcomes import PastRun
-
-        run = PastRun(
-            run=state.id,
-            goal=goal,
-            seconds=(now - (state.started_at or now)).total_seconds(),
-            ended_at=now,
-            **lesson.model_dump(exclude={"key", "goal"}),
-            **state.model_dump(include={"tenant", "cost_usd", "status", "error"}),
-        )
-        call.site.outcomes().record(lesson.key, run)
-
-    await asyncio.to_thread(record)
