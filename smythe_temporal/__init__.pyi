@@ -87,14 +87,14 @@ from .spec.provider import Provider as Provider
 from .spec.provider import ProviderBusy as ProviderBusy
 from .spec.provider import ProviderRejected as ProviderRejected
 from .spec.provider import ProviderUnavailable as ProviderUnavailable
-from .spec.retention import DeletedRun as DeletedRun
-from .spec.retention import Deletion as Deletion
-from .spec.retention import Spend as Spend
 from .spec.provider import StreamBroken as StreamBroken
 from .spec.provider import ToolCall as ToolCall
 from .spec.provider import ToolResult as ToolResult
 from .spec.provider import ToolSpec as ToolSpec
 from .spec.reputation import ReputationSnapshot as ReputationSnapshot
+from .spec.retention import DeletedRun as DeletedRun
+from .spec.retention import Deletion as Deletion
+from .spec.retention import Spend as Spend
 from .spec.skills import CapabilityHydrationMode as CapabilityHydrationMode
 from .spec.skills import DefaultCapabilityMapper as DefaultCapabilityMapper
 from .spec.skills import Skill as Skill

@@ -107,7 +107,7 @@ class Watch:
         if change and change.activity == ModelStep.activity and not change.outcome:
             activity = found.activity_task_scheduled_event_attributes.activity_id
             self._replies[activity] = found.event_id
-        elif change and change.activity == ModelStep.activity:
+        elif change and (change.activity == ModelStep.activity or _is_recovered_reply(change)):
             async for event in self._rest_of_text(change, found.event_id):
                 yield event
         elif change and change.activity == ToolStep.activity and is_news:
@@ -151,8 +151,9 @@ class Watch:
 
     def _advance(self, id: int, text: str, whole: bool) -> Iterator[RunEvent]:
         """What takes a watcher from the text that it has shown of a reply to this one."""
-        cursor, node = self._cursor, self._execution.steps[id].ticket.node
-        if self._execution.steps[id].request.get("has_blocks"):
+        cursor, step = self._cursor, self._execution.steps[id]
+        node = step.ticket.node
+        if step.request.get("has_blocks") or step.ticket.recovers:  # which does not say
             text = visible(text, whole)
         length, checksum = cursor.shown.get(id, (0, 0))
         data = {"reply": f"{cursor.execution}/{id}"}
@@ -195,6 +196,10 @@ def _of_notes(notes: list[Note], rounds: dict[str, int], decisions: int) -> Iter
             rounds[gate.question.name] = gate.round
             data = gate.view().model_dump(mode="json")
             yield RunEvent(type="gate", node=gate.node, text=gate.question.text, data=data)
+
+
+def _is_recovered_reply(step: StepEvents) -> bool:
+    return bool(step.ticket.recovers and step.outcome and step.outcome.model)
 
 
 def _usage(step: StepEvents) -> dict[str, int] | None:

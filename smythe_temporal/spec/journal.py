@@ -86,7 +86,7 @@ class SavedConversation(Model):
     speaker: str
     """The agent that answered."""
     inputs: str
-    """A hash of the inputs that it was given."""
+    """A hash of the inputs and the instruction that it was given."""
     shelf: dict[str, Value] = {}
     """The texts that it knows by key."""
 
@@ -291,6 +291,8 @@ class Journal(Model):
         charge = ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
         if outcome.cost_usd is None:
             self.unconfirmed_usd += charge
+        if charge and outcome.model:
+            self.cost_by_model[outcome.model] = self.cost_by_model.get(outcome.model, 0) + charge
         if ticket.recovers and ticket.step in self.unseen:
             del self.unseen[ticket.step]
             charge -= ticket.reserved_usd
@@ -309,8 +311,6 @@ class Journal(Model):
         record.acted |= ticket.acts
         record.epoch = max(record.epoch, ticket.epoch)
         record.model = outcome.model or record.model
-        if charge and outcome.model:
-            self.cost_by_model[outcome.model] = self.cost_by_model.get(outcome.model, 0) + charge
 
     def apply(self, note: Note) -> None:
         if note.end:
@@ -346,7 +346,7 @@ class Journal(Model):
             record.steps, record.gates = {}, {}
 
     def _note_panel(self, gate: Gate) -> None:
-        panel = Panel(approvers=tuple(gate.question.approvers), quorum=gate.question.quorum)
+        panel = gate.question.panel
         path = gate.node if gate.question.kind == "approval" and not panel.is_anyone else ""
         while path and panel not in self.node(path).panels:
             self.node(path).panels.append(panel)

@@ -162,10 +162,18 @@ async def _interrupted(call: Call, attempt: asyncio.Task[Outcome]) -> None:
 
 async def _see_through(call: Call, attempt: asyncio.Task[Outcome]) -> None:
     """Lets a call go on while its run is open, and an answer until it has been saved."""
+
+    async def drain() -> None:
+        await activity.wait_for_worker_shutdown()
+        await asyncio.sleep(call.site.drain_s)
+        await _stop(call, attempt)
+
+    draining = asyncio.create_task(drain())
     try:
         while not attempt.done() and (not await _has_closed(call.run_id) or call.answered):
             await asyncio.wait([attempt], timeout=ASK_EVERY.total_seconds())
     finally:
+        draining.cancel()
         await _stop(call, attempt)
 
 

@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 LONGEST_ERROR = 2000
 KEPT_OPEN = 16
 BLOCKED_S = 2
-LAST_CALLS_S = 10
-"""How long a worker that is stopping waits for the calls that Temporal has lost."""
 
 T = TypeVar("T")
 Activity = Callable[..., Awaitable[Any]]
@@ -58,6 +56,8 @@ class Site:
     database: "Callable[[], Database]"
     own_queue: str | None = None
     """On a fleet, where the calls go whose sessions this worker holds."""
+    drain_s: float = 10
+    """How long its calls may go on once it has been told to stop."""
     opened: dict[tuple[str, str], asyncio.Task[Any]] = field(default_factory=dict)
     """Large values that many steps use, most recently used last."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -85,7 +85,7 @@ class Site:
 
     async def close(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*self._outliving), LAST_CALLS_S)
+            await asyncio.wait_for(asyncio.gather(*self._outliving), self.drain_s)
         self.receipts.close()
         if self.toolbox.mcp.has_sessions:
             await self.toolbox.mcp.close(self.id)

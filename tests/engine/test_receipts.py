@@ -16,7 +16,7 @@ from smythe_temporal.client.reading import describe
 from smythe_temporal.client.trace import executions_of
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.steps import WORKER_LOST
-from smythe_temporal.steps import model, receipts
+from smythe_temporal.steps import model, own_activity, receipts
 from smythe_temporal.steps.call import Call
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, until, waiting_at
 
@@ -60,6 +60,8 @@ async def test_a_lost_call_is_waited_for_and_charged_what_it_cost(
     state = await handle.status()
     assert float(state.cost_usd) == pytest.approx(sim.billed_usd) and state.unconfirmed_usd == 0
     assert await cost_in_history(connection, run_id) == (state.cost_usd, 0)
+    journal = (await executions_of(connection, run_id))[-1].carry.journal
+    assert list(journal.cost_by_model.values()) == [state.cost_usd]
     steps = [span for span in result.trace if span.kind == "step"]
     assert [(span.name, span.status) for span in steps] == [("model", "ok")] * 2
     assert sum(span.cost_usd for span in steps) == pytest.approx(sim.billed_usd)
@@ -82,6 +84,15 @@ async def test_another_worker_waits_for_it_even_while_its_own_is_blocked(connect
         assert not found.done()
         first.close()
         assert await asyncio.wrap_future(found) == Outcome.cut_off()
+
+
+async def test_a_watcher_gets_the_text_of_a_lost_call(swarm, sim, connection, run_id):
+    handle = await swarm.start_async(graph(node("a", sim={"hold": 0})), id=run_id)
+    await eventually(lambda: sim.calls)
+    await lose(connection, run_id)
+    sim.release()
+    texts = [event.text async for event in handle.events() if event.type == "text"]
+    assert (texts, len(sim.calls)) == (["<a> done"], 1)
 
 
 async def test_a_lost_side_effect_that_ends_well_opens_no_gate(home, connection, run_id):
@@ -123,6 +134,24 @@ async def test_a_step_that_was_given_up_is_free_and_not_sent_late(
     await handle.approve("ok")
     state = await handle.wait()
     assert sim.counts == {"a": 1} and float(state.cost_usd) == pytest.approx(sim.billed_usd)
+
+
+async def test_a_side_effect_that_never_began_opens_no_gate(home, connection, run_id, monkeypatch):
+    effects, run = [], own_activity.run
+
+    async def lost_the_first_time(call, step):
+        if not effects:
+            effects.append("lost")
+            await lose(connection, run_id)
+            await asyncio.Event().wait()
+        return await run(call, step)
+
+    def pay():
+        effects.append("paid")
+
+    monkeypatch.setattr(own_activity, "run", lost_the_first_time)
+    state = await finish(Swarm(activities=[pay]), graph(call("pay")), id=run_id)
+    assert (state.status, effects, state.decisions) == ("completed", ["lost", "paid"], [])
 
 
 async def test_a_reply_that_came_as_the_run_was_terminated_serves_its_resume(
