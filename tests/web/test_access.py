@@ -10,6 +10,7 @@ import pytest
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.storage.database import Database
 from smythe_temporal.storage.tokens import ROLES, Grant, Tokens
+from smythe_temporal.storage.values import Blobs
 from smythe_temporal.web import api as api_module
 from smythe_temporal.web import app, rate
 from tests.support.graphs import eventually, gate, graph, node
@@ -81,7 +82,10 @@ async def test_a_run_that_cannot_be_read_is_like_an_unused_id(site, run_id, monk
         await store.of(run_id).write("record.json", b"{")
     else:
         await Swarm().start_async(graph(gate("signoff")), id=run_id, detach=True)
-        monkeypatch.setattr(store.blobs, "read", Mock(side_effect=OSError("It is down.")))
+        down = {
+            f"{name}.side_effect": OSError("It is down.") for name in vars(Blobs) if name[0] != "_"
+        }
+        monkeypatch.setattr(store, "blobs", Mock(**down))
 
     async def answers(id):
         named = [(method, route) for method, route in routes() if "{id}" in route]
