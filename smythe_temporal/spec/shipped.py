@@ -44,6 +44,3 @@ def named_graph(name: str, own: Mapping[str, Path] = {}) -> Path:
             f"The names are: {', '.join(graphs)}."
         )
     return graphs[name]
-
-
-shipped_graph = named_graph
