@@ -14,6 +14,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.chores import start_chore
 from smythe_temporal.engine.phases import conduct, lesson_of
+from smythe_temporal.engine.remembering import retractions_of
 from smythe_temporal.engine.scheduler import Scheduler
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.carry import Carry, Resume, Signal
@@ -157,7 +158,7 @@ class SmytheRun:
             chore.cause, chore.original = "reset", info.continued_run_id
         elif not carry.journal.earlier_execution and not carry.resume:
             chore.cause = "cron" if info.cron_schedule else "submitted"
-        elif info.continued_run_id and not carry.resume:
+        elif info.continued_run_id and carry.journal.plan and not carry.resume:
             chore.cause, chore.plan = "continued", None
         begun: Begun = await start_chore(chore, "begin", Begun, id=Begin.id)
         self._carry = begun.applied_to(carry)
@@ -258,6 +259,7 @@ class SmytheRun:
         output = self._output if state.status == "completed" else None
         chore = Close(state=state, fingerprint=fingerprint, output=output, watched=journal.watched)
         chore.lesson = lesson_of(journal)
+        chore.retractions = retractions_of(journal, state.status)
         if journal.plan and not journal.plan.stop_after:
             chore.structured = journal.plan.graph.synthesis == SynthesisStrategy.STRUCTURED
         closed: Closed = await start_chore(chore, f"close as {state.status}", Closed)

@@ -13,9 +13,9 @@ from pydantic import (
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
-    PlainValidator,
-    TypeAdapter,
     ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
 )
 from pydantic_core import CoreSchema, to_json
 
@@ -93,19 +93,16 @@ def _hashed(value: Any) -> Any:
 AnySpelling = BeforeValidator(respell)
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Usd = Annotated[Decimal, Field(ge=0, le=10**9), BeforeValidator(_without_dollar_sign)]
-_USD: TypeAdapter[Decimal] = TypeAdapter(Usd, config=ConfigDict(defer_build=True))
 
 
-def _budget(value: Any) -> Decimal | Literal["none"]:
+def _budget(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     try:
-        return "none" if respell(value) == "none" else _USD.validate_python(value)
+        return validate("none" if respell(value) == "none" else value)
     except ValidationError:
         raise ValueError("must be US dollars from 0 to 1,000,000,000, or `none`") from None
 
 
-Budget = Annotated[
-    Decimal | Literal["none"], PlainValidator(_budget, json_schema_input_type=Usd | Literal["none"])
-]
+Budget = Annotated[Usd | Literal["none"], WrapValidator(_budget)]
 """US dollars, or "none" for no cap. Null means that it is not set here."""
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400)]
 

@@ -46,7 +46,7 @@ async def begin(call: Call, chore: Begin) -> Begun:
         request, plan = begun.carry.request, begun.carry.journal.plan
     else:
         request, plan = chore.request, chore.plan
-    if chore.cause != "continued" or request is not None:
+    if chore.cause != "continued":
         try:
             checked = await asyncio.to_thread(checked_plan, request, plan, call.toolbox)
             begun.plan = await move_to_store(checked, call.values)

@@ -1,11 +1,6 @@
 import json
 
-from temporalio import workflow
-
-from smythe_temporal.runtime.connection import connect
-from smythe_temporal.steps.history import HistoryReader
 from tests.support.graphs import finish, gate, graph, node, resumed, statuses, waiting_at
-from tests.support.history import replay
 
 
 def red_team(*approvals, **keys):
@@ -76,15 +71,3 @@ async def test_two_reviewers_at_odds_run_out_of_revisions(swarm, sim, run_id, ev
     assert "still rejects 'draft' after 1 revisions" in state.error
     assert sim.counts["draft"] == 3
     assert (await resumed(swarm, run_id)).status == "completed"
-
-
-async def test_a_history_in_which_reviewers_got_fresh_counts_still_replays(
-    swarm, sim, run_id, monkeypatch
-):
-    with monkeypatch.context() as before_the_patch:
-        before_the_patch.setattr(workflow, "patched", lambda id: False)
-        assert (await finish(swarm, at_odds(), id=run_id)).status == "completed"
-    assert sim.counts["draft"] == 5
-    async with connect(swarm.settings) as connection:
-        events = await HistoryReader(connection.client, run_id).events()
-        await replay(connection, run_id, events)

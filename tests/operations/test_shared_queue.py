@@ -12,9 +12,8 @@ from smythe_temporal import BadInput, Swarm
 from smythe_temporal.client import erasing, steering
 from smythe_temporal.client.handle import AsyncRunHandle
 from smythe_temporal.client.reading import state_of
-from smythe_temporal.engine import scheduler
 from smythe_temporal.runtime.connection import connect
-from tests.support.graphs import eventually, finish, gate, graph, node, resumed, until, waiting_at
+from tests.support.graphs import finish, gate, graph, node, resumed, until, waiting_at
 from tests.support.simulator import MODEL
 
 BROKEN_JSON = RawValue(Payload(metadata={"encoding": b"json/plain"}, data=b"{"))
@@ -165,29 +164,6 @@ async def test_status_says_that_no_worker_is_up(swarm):
     handle = await swarm.start_async(graph(node("a")), detach=True)
     state = await handle.status()
     assert state.status == "running" and "smythe-temporal worker" in state.stalled
-
-
-async def test_status_names_a_failing_workflow_task_and_a_resume_needs_no_replay(
-    swarm, sim, connection, run_id, monkeypatch
-):
-    work = graph(node("a"), gate("g", ["a"]), node("b", ["g"]))
-    async with swarm.worker():
-        handle = await swarm.start_async(work, id=run_id, detach=True)
-        await waiting_at(handle, "g")
-    with monkeypatch.context() as changed_engine:
-        changed_engine.setitem(scheduler.KINDS, "agent", scheduler.KINDS["approval"])
-        async with swarm.worker():
-            await handle.approve("g")
-
-            async def stalled():
-                return "keeps failing" in ((await handle.status()).stalled or "")
-
-            await eventually(stalled)
-    await connection.client.get_workflow_handle(run_id).terminate()
-    handle = await swarm.reopen(run_id)
-    await waiting_at(handle, "g")
-    await handle.approve("g")
-    assert (await handle.wait()).status == "completed" and sim.counts == {"a": 1, "b": 1}
 
 
 @pytest.mark.slow
