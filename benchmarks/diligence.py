@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.analyst import analyst
+from tests.support.analyst import careful_analyst
 from tests.support.product import Product
 from tests.support.simulator import Simulator
 
@@ -24,7 +24,7 @@ def write_room(contracts: Path, room: Path, copies: int) -> None:
 def measure(contracts: Path, folder: Path, copies: int) -> float:
     write_room(contracts, folder / "room", copies)
     simulator = Simulator()
-    simulator.brain = analyst
+    simulator.brain = careful_analyst
     product, started = Product(folder, simulator), time.monotonic()
     try:
         run = product.start("run", "diligence", "--docs", "room", "--input", "company=A", "--yes")

@@ -1,6 +1,7 @@
 """A run's state in words."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 
 from smythe_temporal.spec.base import counted, dollars
@@ -36,7 +37,9 @@ def ending(state: RunState, resume: str) -> str:
         lines.append(f"The run stays open. Decide at its gate, then go on: {resume}")
     elif state.status != "completed" and "smythe-temporal resume" not in (state.error or ""):
         lines.append(f"Finished work is kept. To go on: {resume}")
-    return "\n".join(filter(None, [*lines, *how_to_fill(state, resume)]))
+    elif state.status == "completed" and state.has_skipped_work:
+        lines.append(f"To try the skipped work again: {resume} --retry-skipped")
+    return "\n".join(filter(None, lines))
 
 
 def with_gaps(state: RunState) -> str:
@@ -62,13 +65,6 @@ def gaps(state: RunState) -> list[str]:
     if more := state.gap_count - len(shown):
         lines.append(f"  … and {more:,} more, which the report lists")
     return lines
-
-
-def how_to_fill(state: RunState, resume: str) -> list[str]:
-    """The command for the gaps that another try may fill, if there are any."""
-    if state.status == "completed" and state.has_skipped_work:
-        return [f"To try the skipped work again: {resume} --retry-skipped"]
-    return []
 
 
 def question(gate: OpenGate) -> str:
@@ -106,8 +102,9 @@ def most_telling(nodes: Sequence[NodeState], limit: int) -> list[NodeState]:
 
 
 def tally(nodes: Sequence[NodeState]) -> str:
-    done = sum(node.status in ("completed", "skipped") for node in nodes)
-    return f"{done} of {len(nodes)} nodes done"
+    statuses = Counter(node.status for node in nodes)
+    skipped = f", {statuses['skipped']} skipped" if statuses["skipped"] else ""
+    return f"{statuses['completed']} of {len(nodes)} nodes done{skipped}"
 
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -121,7 +118,6 @@ def overview(state: RunState) -> str:
     lines += [state.error] if state.error else []
     lines += [f"Stalled: {state.stalled}"] if state.stalled else []
     lines += coverage(state)
-    lines += how_to_fill(state, shlex.join(["smythe-temporal", "resume", state.id]))
     shown = most_telling(state.nodes, MOST_NODES)
     lines += ["", *columns([_node_row(node) for node in shown])] if shown else []
     if len(shown) < len(state.nodes):

@@ -10,7 +10,7 @@ from smythe_temporal.client.report.timeline import timeline_of
 from smythe_temporal.client.results import sources_of
 from smythe_temporal.client.stalled import why_stalled
 from smythe_temporal.client.trace import Span, executions_of, trace_of
-from smythe_temporal.spec.base import Usd, digest
+from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.state import NodeState, NodeStatus, RunState, RunStatus
 from smythe_temporal.web.pages import go_to, page
 from smythe_temporal.web.paths import NODE, RUN, path
@@ -97,9 +97,12 @@ async def cancel_run(runs: Submitting, id: str) -> Response:
 
 @router.post(RUN + "/resume")
 async def resume_run(
-    runs: Submitting, id: str, budget: Annotated[Usd | None, Form()] = None
+    runs: Submitting,
+    id: str,
+    budget: Annotated[Budget | None, Form()] = None,
+    retry_skipped: Annotated[bool, Form()] = False,
 ) -> Response:
-    await runs.resume(id, budget)
+    await runs.resume(id, budget, retry_skipped)
     return go_to(path("runs", id))
 
 

@@ -210,7 +210,7 @@ def test_the_terminal_tells_of_gaps(app):
     done = app.call("run", app.graph([lost, node("b", ["a"])]), "--id", "r")
     for text in (done.stderr, app.ok("status", "r")):
         assert "completed with 1 gap" in text and "Not done: a: " in text
-        assert "smythe-temporal resume r --retry-skipped" in text
+    assert "smythe-temporal resume r --retry-skipped" in done.stderr
     result = app.call("result", "r")
     assert result.stdout == "<b> done\n" and "Not done: a: " in result.stderr
     assert "completed with 1 gap" in app.ok("list")

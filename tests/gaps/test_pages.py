@@ -62,3 +62,9 @@ def test_the_console_and_the_report_show_gaps(app, sim, tmp_path):
         page.goto(f"{url}/runs")
         expect(page.get_by_text("with 3 gaps")).to_be_visible()
         look(page, tmp_path, "runs")
+        sim.brain = lambda _: {"id": "reader"}
+        page.goto(f"{url}/runs/{id}")
+        look(page, tmp_path, "completed")
+        follow(page, page.get_by_role("button", name="Retry what was skipped"))
+        expect(page.get_by_text("This work has 2 gaps")).to_be_visible()
+        expect(page.get_by_role("link", name="Review signoff")).to_be_visible()

@@ -45,3 +45,11 @@ def analyst(request):
     lines = [f"- A finding {each}" for each in citations[:60] if each]
     padding = "Notes. " * 1000 if seen and not turn_of(request) else ""
     return {**script, "say": "\n".join(["Findings", padding, *lines])}
+
+
+def careful_analyst(request):
+    """Its memo drops the invented quotes when it is told of them, so `--yes` can approve it."""
+    script, text = analyst(request), text_of(request["messages"])
+    if "final memo" in text and "failed the check" in text:
+        script["say"] = "\n".join(x for x in script["say"].splitlines() if INVENTED not in x)
+    return script
