@@ -171,12 +171,12 @@ class Eraser:
         """A run whose key is lost, or whose values are damaged, can still be deleted."""
         latest = None
         if run.id is not None:
-            with suppress(BadInput, StoreError):
+            with suppress(BadInput, StoreError, ValueError):
                 latest = await describe(self._connection, run.id)
                 if latest and not latest.close_time:
                     return latest, await summary_of(self._connection, latest)
                 return latest, await state_of(self._connection, run.id)
-            with suppress(StoreError):
+            with suppress(StoreError, ValueError):
                 if record := await run.values.read_record():
                     return latest, record.state
         return latest, None
@@ -192,7 +192,7 @@ class Eraser:
             )
 
     async def _require_record(self, run: StoredRun) -> None:
-        with suppress(StoreError):
+        with suppress(StoreError, ValueError):
             if await run.values.read_record() is None:
                 raise BadInput(
                     f"The run {run.id!r} has fresh values, but no history here and no end. It may "

@@ -10,7 +10,7 @@ from temporalio.client import WorkflowExecution
 
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.request import WORKFLOW_TYPE
-from smythe_temporal.storage.errors import MissingKey
+from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.values import Values, safe_name
 
 AT_ONCE = 8
@@ -55,7 +55,7 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> lis
 
 
 async def _identified(values: Values) -> StoredRun:
-    with suppress(MissingKey):
+    with suppress(StoreError, ValueError):
         if record := await values.read_record():
             return StoredRun(record.state.id, values)
     plain = values.name.rpartition("-")[0]

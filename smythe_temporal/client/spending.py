@@ -46,8 +46,10 @@ async def _catch_up(connection: Connection, ledger: Ledger) -> dict[str, list[Li
             state = await state_of(connection, run.id)
         except BadInput:  # its folder has no record, or it has just been deleted
             return
-        except StoreError as error:
-            unreadable[str(error)] += 1
+        except (StoreError, ValueError) as error:
+            unreadable[
+                str(error) if isinstance(error, StoreError) else "Their records are damaged."
+            ] += 1
             return
         if state.is_open:
             still_open[key_of(state)] = lines_of(state)
