@@ -163,7 +163,7 @@ class Launcher:
                 id=self.run_id,
                 task_queue=queue,
                 id_reuse_policy=reuse,
-                task_timeout=task_timeout(journal),
+                task_timeout=task_timeout(len(journal.nodes) if journal else 0),
                 memo=memo_for(journal.view(self.run_id)) if journal else None,
                 request_eager_start=not self.shared_queue,
             )

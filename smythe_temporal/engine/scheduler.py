@@ -58,6 +58,10 @@ class Scheduler:
         self.gates = Gates(books)
         self._families: list[Family] = []
         self._arrivals = count()
+        self.capacity = MAX_RUN_NODES
+        """The nodes that one workflow task has time to open."""
+        self.outgrown = 0
+        """The nodes that the run is about to have, if only its next execution can open them."""
 
     @cached_property
     def _containers(self) -> set[str]:
@@ -72,9 +76,13 @@ class Scheduler:
         values: ValuesByNode,
     ) -> list[Input]:
         prefix, known = f"{parent.path}/" if parent else "", self.books.journal.nodes
-        if len(known) + sum(prefix + node.id not in known for node in nodes) > MAX_RUN_NODES:
+        total = len(known) + sum(prefix + node.id not in known for node in nodes)
+        if total > MAX_RUN_NODES:
             limit = f"A run may grow to {MAX_RUN_NODES:,} nodes. Split the work into several runs."
             raise NodeFailure(limit, permanent=True)
+        if total > self.capacity:
+            self.outgrown = max(total, self.outgrown)
+            await asyncio.Future()
         members, siblings = self._members(parent, nodes), Siblings(self.books, prefix, nodes)
         family = Family(parent, members, inputs, values, siblings, asyncio.Future())
         self._families.append(family)

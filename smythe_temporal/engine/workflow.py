@@ -20,7 +20,7 @@ from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.carry import Carry, Resume, Signal
 from smythe_temporal.spec.chores import Begin, Begun, Close, Closed, Notify
 from smythe_temporal.spec.graph import SynthesisStrategy
-from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Journal, Notes
+from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Notes
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import (
     FINAL_STATE_MEMO,
@@ -34,6 +34,8 @@ from smythe_temporal.spec.values import Input
 # Beyond these, replay would take a worker too long, so nothing starts until the run continues.
 MAX_EVENTS = 10_000
 MAX_HISTORY_BYTES = 20_000_000
+LEAST_TASK_S, NODES_A_SECOND = 7, 1000
+"""A task opens some 15,000 nodes a second on an idle machine."""
 LAST_STEPS = timedelta(seconds=5)
 """How long a full history waits for its steps in flight."""
 FOR_SECONDS = RetryPolicy(maximum_attempts=4)
@@ -53,9 +55,9 @@ def memo_for(summary: RunState) -> dict[str, Any]:
     return {SUMMARY_MEMO: summary, ENGINE_MEMO: RawValue(_FENCE)}
 
 
-def task_timeout(journal: Journal | None = None) -> timedelta:
+def task_timeout(nodes: int) -> timedelta:
     """How long a crash inside a workflow task delays the run. A full history replays in less."""
-    return timedelta(seconds=7 + (len(journal.nodes) // 1000 if journal else 0))
+    return timedelta(seconds=LEAST_TASK_S + nodes // NODES_A_SECOND)
 
 
 # The sandbox would pass this whole package through; import-linter keeps I/O out instead.
@@ -69,6 +71,7 @@ class SmytheRun:
         self._carry = Carry.of(args)
         self.books = Books(info.workflow_id, info.task_queue, self._carry.journal, workflow.now)
         self._scheduler = Scheduler(self.books)
+        self._scheduler.capacity = (int(info.task_timeout.total_seconds()) - 2) * NODES_A_SECOND
         self._tasks: list[asyncio.Task[None]] = []
         self._output: list[Input] | None = None
         self._final: RunState | None = None
@@ -174,7 +177,8 @@ class SmytheRun:
         if self._was_reset:  # its journal stops at the reset, so any other is to be preferred
             carry.journal.generation, carry.resume = 0, Resume()
         memo = memo_for(self.books.summary())
-        workflow.continue_as_new(carry, memo=memo, task_timeout=task_timeout(carry.journal))
+        timeout = task_timeout(max(len(carry.journal.nodes), self._scheduler.outgrown))
+        workflow.continue_as_new(carry, memo=memo, task_timeout=timeout)
 
     async def _conduct(self) -> None:
         try:
@@ -188,7 +192,7 @@ class SmytheRun:
     async def _leave_slow_steps(self) -> None:
         """One slow step must not hold up all the others that wait for a new history."""
         dispatcher = self._scheduler.dispatcher
-        await workflow.wait_condition(lambda: _history_is_full() and not dispatcher.idle)
+        await workflow.wait_condition(lambda: self._must_continue() and not dispatcher.idle)
         await workflow.sleep(LAST_STEPS, summary="the last steps of a full history")
         if not self.books.ending:
             dispatcher.leave_behind()
@@ -231,12 +235,22 @@ class SmytheRun:
         workflow.upsert_memo(memo)
 
     def _can_announce(self) -> bool:
-        return self._scheduler.gates.can_announce and not (self.books.ending or _history_is_full())
+        return self._scheduler.gates.can_announce and not (
+            self.books.ending or self._must_continue()
+        )
 
     def _can_dispatch(self) -> bool:
         return (
-            not (self.books.ending or _history_is_full()) and self._scheduler.dispatcher.can_move()
+            not (self.books.ending or self._must_continue())
+            and self._scheduler.dispatcher.can_move()
         )
+
+    def _must_continue(self) -> bool:
+        """Whether the history is full, or the graph needs more time for a task than it has."""
+        info = workflow.info()
+        too_long = info.get_current_history_length() >= MAX_EVENTS
+        too_large = info.get_current_history_size() >= MAX_HISTORY_BYTES
+        return too_long or too_large or bool(self._scheduler.outgrown)
 
     def _must_cut_off(self) -> bool:
         return _cancelled() and not self._scheduler.dispatcher.is_cut_off
@@ -248,7 +262,7 @@ class SmytheRun:
         # Continuing costs time for each node, so a large graph does it less often.
         worth_it = info.get_current_history_length() >= len(self.books.journal.nodes)
         suggested = info.is_continue_as_new_suggested() and worth_it
-        return bool(self.books.ending) or suggested or _history_is_full()
+        return bool(self.books.ending) or suggested or self._must_continue()
 
     async def _close(self) -> RunState:
         assert self.books.ending
@@ -277,9 +291,3 @@ class SmytheRun:
 
 def _cancelled() -> bool:
     return workflow.cancellation_reason() is not None
-
-
-def _history_is_full() -> bool:
-    info = workflow.info()
-    too_long = info.get_current_history_length() >= MAX_EVENTS
-    return too_long or info.get_current_history_size() >= MAX_HISTORY_BYTES

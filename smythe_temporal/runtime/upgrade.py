@@ -145,7 +145,7 @@ class Mover:
         carry.journal.earlier_execution = self._info.run_id
         going_on = command.continue_as_new_workflow_execution
         going_on.arguments.append(await asyncio.to_thread(to_payload, carry))
-        going_on.workflow_task_timeout.FromTimedelta(task_timeout(carry.journal))
+        going_on.workflow_task_timeout.FromTimedelta(task_timeout(len(carry.journal.nodes)))
         for key, value in memo_for(carry.journal.view(self._info.workflow_id)).items():
             going_on.memo[key].CopyFrom(to_payload(value))
         self._has_moved = True

@@ -115,20 +115,17 @@ async def test_five_thousand_gates_stay_open(swarm, run_id):
 
     await eventually(all_open, 180)
     assert len((await handle.approve("m/5000")).waiting_for) == 4999
-    assert (await handle.cancel()).status == "cancelled"
+    await handle.cancel()
+    assert (await handle.wait()).status == "cancelled"
     handle = await swarm.reopen(run_id)
     assert len((await handle.approve("m/1")).waiting_for) == 4998
 
 
 @pytest.mark.slow
 async def test_a_map_of_fifty_thousand_items_starts(swarm, sim, run_id):
-    each = {"label": "Read ${item}", "model": "offline"}
-    work = graph({"id": "m", "kind": "map", "over": list(range(50_000)), "each": each})
-    handle = await swarm.start_async(work, id=run_id, max_budget_usd="none")
-
-    async def has_begun():
-        return sum(each.status == "completed" for each in (await handle.status()).nodes) > 50
-
-    await eventually(has_begun, 240)
+    sim.brain = lambda request: {"id": "item"}
+    work = graph({"id": "m", "kind": "map", "over": list(range(50_000)), "each": {"label": "Read"}})
+    handle = await swarm.start_async(work, id=run_id)
+    await eventually(lambda: len(sim.calls) > 50, 240)
     await handle.cancel()
     assert (await handle.wait()).status == "cancelled"

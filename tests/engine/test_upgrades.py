@@ -264,10 +264,10 @@ def test_a_cancel_and_a_late_decision_wait_for_the_move(app, sim, last_release):
     app.cluster()
     app.env["PYTHONPATH"] = last_release
     old = app.worker()
-    for id, seconds in (("late", 12), ("cancelled", 3600)):
+    for id, seconds in (("cancelled", 3600), ("late", 25)):
         work = app.graph([gate("ok", timeout_s=seconds), node("z", ["ok"])])
         app.ok("run", work, "--id", id, "--detach")
-    until(lambda: app.open_gates("late") == app.open_gates("cancelled") == ["ok"])
+        until(lambda id=id: app.open_gates(id) == ["ok"])
     old.terminate()
     old.wait(60)
     del app.env["PYTHONPATH"]
