@@ -34,6 +34,7 @@ def shared_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     (home / "server").mkdir()
     lease = embedded.join(home / "server")
+    lease.stand()  # as `server` does, since many tests use a stock client
     yield home
     kill_all_in(home)
     lease.release()

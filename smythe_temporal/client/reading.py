@@ -49,15 +49,22 @@ async def describe(connection: Connection, run_id: str) -> WorkflowExecutionDesc
         return None
     if run.workflow_type != WORKFLOW_TYPE:
         raise BadInput(f"The id {run_id!r} belongs to a {run.workflow_type} workflow. Use another.")
-    if _is_a_repeat(run):
+    if not await _counts(connection, run):
         quoted = run_id.replace("\\", "\\\\").replace("'", "\\'")
-        listed = connection.client.list_workflows(f"WorkflowId = '{quoted}'")
+        query = f"WorkflowId = '{quoted}' AND ExecutionStatus != 'ContinuedAsNew'"
+        listed = connection.client.list_workflows(query)
         others = [each async for each in listed if each.run_id != run.run_id]
-        own = [each for each in others if not _is_a_repeat(each)]
-        last = max(own, key=lambda each: each.start_time, default=None)
-        handle = last and connection.client.get_workflow_handle(run_id, run_id=last.run_id)
-        return await handle.describe() if handle else None
+        for each in sorted(others, key=lambda each: each.start_time, reverse=True):
+            if await _counts(connection, each):
+                handle = connection.client.get_workflow_handle(run_id, run_id=each.run_id)
+                return await handle.describe()
+        return None if _is_a_repeat(run) else run
     return await describe(connection, run_id) if run.status == Status.CONTINUED_AS_NEW else run
+
+
+async def _counts(connection: Connection, run: WorkflowExecution) -> bool:
+    """Neither a second submission of the id nor a stranger's takes the run's place."""
+    return not _is_a_repeat(run) and await connection.admission.is_owners(run.id, run.run_id)
 
 
 def _is_a_repeat(run: WorkflowExecution) -> bool:

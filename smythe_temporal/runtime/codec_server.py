@@ -6,14 +6,15 @@ from google.protobuf import json_format
 from temporalio.api.common.v1 import Payloads
 
 from smythe_temporal.runtime.converter import StoreCodec
-from smythe_temporal.runtime.encryption import run_of, seal
+from smythe_temporal.runtime.encryption import encrypt, run_of
+from smythe_temporal.runtime.seals import Seals
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.values import Store
 
 
 def encode(store: Store, body: bytes) -> str:
     """The JSON that answers POST /encode."""
-    sealed = [seal(store.keyring, "", payload) for payload in _parse(body).payloads]
+    sealed = [encrypt(store.keyring, "", payload) for payload in _parse(body).payloads]
     return json_format.MessageToJson(Payloads(payloads=sealed), indent=None)
 
 
@@ -24,9 +25,9 @@ async def decode(store: Store, body: bytes, may_read: Callable[[str], Awaitable[
     """
     payloads = _parse(body).payloads
     allowed = {run for run in set(map(run_of, payloads)) if await may_read(run)}
-    answer = Payloads()
+    answer, seals = Payloads(), Seals(store)
     for payload in payloads:
-        codec = StoreCodec(store, run := run_of(payload))
+        codec = StoreCodec(seals, run := run_of(payload))
         answer.payloads.extend(await codec.decode([payload]) if run in allowed else [payload])
     return json_format.MessageToJson(answer, indent=None)
 

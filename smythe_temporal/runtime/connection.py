@@ -27,18 +27,24 @@ from temporalio.runtime import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.runtime import embedded
+from smythe_temporal.runtime import embedded, scrubbing
+from smythe_temporal.runtime.admission import Admission, ClientSide, WorkerSide
 from smythe_temporal.runtime.converter import data_converter
 from smythe_temporal.runtime.identity import Setup
+from smythe_temporal.runtime.seals import Seals
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.runtime.telemetry import interceptors, pipeline
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.storage import private
 from smythe_temporal.storage.keys import Keyring
 from smythe_temporal.storage.values import Store
 
 CONNECT_TIMEOUT_S = 5
 START_TIMEOUT_S = 45
 RETENTION = timedelta(days=3650)
+LOOK_EVERY_S = 2
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,17 @@ class Connection:
     client: Client
     store: Store
     settings: Settings
+    admission: Admission
+
+    @property
+    def seals(self) -> Seals:
+        """The keys of the sealed runs."""
+        return self.admission.seals
+
+    async def scrub(self) -> None:
+        """Removes deleted runs from the embedded server's file. On a cluster it does nothing."""
+        if folder := self.seals.server:
+            await asyncio.to_thread(scrubbing.scrub, folder)
 
 
 @asynccontextmanager
@@ -55,44 +72,72 @@ async def connect(settings: Settings) -> AsyncIterator[Connection]:
     with ExitStack() as stack:
         if options.get("target_host"):
             store = open_store(settings, options.get("namespace") or "default")
-            client = await _reach_cluster(settings, store, options)
+            yield await _reach_cluster(settings, store, options)
         else:
             store = open_store(settings)
             lease = await asyncio.to_thread(embedded.join, settings.folder("server"))
             stack.callback(lease.release)
-            client = await _reach_embedded(settings, store, lease)
-        yield Connection(client, store, settings)
+            connection = await _reach_embedded(settings, store, lease)
+            stack.callback(asyncio.create_task(_look_after(lease)).cancel)
+            yield connection
 
 
 @asynccontextmanager
 async def standing_server(settings: Settings, port: int, ui_port: int | None) -> AsyncIterator[int]:
-    """Holds the embedded server on `port`, and gives the port of its web UI."""
+    """Holds the embedded server on `port`, open to any client, and gives the port of its web UI."""
     lease = await asyncio.to_thread(embedded.join_at, settings.folder("server"), port, ui_port)
-    try:
+    with ExitStack() as stack:
+        stack.callback(lease.release)
+        await asyncio.to_thread(lease.stand)
         await _reach_embedded(settings, open_store(settings), lease)
+        stack.callback(asyncio.create_task(_look_after(lease)).cancel)
         yield lease.ui_port
-    finally:
-        lease.release()
 
 
 def open_store(settings: Settings, namespace: str = "default") -> Store:
     return Store(settings.store, namespace, Keyring(settings.encryption_key))
 
 
-async def _reach_embedded(settings: Settings, store: Store, lease: embedded.Lease) -> Client:
-    deadline = time.monotonic() + START_TIMEOUT_S
+async def _reach_embedded(settings: Settings, store: Store, lease: embedded.Lease) -> Connection:
+    started, address = time.monotonic(), {"target_host": f"{embedded.HOST}:{lease.port}"}
     while True:
         try:
             socket.create_connection((embedded.HOST, lease.port)).close()
-            client = await _client(
-                settings, store, {"target_host": f"{embedded.HOST}:{lease.port}"}
-            )
-            await _keep_history(client)
-            return client
+            connection = await _open(settings, Seals(store, lease.folder), address)
+            await _keep_history(connection.client)
+            break
         except (OSError, RuntimeError, RPCError):
-            if time.monotonic() > deadline:
-                raise BadInput(f"The embedded server did not start. See {lease.log}.") from None
+            full = embedded.disk_trouble(lease.folder)
+            if time.monotonic() - started > (CONNECT_TIMEOUT_S if full else START_TIMEOUT_S):
+                why = full or f"See {lease.folder / 'server.log'}."
+                raise BadInput(f"The embedded server did not start. {why}") from None
             await asyncio.sleep(0.02)
+    for file in lease.folder.glob(f"{scrubbing.DATABASE}*"):
+        private.restrict(file)  # SQLite lets no group write, whatever the umask
+    return connection
+
+
+async def _look_after(lease: embedded.Lease) -> None:
+    """Starts the server again if its keeper has died, and says what it cannot mend."""
+    said = None
+    while True:
+        await asyncio.sleep(LOOK_EVERY_S)
+        if (trouble := await asyncio.to_thread(_trouble, lease)) and trouble != said:
+            log.warning("%s", trouble)
+        said = trouble
+
+
+def _trouble(lease: embedded.Lease) -> str | None:
+    try:
+        (now := embedded.join(lease.folder)).release()
+    except BadInput as error:
+        return str(error)
+    if now.port != lease.port:
+        return (
+            f"The embedded server has come back on port {now.port}, and this process knows it "
+            f"on {lease.port}. It can do nothing until you stop it and start it again."
+        )
+    return embedded.disk_trouble(lease.folder)
 
 
 def this_home(settings: Settings) -> str:
@@ -122,28 +167,30 @@ def _cluster_options() -> dict[str, Any]:
         ) from None
 
 
-async def _client(settings: Settings, store: Store, options: dict[str, Any]) -> Client:
-    return await Client.connect(
+async def _open(settings: Settings, seals: Seals, options: dict[str, Any]) -> Connection:
+    store, admission = seals.store, Admission(seals)
+    admission.client = await Client.connect(
         **options,
-        data_converter=data_converter(store),
+        data_converter=data_converter(seals),
         runtime=runtime(),
         identity=f"{os.getpid()}{Setup.of(store)}{this_home(settings)}",
-        interceptors=interceptors(store),
+        interceptors=[WorkerSide(admission), *interceptors(store), ClientSide(admission)],
     )
+    return Connection(admission.client, store, settings, admission)
 
 
-async def _reach_cluster(settings: Settings, store: Store, options: dict[str, Any]) -> Client:
+async def _reach_cluster(settings: Settings, store: Store, options: dict[str, Any]) -> Connection:
     try:
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
-            client = await _client(settings, store, options)
-            await _require_namespace(client)
+            connection = await _open(settings, Seals(store), options)
+            await _require_namespace(connection.client)
     except (RuntimeError, ValueError, TimeoutError) as error:
         reason = str(error).partition("\n")[0][-200:] or "no answer"
         raise BadInput(
             f"Temporal at {options['target_host']} cannot be reached ({reason}). Check "
             "TEMPORAL_ADDRESS and the TLS settings, or unset it to use the embedded server."
         ) from None
-    return client
+    return connection
 
 
 async def _require_namespace(client: Client) -> None:

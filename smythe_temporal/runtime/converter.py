@@ -1,7 +1,8 @@
-"""JSON on the wire, encrypted if a key is set. What is too large for Temporal goes to the store."""
+"""JSON on the wire, encrypted if there is a key. What is too large for that goes to the store."""
 
 import re
 from collections.abc import Sequence
+from contextvars import ContextVar
 from copy import copy
 from itertools import zip_longest
 from typing import Any, Self
@@ -9,21 +10,30 @@ from typing import Any, Self
 from temporalio.api.common.v1 import Payload
 from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import (
+    ActivitySerializationContext,
     DataConverter,
-    DefaultFailureConverter,
+    NexusSerializationContext,
     PayloadCodec,
     SerializationContext,
     WithSerializationContext,
 )
 
-from smythe_temporal.runtime.encryption import RUN, EncryptedFailures, seal, unseal
+from smythe_temporal.runtime import stamps
+from smythe_temporal.runtime.encryption import RUN, decrypt, encrypt, failures, run_of
+from smythe_temporal.runtime.screening import notice
+from smythe_temporal.runtime.seals import Seals
 from smythe_temporal.spec.base import Model, View
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.values import DIGEST, LARGEST_PAYLOAD
-from smythe_temporal.storage.values import Store
+from smythe_temporal.storage.errors import MissingKey, StoreError
 
 JSON = b"json/plain"
 IN_THE_STORE = b"smythe/ref.v1"
 UNREADABLE = "(not JSON)"
+ARGUMENTS_STAMP = ContextVar("arguments_stamp", default="")
+"""The stamp that the running activity's arguments share. An interceptor gets only their values."""
+_DEFERRED = "smythe-error"
+_ERRORS = {each.__name__.encode(): each for each in (MissingKey, StoreError)}
 
 
 class JsonConverter(PydanticPayloadConverter):
@@ -43,6 +53,8 @@ class JsonConverter(PydanticPayloadConverter):
         return Payload(metadata={"encoding": JSON}, data=data.encode())
 
     def _from_payload(self, payload: Payload, hint: type | None) -> Any:
+        if error := _ERRORS.get(payload.metadata.get(_DEFERRED, b"")):
+            raise error(payload.data.decode(errors="replace"))
         if isinstance(hint, type) and issubclass(hint, Model):
             return hint.model_validate_json(payload.data)
         if hint not in (None, Any):
@@ -56,19 +68,55 @@ class JsonConverter(PydanticPayloadConverter):
 
 
 class StoreCodec(PayloadCodec, WithSerializationContext):
-    def __init__(self, store: Store, run_id: str = "") -> None:
-        self._store, self._run_id = store, run_id
+    def __init__(self, seals: Seals, run_id: str = "") -> None:
+        self._seals, self._store, self._run_id = seals, seals.store, run_id
 
-    def with_context(self, context: SerializationContext) -> Self:
-        return type(self)(self._store, getattr(context, "workflow_id", None) or "")
+    def with_context(self, context: SerializationContext) -> "StoreCodec":
+        if isinstance(context, NexusSerializationContext) and self._seals.server:
+            return _NoCodec(self._seals)
+        kind = _ActivityCodec if isinstance(context, ActivitySerializationContext) else StoreCodec
+        return kind(self._seals, getattr(context, "workflow_id", None) or "")
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        keyring, run_id = self._store.keyring, self._run_id
-        return [seal(keyring, run_id, await self._encode(payload)) for payload in payloads]
+        return [await self._protect(payload) for payload in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        keyring, run_id = self._store.keyring, self._run_id
-        return [await self._decode(unseal(keyring, run_id, payload)) for payload in payloads]
+        return [await self._open(payload) for payload in payloads]
+
+    async def _protect(self, payload: Payload) -> Payload:
+        stamp, run_id = stamps.take(payload), self._run_id
+        if stamps.is_opening(stamp):
+            seal = await self._seals.for_start(run_id, plain_past=True)
+        elif stamp:
+            seal = self._seals.known.get(run_id) or await self._seals.require(run_id)
+        else:
+            seal = await self._seals.recall(run_id) if run_id else None
+        payload = await self._encode(payload)
+        return seal.wrap(payload, stamp) if seal else encrypt(self._store.keyring, run_id, payload)
+
+    async def _open(self, payload: Payload) -> Payload:
+        """What a stranger sends to a sealed run raises nothing here, for that would wedge it."""
+        stamp = stamps.stamp_of(payload)
+        run_id = self._run_id or run_of(payload)
+        seal = self._seals.known.get(run_id)
+        inside = seal.unwrap(payload) if seal else None
+        if inside is None and run_id:
+            seal = await self._seals.expect(run_id, looks_sealed=stamp is not None)
+            inside = seal.unwrap(payload) if seal else None
+        if inside is not None:
+            return stamps.put(stamp or "", await self._decode(inside))
+        if stamp is not None or (seal and not seal.plain_past):
+            return notice()
+        try:
+            opened = await self._decode(decrypt(self._store.keyring, self._run_id, payload))
+        except StoreError as error:
+            if not seal:
+                raise
+            # Raised on conversion, by when a sealed execution has screened the payload out.
+            kind = type(error).__name__.encode()
+            return Payload(metadata={_DEFERRED: kind}, data=str(error).encode())
+        stamps.take(opened)
+        return opened
 
     async def _encode(self, payload: Payload) -> Payload:
         if payload.ByteSize() <= LARGEST_PAYLOAD:
@@ -87,15 +135,41 @@ class StoreCodec(PayloadCodec, WithSerializationContext):
         return Payload.FromString(await values.get(name[0].decode())) if name else payload
 
 
+class _ActivityCodec(StoreCodec):
+    """A worker makes one for each activity, and decodes its arguments and then its heartbeat."""
+
+    _stamp: str | None = None
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        opened = await super().decode(payloads)
+        if self._stamp is None:
+            found = {stamps.stamp_of(each) or "" for each in opened}
+            self._stamp = found.pop() if len(found) == 1 else ""
+            ARGUMENTS_STAMP.set(self._stamp)
+        elif self._stamp:
+            return [each for each in opened if stamps.stamp_of(each) == ""]
+        return opened
+
+
+class _NoCodec(StoreCodec):
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        raise BadInput("A Nexus caller names no run, so nothing could be sealed. Use a cluster.")
+
+
 class _Converter(DataConverter):
     def with_context(self, context: SerializationContext) -> Self:
         """The SDK asks several times a step, and its own way builds every converter anew."""
         bound = copy(self)
-        assert isinstance(self.payload_codec, StoreCodec)
-        object.__setattr__(bound, "payload_codec", self.payload_codec.with_context(context))
+        for part in ("payload_codec", "failure_converter"):
+            object.__setattr__(bound, part, getattr(self, part).with_context(context))
         return bound
 
+    async def _as_they_are(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return list(payloads)
 
-def data_converter(store: Store) -> DataConverter:
-    failures = EncryptedFailures if store.keyring.current else DefaultFailureConverter
-    return _Converter(JsonConverter, StoreCodec(store), failures)
+    # The SDK would raise for a signal that names its external storage, and so wedge the run.
+    _decode_reference_payload_sequence = _external_retrieve_payload_sequence = _as_they_are
+
+
+def data_converter(seals: Seals) -> DataConverter:
+    return _Converter(JsonConverter, StoreCodec(seals), failures(seals.hides_failures))

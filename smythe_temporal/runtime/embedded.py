@@ -2,27 +2,33 @@
 
 Three locks share it. Each command holds `users`, shared, for as long as it needs the server. One
 at a time holds `start` to look at `alive`, which the keeper and the server hold while they live.
+A `server` command holds a fourth, `standing`: only then are other Temporal clients let in.
 """
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from smythe_temporal.runtime.binary import temporal_binary
 from smythe_temporal.runtime.keeper import LINGER_S
 from smythe_temporal.runtime.locks import hold, open_lock, try_exclusive
+from smythe_temporal.runtime.scrubbing import DATABASE
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.storage import private
 
 HOST = "127.0.0.1"
+NO_ROOM = 4_000_000
+"""With fewer bytes free than this, the disk is taken to be why the server fails."""
 TUNING = [
+    "--sqlite-pragma=busy_timeout=10000",  # a scrub has the file for a while
     "--sqlite-pragma=journal_mode=WAL",
     "--sqlite-pragma=synchronous=FULL",
     "--dynamic-config-value=system.enableActivityEagerExecution=true",
@@ -44,29 +50,58 @@ _PASSED_ON = ("PATH", "HOME", "TMPDIR", "PYTHONPATH", "LANG")
 class Lease:
     """The server stays up until every lease is released."""
 
+    folder: Path
     port: int
     ui_port: int
-    log: Path
-    _users: IO[str]
+    _locks: ExitStack
+
+    def stand(self) -> None:
+        """Lets other Temporal clients in until the release. New runs are not sealed meanwhile."""
+        with open_lock(self.folder / "start") as start:
+            hold(start)
+            self._locks.callback(closed_since, self.folder)
+            hold(self._locks.enter_context(open_lock(self.folder / "standing")), shared=True)
+            (self.folder / "closed").unlink(missing_ok=True)
 
     def release(self) -> None:
-        self._users.close()
+        with suppress(OSError):  # the home may be gone
+            self._locks.close()
 
 
-def join(folder: Path, ports: Callable[[], tuple[int, int]] = lambda: (free_port(), 0)) -> Lease:
+def join(folder: Path, ports: Callable[[], tuple[int, int]] | None = None) -> Lease:
     """Starts the server unless it is up. `ports` are for clients and the web UI, which 0 omits."""
-    users = open_lock(folder / "users")
-    hold(users, shared=True)
     try:
-        with open_lock(folder / "start") as start, open_lock(folder / "alive") as alive:
-            hold(start)
-            if try_exclusive(alive):
-                _spawn(folder, alive.fileno(), *ports())
-            port, ui_port = map(int, (folder / "ports").read_text().split())
-            return Lease(port, ui_port, folder / "server.log", users)
-    except BaseException:
-        users.close()
-        raise
+        with ExitStack() as locks:
+            users = locks.enter_context(open_lock(folder / "users"))
+            alone = try_exclusive(users)
+            hold(users, shared=True)
+            with open_lock(folder / "start") as start, open_lock(folder / "alive") as alive:
+                hold(start)
+                last = _last_ports(folder)
+                _closed_since(folder)
+                if try_exclusive(alive):
+                    last = ports() if ports else _same_or_new(() if alone else last)
+                    _spawn(folder, alive.fileno(), *last)
+                port, ui_port = last
+                return Lease(folder, port, ui_port, locks.pop_all())
+    except OSError as error:
+        why = disk_trouble(folder) or f"{error}. Check SMYTHE_HOME."
+        raise BadInput(f"The embedded server cannot be started. {why}") from None
+
+
+def closed_since(folder: Path) -> float | None:
+    """Returns since when no `server` command has stood, or None while one does."""
+    with open_lock(folder / "start") as start:
+        hold(start)
+        return _closed_since(folder)
+
+
+def disk_trouble(folder: Path) -> str | None:
+    """Says so if the server's disk is full. Its log could not, being on that disk."""
+    with suppress(OSError):
+        if shutil.disk_usage(folder).free < NO_ROOM:
+            return f"The disk that holds {folder} is full. Free some space."
+    return None
 
 
 def join_at(folder: Path, port: int, ui_port: int | None) -> Lease:
@@ -96,13 +131,48 @@ def free_port(wanted: int | None = None) -> int:
         raise BadInput(f"Port {wanted} cannot be used ({error}). Choose another.") from None
 
 
+def _closed_since(folder: Path) -> float | None:
+    with open_lock(folder / "standing") as standing:
+        if not try_exclusive(standing):
+            return None
+    with suppress(FileNotFoundError, ValueError):
+        return float((folder / "closed").read_text())
+    _write(folder / "closed", str(now := time.time()))
+    return now
+
+
+def _last_ports(folder: Path) -> tuple[int, ...]:
+    text = (folder / "ports").read_text() if (folder / "ports").exists() else ""
+    if text and not text.endswith("\n"):
+        # 0.1.1 wrote it. The plain runs up to now are therefore the owner's.
+        for path in folder.iterdir():
+            private.restrict(path)
+        (folder / "closed").unlink(missing_ok=True)
+        with open_lock(folder / "ports") as file:
+            file.write("\n")
+    return tuple(map(int, text.split()))
+
+
+def _same_or_new(ports: tuple[int, ...]) -> tuple[int, int]:
+    """Commands that have outlived a server find it again on the same port."""
+    with suppress(BadInput, ValueError):
+        port, ui_port = ports
+        return free_port(port), ui_port and free_port(ui_port)
+    return free_port(), 0
+
+
+def _write(path: Path, text: str) -> None:
+    with open(path, "w", opener=private.opener) as file:
+        file.write(text)
+
+
 def _spawn(folder: Path, alive: int, port: int, ui_port: int) -> None:
     server = [temporal_binary(), "server", "start-dev", f"--ip={HOST}", f"--port={port}", *TUNING]
-    server += [f"--db-filename={folder / 'temporal.db'}", "--log-level=error"]
+    server += [f"--db-filename={folder / DATABASE}", "--log-level=error"]
     server += [f"--ui-port={ui_port}"] if ui_port else ["--headless"]
     environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-    (folder / "ports").write_text(f"{port} {ui_port}")
-    with (folder / "server.log").open("w") as log:
+    _write(folder / "ports", f"{port} {ui_port}\n")
+    with open(folder / "server.log", "w", opener=private.opener) as log:
         keeper = subprocess.Popen(
             [sys.executable, "-m", f"{__package__}.keeper", str(folder), str(alive), *server],
             cwd=folder,
@@ -112,5 +182,6 @@ def _spawn(folder: Path, alive: int, port: int, ui_port: int) -> None:
             stderr=log,
             pass_fds=[alive],
             start_new_session=True,
+            umask=0o777 & ~folder.stat().st_mode | 0o007,
         )
     threading.Thread(target=keeper.wait, daemon=True).start()  # so that it leaves no zombie

@@ -5,9 +5,19 @@ their own. One that names no run, as from the codec endpoint, may be sent to any
 `codec_server` has the functions behind that endpoint.
 """
 
+from collections.abc import Callable
+from copy import copy
+from typing import Self
+
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
-from temporalio.converter import DataConverter, DefaultFailureConverter, PayloadConverter
+from temporalio.converter import (
+    DataConverter,
+    DefaultFailureConverter,
+    PayloadConverter,
+    SerializationContext,
+    WithSerializationContext,
+)
 
 from smythe_temporal.storage.errors import MissingKey
 from smythe_temporal.storage.keys import Forged, Keyring
@@ -16,14 +26,14 @@ ENCRYPTED = b"binary/smythe-encrypted"
 RUN = "smythe-run"
 
 
-def seal(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
+def encrypt(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
     if not keyring.current:
         return payload
     data = keyring.current.seal(payload.SerializeToString(), f"payload:{run_id}")
     return Payload(metadata={"encoding": ENCRYPTED, RUN: run_id.encode()}, data=data)
 
 
-def unseal(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
+def decrypt(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
     """Plain payloads pass. So does a forged one, unread: to raise would wedge the run for good."""
     if payload.metadata.get("encoding") != ENCRYPTED:
         return payload
@@ -48,7 +58,27 @@ async def message_of(converter: DataConverter, failure: Failure) -> str:
     return str(attributes.get("message")) if isinstance(attributes, dict) else failure.message
 
 
-class EncryptedFailures(DefaultFailureConverter):
+def failures(hidden: Callable[[str], bool]) -> type[DefaultFailureConverter]:
+    """Returns a converter that has failures encrypted in the runs for which `hidden` is true."""
+
+    class Failures(DefaultFailureConverter, WithSerializationContext):
+        run_id = ""
+
+        def with_context(self, context: SerializationContext) -> Self:
+            bound = copy(self)
+            bound.run_id = getattr(context, "workflow_id", None) or ""
+            return bound
+
+        def to_failure(
+            self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
+        ) -> None:
+            converter = _EncryptedFailures() if hidden(self.run_id) else DefaultFailureConverter()
+            converter.to_failure(exception, payload_converter, failure)
+
+    return Failures
+
+
+class _EncryptedFailures(DefaultFailureConverter):
     """Moves a failure's message and stack trace into a payload, which the codec then encrypts."""
 
     def __init__(self) -> None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from smythe_temporal.runtime.locks import open_lock, try_exclusive
+from smythe_temporal.runtime.scrubbing import scrub_if_due
 
 LINGER_S = 3.0
 POLL_S = 0.2
@@ -29,6 +30,7 @@ def keep(folder: Path, alive: int, command: list[str]) -> None:
             elif time.monotonic() - last_used > LINGER_S:
                 # Holding `users` makes a new command wait, and then start a new server.
                 _stop(server)
+                scrub_if_due(folder)
                 os.close(alive)
                 return
     if server:

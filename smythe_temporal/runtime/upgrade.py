@@ -28,9 +28,10 @@ from temporalio.workflow import Info
 
 from smythe_temporal.engine.preview import preview, upgraded
 from smythe_temporal.engine.workflow import ENGINE_MEMO, memo_for, task_timeout
+from smythe_temporal.runtime.admission import REFUSED
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.identity import build_id
-from smythe_temporal.spec.errors import SmytheError
+from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Note, Notes
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import Progress
@@ -106,6 +107,7 @@ class Mover:
         if first.is_replaying:
             if first.deployment_version_for_current_task.build_id == build_id():
                 return False
+            self._require_admission()
             execution = self._wait(self._reader.execution(self._info.run_id))
             return (execution.revision or execution.carry.journal.version) != ENGINE_REVISION
         [start] = (
@@ -115,6 +117,7 @@ class Mover:
         return has_journal and ENGINE_MEMO not in start.memo.fields
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
+        self._require_admission()
         queries = [job.query_workflow for job in act.jobs if job.HasField("query_workflow")]
         if queries:
             commands = [self._wait(self._answer(query)) for query in queries]
@@ -126,6 +129,12 @@ class Mover:
         completion.successful.commands.extend(commands)
         completion.successful.SetInParent()
         return completion
+
+    def _require_admission(self) -> None:
+        """Its history would read as empty, and a move would leave the run so."""
+        id, execution = self._info.workflow_id, self._info.run_id
+        if not self._wait(self._connection.admission.is_owners(id, execution)):
+            raise BadInput(REFUSED)
 
     def _echo(self, task_started: int) -> list[WorkflowCommand]:
         if self._recorded is None:

@@ -12,6 +12,7 @@ from temporalio.worker import Worker
 from smythe_temporal.engine.workflow import SmytheRun
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.identity import build_id
+from smythe_temporal.runtime.screening import ScreeningRunner
 from smythe_temporal.runtime.shelter import sheltered
 from smythe_temporal.runtime.telemetry.gates import counting_gates
 from smythe_temporal.runtime.upgrade import MovingRunner, wake_older_runs
@@ -55,7 +56,7 @@ async def polling(
             client,
             task_queue=task_queue,
             workflows=[SmytheRun],
-            unsandboxed_workflow_runner=MovingRunner(connection),
+            unsandboxed_workflow_runner=ScreeningRunner(MovingRunner(connection)),
             activities=activities(site),
             **options,
         )

@@ -15,6 +15,7 @@ from smythe_temporal.memory.outcomes import Outcomes
 from smythe_temporal.runtime import codec_server
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.converter import StoreCodec
+from smythe_temporal.runtime.seals import Seals
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.errors import MissingKey
@@ -174,7 +175,7 @@ async def test_a_changed_or_borrowed_decision_is_ignored(keyed, stock, run_id):
     handle = await keyed(OLD).start_async(graph(gate("signoff")), id=run_id)
     await waiting_at(handle, "signoff")
     store = Store("unused", "default", Keyring(OLD))
-    [borrowed] = await StoreCodec(store, "another-run").encode([as_payload(APPROVAL)])
+    [borrowed] = await StoreCodec(Seals(store), "another-run").encode([as_payload(APPROVAL)])
     renamed = Payload(metadata={**borrowed.metadata, "smythe-run": run_id.encode()})
     renamed.data = borrowed.data
     for payload in (borrowed, renamed, Payload(metadata=renamed.metadata, data=b"junk")):
@@ -205,8 +206,8 @@ async def test_the_codec_server_decodes_only_the_runs_that_may_be_read(tmp_path,
         return run_id == "mine"
 
     store, small, large = Store(str(tmp_path), "default", Keyring(keys)), "hi", "x" * 300_000
-    mine = await StoreCodec(store, "mine").encode([as_payload(small), as_payload(large)])
-    [theirs] = await StoreCodec(store, "theirs").encode([as_payload("y" * 300_000)])
+    mine = await StoreCodec(Seals(store), "mine").encode([as_payload(small), as_payload(large)])
+    [theirs] = await StoreCodec(Seals(store), "theirs").encode([as_payload("y" * 300_000)])
     answer = await codec_server.decode(store, body(*mine, theirs), may_read)
     assert list(Parse(answer, Payloads()).payloads) == [
         as_payload(small),
