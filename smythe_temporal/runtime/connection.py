@@ -59,10 +59,13 @@ class Connection:
         """The keys of the sealed runs."""
         return self.admission.seals
 
-    async def scrub(self) -> None:
-        """Removes deleted runs from the embedded server's file. On a cluster it does nothing."""
+    async def scrub(self, now: bool) -> None:
+        """Has deleted runs removed from the embedded server's file when it stops, and maybe now.
+
+        On a cluster it does nothing.
+        """
         if folder := self.seals.server:
-            await asyncio.to_thread(scrubbing.scrub, folder)
+            await asyncio.to_thread(scrubbing.scrub, folder, now)
 
 
 @asynccontextmanager

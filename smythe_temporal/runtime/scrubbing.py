@@ -12,9 +12,11 @@ DUE = "scrub-due"
 PATIENCE_S = 10
 
 
-def scrub(folder: Path) -> None:
-    """Scrubs now, and has it done again when the server stops, since Temporal deletes lazily."""
+def scrub(folder: Path, now: bool) -> None:
+    """Has the file scrubbed when the server stops, even after `now`: Temporal deletes lazily."""
     open_lock(folder / DUE).close()
+    if not now:
+        return
     try:
         _rewrite(folder)
     except sqlite3.Error as error:

@@ -43,7 +43,7 @@ async def polling(
         settings.webhook_url, settings.webhook_secret, settings.public_url
     )
     own_queue = f"{task_queue}-worker-{secrets.token_hex(6)}" if toolbox.shared else None
-    site = Site(toolbox, connection.store, webhook or None, settings.database, own_queue)
+    site = Site(toolbox, connection.store, webhook or None, settings.database, own_queue, drain_s)
     options = {
         "graceful_shutdown_timeout": timedelta(seconds=drain_s),
         "max_concurrent_activities": settings.worker_slots,
