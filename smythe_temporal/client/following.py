@@ -1,9 +1,11 @@
 """Watches a run until it closes."""
 
 import asyncio
+import logging
+import shlex
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 from temporalio.client import (
@@ -13,13 +15,14 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.client.reading import describe, state_of
+from smythe_temporal.client.reading import describe, state_of, summary_of
 from smythe_temporal.client.stalled import why_stalled
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.state import Progress, RunState
 
 FASTEST_POLL_S, SLOWEST_POLL_S = 0.2, 1.0
 STALL_CHECK_S = 2.0
+GATE_CHECK_S = 5.0
 OUTAGE_S = 60
 _PASSING = (
     RPCStatusCode.UNKNOWN,
@@ -27,6 +30,8 @@ _PASSING = (
     RPCStatusCode.CANCELLED,
     RPCStatusCode.DEADLINE_EXCEEDED,
 )
+
+log = logging.getLogger(__name__)
 
 
 async def final_state(connection: Connection, run_id: str) -> RunState:
@@ -45,6 +50,31 @@ async def final_state(connection: Connection, run_id: str) -> RunState:
             if error.status not in _PASSING or time.monotonic() - down_since > OUTAGE_S:
                 raise
             await asyncio.sleep(1)
+
+
+@asynccontextmanager
+async def telling_of_gates(connection: Connection, run_id: str) -> AsyncIterator[None]:
+    """Logs each gate that stays open, for a caller that would otherwise wait without a word."""
+
+    async def tell() -> None:
+        told: set[str] = set()
+        while True:
+            await asyncio.sleep(GATE_CHECK_S)
+            with suppress(RPCError):
+                run = await describe(connection, run_id)
+                for gate in (await summary_of(connection, run)).waiting_for if run else ():
+                    if gate.gate not in told:
+                        told.add(gate.gate)
+                        how = shlex.join(["smythe-temporal", "approve", run_id, gate.gate])
+                        log.warning(
+                            "The run waits. %s To go on: %s (or reject)", gate.question, how
+                        )
+
+    telling = asyncio.create_task(tell())
+    try:
+        yield
+    finally:
+        telling.cancel()
 
 
 async def changes(connection: Connection, run_id: str) -> AsyncIterator[RunState]:

@@ -111,7 +111,7 @@ class AsyncRunHandle:
 
     async def result(self) -> SwarmResult:
         """Raises `RunFailed` unless the run completes."""
-        async with self.connection() as connection:
+        async with self.connection() as connection, following.telling_of_gates(connection, self.id):
             return await result_of(connection, await self.wait())
 
     async def leave(self) -> None:

@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any
 
 from smythe_temporal.client import market_results
+from smythe_temporal.client.following import telling_of_gates
 from smythe_temporal.client.handle import AsyncRunHandle
 from smythe_temporal.client.market_results import NODE, MarketResult
 from smythe_temporal.client.submission import Amount, RunOptions
@@ -214,7 +215,8 @@ class Market:
     async def _see_through(self, handle: AsyncRunHandle) -> MarketResult:
         try:
             async with handle.connection() as connection:
-                state = await handle.wait()
+                async with telling_of_gates(connection, handle.id):
+                    state = await handle.wait()
                 auction, works = await market_results.last_auction(connection, state.id)
                 self._trace += [auction] if auction and works else []
                 if state.status != "completed":

@@ -160,6 +160,12 @@ class Scheduler:
             return  # a revision came between the offer and the slot
         if family.failure or self.books.ending or member.path in family.tasks:
             return
+        # A node that waits for a reviewer holds no slot, so a map would start all its items.
+        start = partial(self._start, family, member)
+        later = partial(self.dispatcher.when_free, member.priority, start)
+        above = family.parent.lineage if family.parent else []
+        if any(each.siblings.put_off(each.node, later) for each in above):
+            return
         self.books.mark(member.path, "running")
         family.tasks[member.path] = asyncio.create_task(self._run(family, member))
 

@@ -33,7 +33,7 @@ class Siblings:
         self._has_failed = False
         self._cleared: set[str] = set()
         self._waits_for: dict[str, str] = {}
-        self._ends: dict[str, asyncio.Event] = {}
+        self._wakers: dict[str, list[Callable[[], None]]] = {}
 
     def has_dependents(self, id: str) -> bool:
         """Whether any node depends on this one."""
@@ -53,19 +53,28 @@ class Siblings:
             if self._has_failed:
                 raise Withheld(self)
             self._waits_for[node.id] = reviewer
-            await self._ends.setdefault(reviewer, asyncio.Event()).wait()
+            woken = asyncio.Event()
+            self._wakers.setdefault(reviewer, []).append(woken.set)
+            await woken.wait()
+
+    def put_off(self, node: Node, wake: Callable[[], None]) -> bool:
+        """If the node waits for a reviewer, returns true and calls `wake` when that is over."""
+        wakers = self._wakers.get(self._waits_for.get(node.id, ""))
+        if wakers:
+            wakers.append(wake)
+        return bool(wakers)
 
     def finished(self, id: str) -> None:
         """Wakes the nodes that wait for this one."""
-        if end := self._ends.pop(id, None):
-            end.set()
+        for wake in self._wakers.pop(id, ()):
+            wake()
 
     def reconsider(self, has_failed: bool) -> None:
         """Has every node that waits look again, after a revision or a failure."""
         self._has_failed = has_failed
         self._cleared.clear()
         self._waits_for.clear()
-        for id in list(self._ends):
+        for id in list(self._wakers):
             self.finished(id)
 
     @cached_property
@@ -84,7 +93,7 @@ class Siblings:
     def _reviewer_for(self, node: Node) -> str | None:
         if not node.depends_on or not self._reviewers or node.id in self._cleared:
             return None
-        if (known := self._waits_for.get(node.id)) in self._ends:
+        if (known := self._waits_for.get(node.id)) in self._wakers:
             return known
         # A reviewer that has approved is asked again if one of its own inputs is sent back.
         for id in _reach(node.depends_on, self._dependencies_and_approvers):

@@ -67,6 +67,11 @@ class OpenGate(View):
     quotes: Quotes | None = None
     """The counts for the text that is shown, or None where none were taken."""
 
+    @property
+    def can_revise(self) -> bool:
+        """Whether `revise` is an answer to it."""
+        return bool(self.about) or self.kind not in ("approval", "call")
+
 
 class Gate(Model):
     """One round of one question."""
@@ -142,12 +147,10 @@ def objection(gate: OpenGate, vote: Vote) -> str | None:
         return f"{vote.by!r} has already approved. The quorum needs different people."
     if vote.decision != "revise":
         return None
-    if gate.kind == "call":
-        return "This call can only be made as it is shown. Approve or reject it."
+    if not gate.can_revise:
+        return "This gate has no input to send back. Approve or reject it."
     if not vote.comment:
         return "`revise` needs a comment that says what to change."
-    if gate.kind == "approval" and not gate.about:
-        return "This gate has no input to send back. Approve or reject it."
     if vote.node and vote.node not in gate.about:
         return f"{vote.node!r} is not an input of this gate. Name one of: {', '.join(gate.about)}."
     return None

@@ -26,6 +26,7 @@ async def passed(handle, name, *people):
     return asked
 
 
+@pytest.mark.slow
 async def test_an_activity_waits_for_the_approvers_that_its_worker_names(
     bank, effects, run_id, every_way
 ):

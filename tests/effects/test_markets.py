@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from smythe_temporal import AgentMetadata, Market, MarketPolicy, Reputation, RunFailed, tool
+from smythe_temporal.client import following
 from tests.effects.parts import auction, teller, wire
-from tests.support.graphs import gate, graph, waiting_at
+from tests.support.graphs import eventually, gate, graph, waiting_at
 
 SONNET = "anthropic:claude-sonnet-4-5"
 
@@ -52,6 +53,15 @@ async def test_a_retry_after_a_timeout_asks_too(home, doing, effects):
     handle = await market_of(doing("slow", 3600), doing("quick")).swarm.start_async(graph(job))
     await waiting_at(handle, "job:unknown")
     assert effects == ["slow"]
+
+
+async def test_a_caller_that_waits_is_told_of_the_gate(home, doing, run_id, caplog, monkeypatch):
+    monkeypatch.setattr(following, "GATE_CHECK_S", 0.1)
+    market = market_of(doing("slow", 3600), doing("quick"))
+    task = asyncio.create_task(market.execute("Value it", timeout_s=0.2, id=run_id))
+    await eventually(lambda: f"smythe-temporal approve {run_id} auction:unknown" in caplog.text)
+    task.cancel()
+    await asyncio.wait([task])
 
 
 async def test_an_idempotent_callable_that_times_out_is_replaced_at_once(home, doing):

@@ -1,5 +1,7 @@
 """What acts waits for the reviewers of its inputs, but for those that depend on it."""
 
+import asyncio
+
 import pytest
 
 from tests.effects.parts import call, critic, inside, teller, wire
@@ -70,6 +72,19 @@ async def test_a_reviewer_behind_a_gate_in_a_subgraph_is_waited_for(bank, effect
     assert statuses(await waiting_at(handle, "s/ok"))["publish"] == "pending" and effects == []
     await handle.approve("s/ok")
     assert ((await handle.wait()).status, len(effects)) == ("completed", 1)
+
+
+async def test_a_map_starts_no_more_items_while_one_waits(bank, sim, effects, every_way):
+    each = {"agent": teller("item", wire(5))}
+    items = {"id": "m", "kind": "map", "over": list("abcdef"), "depends_on": "draft", "each": each}
+    held = critic("critic", "draft", True, depends_on=["go"])
+    handle = await bank.start_async(graph(DRAFT, gate("go"), held, items, max_concurrency=1))
+    await waiting_at(handle, "go")
+    await eventually(lambda: sim.counts["item"])
+    await asyncio.sleep(0.5)
+    assert sim.counts["item"] <= 2 and effects == []
+    await handle.approve("go")
+    assert ((await handle.wait()).status, effects) == ("completed", [5] * 6)
 
 
 async def test_what_only_reads_does_not_wait(bank):

@@ -36,15 +36,14 @@ async def test_a_revision_rewrites_the_answer_and_pays_nothing(bank, sim, effect
     assert "Shorter." in text_of(last.request["messages"][-1])
 
 
-@pytest.mark.parametrize(("decision", "paid"), [("approve", [5, 5]), ("reject", [5])])
-async def test_a_further_call_that_acts_opens_a_gate(bank, sim, effects, every_way, decision, paid):
+async def test_a_further_call_that_acts_opens_a_gate(bank, sim, effects, every_way):
     stubborn(sim)
     work = graph({"id": "a", "agent": TELLER}, critic("critic", "a", False, True))
     handle = await bank.start_async(work)
     (asked,) = (await waiting_at(handle, "a:wire")).waiting_for
     assert effects == [5] and "may repeat" in asked.question and "5" in asked.details
-    await getattr(handle, decision)("a:wire")
-    assert ((await handle.wait()).status, effects) == ("completed", paid)
+    await handle.approve("a:wire")
+    assert ((await handle.wait()).status, effects) == ("completed", [5, 5])
 
 
 async def test_only_those_who_approved_the_work_may_have_it_done_again(bank, sim, effects):
@@ -57,6 +56,7 @@ async def test_only_those_who_approved_the_work_may_have_it_done_again(bank, sim
     assert (await waiting_at(handle, "a:wire")).waiting_for[0].approvers == ["cfo"]
 
 
+@pytest.mark.slow
 async def test_the_conversation_outlives_its_worker(bank, sim, effects, run_id, every_way):
     handle = await bank.start_async(graph(paying(wire(5)), gate("ok", ["a"])), id=run_id)
     await waiting_at(handle, "ok")

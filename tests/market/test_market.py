@@ -122,7 +122,7 @@ async def test_an_auction_of_callables_mixes_with_other_nodes(home, sim):
     auction = {"id": "b", "kind": "auction", "agents": ["shout"], "depends_on": ["a"]}
     work = graph(node("a"), {**auction, "category": "${c}"}, node("c", ["b"]), inputs={"c": "law"})
     result = await market_of(shout).swarm.execute_async(work)
-    assert all(part in sim.of("c")[0].prompt for part in ("law [INPUT", "<A> DONE", " 32!"))
+    assert all(part in sim.of("c")[0].prompt for part in ("law <INPUT", "<A> DONE", " 32!"))
     assert next(n for n in result.state.nodes if n.id == "b").route == ["shout"]
 
 

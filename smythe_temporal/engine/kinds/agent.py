@@ -8,7 +8,7 @@ from smythe_temporal.engine.citing import CheckedAnswer
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.conversation import Conversation, closing, speaker_for
 from smythe_temporal.engine.delegation import Delegator
-from smythe_temporal.engine.remembering import Remembering
+from smythe_temporal.engine.remembering import Remembering, withdraw_if_rejected
 from smythe_temporal.engine.tooling import Shelf
 from smythe_temporal.planning import prompts
 from smythe_temporal.spec.steps import Output
@@ -47,6 +47,7 @@ async def run(context: Context) -> Done:
             partial(memory.around, answer.get) if memory else answer.get
         )
     if node.reviews:
+        await withdraw_if_rejected(context, output.text)
         return review.act_on(context, output.text)
     saved = conversation.saved(speaker, has_acted=bool(delegator and delegator.has_acted))
     return Done(output.text, output.images, conversation=saved)
