@@ -14,7 +14,7 @@ from smythe_temporal.cli.common import printable, say
 from smythe_temporal.cli.progress import Progress
 from smythe_temporal.client import steering
 from smythe_temporal.client.handle import AsyncRunHandle
-from smythe_temporal.client.results import failed_quotes_at, shown_at
+from smythe_temporal.client.results import checks_at, shown_at
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import counted
 from smythe_temporal.spec.errors import SmytheError
@@ -89,7 +89,8 @@ class Asker:
     async def _approve_unless_a_quote_failed(self, gate: OpenGate) -> None:
         failed = []
         if gate.quotes is None or gate.quotes.failed:
-            failed = await failed_quotes_at(self._connection, await self._handle.status(), gate)
+            checks = await checks_at(self._connection, await self._handle.status(), gate)
+            failed = [check for check in checks if not check.verified]
         if count := gate.quotes.failed if gate.quotes else len(failed):
             self._declined.add(gate.gate)
             lines = [

@@ -89,7 +89,7 @@ def how_to_decide(run_id: str, gate: OpenGate) -> str:
         read = shlex.join(["result", run_id, "--gate", gate.gate])
         lines.append(f"  smythe-temporal {read}")
     lines += [f"  smythe-temporal {verb} {where}{by}" for verb in ("approve", "reject")]
-    if gate.about or gate.kind != "approval":
+    if gate.can_revise:
         lines.append(f"  smythe-temporal revise {where}{by} --comment TEXT")
     return "\n".join(lines)
 

@@ -1,8 +1,9 @@
-"""Works out the gaps and quote counts of a run that ended before its state could hold them."""
+"""Works out the gaps and quote counts of a run from before a state could hold them."""
 
 import asyncio
 
 from smythe_temporal.client.evidence import room_of
+from smythe_temporal.client.results import checks_at
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.document_steps import item_id
 from smythe_temporal.spec.documents import Quotes
@@ -11,6 +12,10 @@ from smythe_temporal.spec.state import RunState
 
 async def add_missing_gaps(connection: Connection, state: RunState) -> None:
     """Completes a stored state in place, from its nodes and its documents' index."""
+    for gate in state.waiting_for if state.coverage else []:
+        if gate.kind == "approval" and gate.quotes is None:
+            gate.quotes = Quotes.of(await checks_at(connection, state, gate))
+            state.count_quotes_at_gates()
     # A record leaves defaults out, so a state that has no gaps may come here too, to no effect.
     if "gaps" in state.model_fields_set or any(node.file for node in state.nodes):
         return

@@ -115,8 +115,8 @@ async def shown_at(connection: Connection, state: RunState, gate: OpenGate) -> s
     return "\n".join([f"── {name} ──\n{await values.text(text)}\n" for name, text in sections])
 
 
-async def failed_quotes_at(connection: Connection, state: RunState, gate: OpenGate) -> list[Check]:
-    """The citations in a gate's inputs that the documents do not bear out."""
+async def checks_at(connection: Connection, state: RunState, gate: OpenGate) -> list[Check]:
+    """The verdict on each citation in a gate's inputs."""
     from smythe_temporal.documents.verdicts import marked
 
     values = connection.store.of(state.id)
@@ -127,4 +127,4 @@ async def failed_quotes_at(connection: Connection, state: RunState, gate: OpenGa
         checks: list[Check] = []
         for output in outputs:
             checks += (await asyncio.to_thread(marked, await values.text(output), room))[1]
-    return [check for check in checks if not check.verified]
+    return checks

@@ -8,8 +8,10 @@ import pytest
 
 from smythe_temporal.client.older_states import add_missing_gaps
 from smythe_temporal.client.report import write_report
+from smythe_temporal.spec.document_steps import Checked
 from smythe_temporal.spec.gaps import gaps_in, unfinished_files
 from smythe_temporal.spec.state import MOST_GAPS, NodeState, RunState
+from smythe_temporal.steps import documents
 from tests.documents.files import pdf
 from tests.support.analyst import documents_in
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at
@@ -193,6 +195,14 @@ async def test_uncited_text_that_people_get_goes_back_once(swarm, sim, room, eve
     gaps = {gap.node for gap in result.gaps}
     assert gaps == {"retreats", "reviewed", "team/last", "m/reduce", "gated"}
     assert not result.state.has_skipped_work
+
+
+async def test_a_check_that_was_stored_without_counts_sends_nothing_back(
+    swarm, sim, room, monkeypatch
+):
+    monkeypatch.setattr(documents, "Checked", lambda quotes, **older: Checked(**older))
+    state = await finish(swarm, graph(node("memo", cite=True)), docs=room)
+    assert (state.status, state.gaps, len(sim.calls)) == ("completed", [], 1)
 
 
 async def test_an_uncited_memo_is_still_a_gap_after_a_resume(swarm, sim, room, run_id):
