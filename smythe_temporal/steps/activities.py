@@ -105,14 +105,15 @@ async def _attempt(call: Call, work: Callable[[], Awaitable[Outcome]]) -> Outcom
     try:
         outcome = await _outcome_of(call, work)
     except NotSent:
-        await call.keep_outcome(Outcome.cut_off(sent=False))
+        await call.keep_outcome(Outcome.cut_off(sent=False))  # before the next attempt begins
         raise
-    else:
-        outcome.seconds = round(call.seconds, 3)
-        await call.keep_outcome(outcome)
-        return outcome
-    finally:
+    except asyncio.CancelledError:
         call.site.receipts.release(call.receipt)
+        raise
+    outcome.seconds = round(call.seconds, 3)
+    # To the store and to Temporal at once, so that the next step waits for one write and not two.
+    call.site.outlive(call.keep_outcome(outcome))
+    return outcome
 
 
 async def _outcome_of(call: Call, work: Callable[[], Awaitable[Outcome]]) -> Outcome:

@@ -85,7 +85,9 @@ class Site:
 
     async def close(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*self._outliving), self.drain_s)
+            async with asyncio.timeout(self.drain_s):
+                while pending := [task for task in self._outliving if not task.done()]:
+                    await asyncio.gather(*pending)
         self.receipts.close()
         if self.toolbox.mcp.has_sessions:
             await self.toolbox.mcp.close(self.id)
@@ -146,8 +148,11 @@ class Call:
     async def keep_outcome(self, outcome: Outcome) -> None:
         """Puts the outcome on the step's receipt, if it got as far as having one."""
         if self._has_receipt:
-            write = self.site.receipts.write
-            await self.patiently(lambda: write(self.values, self.receipt, outcome))
+            receipts = self.site.receipts
+            try:
+                await self.patiently(lambda: receipts.write(self.values, self.receipt, outcome))
+            finally:
+                receipts.release(self.receipt)
 
     async def keep(self, text: str) -> Value:
         return await self.patiently(lambda: self.values.put_text(text))
