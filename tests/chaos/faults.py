@@ -31,6 +31,15 @@ async def freeze_worker(stage):
     victim.send_signal(signal.SIGCONT)
 
 
+async def freeze_server(stage):
+    servers = stage.product.servers()
+    for change, pause in ((signal.SIGSTOP, PAST_THE_HEARTBEAT_S), (signal.SIGCONT, 0)):
+        for server in servers:
+            with suppress(psutil.NoSuchProcess):
+                server.send_signal(change)
+        await asyncio.sleep(pause)
+
+
 async def terminate_worker(stage):
     (victim := stage.victim()).terminate()
     await asyncio.to_thread(victim.wait, 120)
@@ -51,9 +60,12 @@ OF_PROCESSES = [
     kill_server,
     kill_both,
     freeze_worker,
+    freeze_server,
     terminate_worker,
     fill_the_store,
 ]
+THAT_LOSE_CALLS = [kill_worker, kill_both, freeze_worker]
+"""Through any other fault, a worker keeps its calls."""
 OF_THE_PROVIDER = {
     "http_429": {"fail": [429] * 99, "retry_after": "0.2"},
     "http_5xx": {"fail": [503] * 99, "retry_after": "0.2"},

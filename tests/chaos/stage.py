@@ -131,7 +131,8 @@ class Stage:
                 self._armed.append(fault)
                 continue
             self.faults[fault.__name__] += 1
-            self._windows.append(window := [time.monotonic(), float("inf")])
+            window = [time.monotonic(), float("inf")]
+            self._windows += [window] if fault in faults.THAT_LOSE_CALLS else []
             await fault(self)
             window[1] = time.monotonic() + REPORTING_S
 
