@@ -32,9 +32,11 @@ from .providers.openai import OpenAIProvider as OpenAIProvider
 from .providers.openai_chat import OpenAIChatProvider as OpenAIChatProvider
 from .spec.agents import Agent as Agent
 from .spec.agents import AgentProfile as AgentProfile
+from .spec.documents import Quotes as Quotes
 from .spec.errors import BadInput as BadInput
 from .spec.errors import SmytheError as SmytheError
 from .spec.events import RunEvent as RunEvent
+from .spec.gaps import Gap as Gap
 from .spec.graph import ExecutionGraph as ExecutionGraph
 from .spec.graph import SynthesisStrategy as SynthesisStrategy
 from .spec.graph import Task as Task

@@ -22,8 +22,7 @@ from smythe_temporal.spec.tools import (
     ToolOutput,
     portable_name,
 )
-from smythe_temporal.tools.calling import describe_error
-from smythe_temporal.tools.calling import run_callable as run_callable
+from smythe_temporal.tools.calling import describe_error, run_callable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
