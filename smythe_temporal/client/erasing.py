@@ -152,12 +152,14 @@ class Eraser:
         if not (latest or written or begun or count):
             return None
         if not keep_memory:
-            await self._require_its_memory(run)
+            await self._require_its_memory(run, memories)
         key = begun.key if begun else key
         tombstone = Tombstone(run.values.name, run.id, tenant, execution, key, keep_memory)
         if not self._dry_run:
             if state:
                 await self._ledger.record(state, execution)
+            elif latest and not begun and not await self._ledger.has(latest.run_id):
+                log.warning("The run %s cannot be read, so `spend` may lack its cost.", run.id)
             for each in memories:
                 await each.adopt(sources[each])
             await self._deletions.begin(tombstone)
@@ -199,7 +201,12 @@ class Eraser:
                     "be starting, or open on another server. Check TEMPORAL_ADDRESS, or wait a day."
                 )
 
-    async def _require_its_memory(self, run: StoredRun) -> None:
+    async def _require_its_memory(self, run: StoredRun, memories: list[RunMemory]) -> None:
+        try:
+            for each in memories:
+                await each.require_key()
+        except MissingKey as error:
+            raise BadInput(f"{error} Or delete {run.id!r} with --keep-memory.") from None
         with suppress(MissingKey):
             if (where := await run.values.read(OWN_MEMORY)) and len(self._memories) == 1:
                 raise BadInput(

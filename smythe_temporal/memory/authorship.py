@@ -58,6 +58,11 @@ class RunMemory:
 
         return await self._memory.read(work)
 
+    async def require_key(self) -> None:
+        """Raises `MissingKey` if `erase` would: it has to mend the facts that built on these."""
+        for scope in (await self._scopes(lambda source: source.table.c.run == self._run)).values():
+            await self._memory.entries(scope, limit=1)
+
     async def erase(self) -> None:
         """Deletes it all, and each scope that is left empty, whose name may be a company's."""
         found = await self._scopes(lambda source: source.table.c.run == self._run)

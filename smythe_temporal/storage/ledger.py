@@ -85,6 +85,11 @@ class Ledger:
         rows = await self._database.read(SCHEMA, lambda sql: sql.execute(query).all())
         return {name for row in rows for name in row if name}
 
+    async def has(self, execution: str) -> bool:
+        """Whether the lines of this execution have been written."""
+        query = sa.select(_LINES.c.key).filter_by(execution=execution).limit(1)
+        return bool(await self._database.read(SCHEMA, lambda sql: sql.scalar(query)))
+
     async def anonymize(self, folder: str) -> None:
         """Cuts the last tie between a deleted run and its lines."""
         change = _LINES.update().filter_by(folder=folder).values(folder=None, execution=None)

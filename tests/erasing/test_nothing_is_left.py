@@ -37,7 +37,7 @@ def test_no_word_of_a_deleted_deal_is_left(app, sim, fleet):
         memory = {"sub_tenant_id": MARKER, "session_id": MARKER}
         work = [node("note", sim={"say": reply}, docs=True, memory=memory), gate("ok", ["note"])]
         file, id = app.graph(work, goal=f"Buy {MARKER}"), f"buy-{MARKER}"
-        run = app.start("run", file, "--docs", "room", "--id", id, "--stream")
+        run = app.start("run", file, "--docs", "room", "--id", id)
         until(lambda: app.open_gates(id) == ["ok"])
         app.ok("revise", id, "ok", "--comment", f"Walk away at {MARKER}", "--by", "ana")
         until(lambda: app.open_gates(id) == ["ok#2"])
