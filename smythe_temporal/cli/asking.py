@@ -13,8 +13,9 @@ from smythe_temporal.cli import display
 from smythe_temporal.cli.common import printable, say
 from smythe_temporal.cli.progress import Progress
 from smythe_temporal.client import steering
+from smythe_temporal.client.gate_quotes import checks_at
 from smythe_temporal.client.handle import AsyncRunHandle
-from smythe_temporal.client.results import checks_at, shown_at
+from smythe_temporal.client.results import shown_at
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import counted
 from smythe_temporal.spec.errors import SmytheError

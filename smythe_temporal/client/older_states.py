@@ -3,7 +3,7 @@
 import asyncio
 
 from smythe_temporal.client.evidence import room_of
-from smythe_temporal.client.results import checks_at
+from smythe_temporal.client.gate_quotes import checks_at
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.document_steps import item_id
 from smythe_temporal.spec.documents import Quotes

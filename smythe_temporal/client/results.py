@@ -1,12 +1,10 @@
 """What a run produced."""
 
-import asyncio
 from dataclasses import dataclass, field
 
-from smythe_temporal.client.evidence import room_of
 from smythe_temporal.client.trace import Span, executions_of, trace_of
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.documents import Check, Quotes
+from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.errors import BadInput, SmytheError, did_you_mean
 from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import OpenGate
@@ -113,18 +111,3 @@ async def shown_at(connection: Connection, state: RunState, gate: OpenGate) -> s
     sections = [(id, outputs.get(id) or "(no output)") for id in gate.about]
     sections += [(gate.gate, gate.details)] if gate.details else []
     return "\n".join([f"── {name} ──\n{await values.text(text)}\n" for name, text in sections])
-
-
-async def checks_at(connection: Connection, state: RunState, gate: OpenGate) -> list[Check]:
-    """The verdict on each citation in a gate's inputs."""
-    from smythe_temporal.documents.verdicts import marked
-
-    values = connection.store.of(state.id)
-    outputs = [node.output for node in state.nodes if node.id in gate.about and node.output]
-    async with room_of(connection, state) as room:
-        if room is None:
-            return []
-        checks: list[Check] = []
-        for output in outputs:
-            checks += (await asyncio.to_thread(marked, await values.text(output), room))[1]
-    return checks
