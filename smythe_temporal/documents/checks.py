@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 
 from smythe_temporal.documents.citations import MARK, Citation, parse_citations
+from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.room import Room
 from smythe_temporal.spec.documents import Check, Document, Location, Passage
 from smythe_temporal.spec.errors import BadInput
@@ -68,10 +70,11 @@ def _check_file(room: Room, file: str, citations: list[Citation]) -> list[Check]
         document = room.document(_unwrapped(file, room))
     except BadInput as error:
         return [_failed(citation, file, str(error)) for citation in citations]
+    finder = cache(lambda: Finder(document))
     return [
         _verified(citation, document.name, location)
         if (location := room.locate(document.name, citation.quote, citation.page))
-        else _failed(citation, document.name, _why_not(citation, document))
+        else _failed(citation, document.name, _why_not(citation, document, finder))
         for citation in citations
     ]
 
@@ -93,6 +96,8 @@ def _verified(citation: Citation, file: str, location: Location) -> Check:
         reason = f"The quote is on p.{page}." if page else "This text has no page number."
     if location.completion:
         reason = f"{reason} Its last word was cut off, and is completed.".strip()
+    if location.ocr:
+        reason = f"{reason} It was read by OCR, so compare its figures with the page.".strip()
     span = (citation.start, citation.marks_end)
     return Check(
         file=file,
@@ -124,9 +129,12 @@ def _cites_right_pages(citation: Citation, location: Location) -> bool:
     return (citation.page or 0) in pages and (citation.last_page or 0) in pages
 
 
-def _why_not(citation: Citation, document: Document) -> str:
+def _why_not(citation: Citation, document: Document, finder: Callable[[], Finder]) -> str:
     if not document.sections:
         return f"The file could not be read. {' '.join(p.reason for p in document.problems[:1])}"
+    has_asides = any(section.asides for section in document.sections)
+    if has_asides and (labelled := finder().missing_label(citation.quote)):
+        return f"Some of these words are not live text. Quote them with their label: {labelled}"
     if re.search(r"\w.{0,3}(\.\.\.|…|\. \. \.).{0,3}\w", citation.quote):
         return "The quote leaves words out. Cite each unbroken stretch on its own."
     unread = " Parts of the file could not be read." if document.problems else ""

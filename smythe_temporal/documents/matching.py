@@ -7,12 +7,13 @@ candidate is then compared with the quote on what was dropped, and on where it s
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import get_args
 
 from smythe_temporal.documents.folding import DASHES, HYPHENS, Folded, fold, gaps
 from smythe_temporal.documents.pieces import located, place_of
-from smythe_temporal.spec.documents import Document, Location, Section
+from smythe_temporal.spec.documents import Aside, Document, Label, Location, Section
 from smythe_temporal.spec.words import UNSPACED
 
 _DASH, _HYPHEN = f"[{re.escape(DASHES)}]", f"[{re.escape(HYPHENS)}]"
@@ -30,6 +31,9 @@ _UNBROKEN = [
     )
 ]
 _NEGATION = re.compile(r"\b(?:no|not|nor|cannot|nowhere)\b", re.IGNORECASE)
+_LABELS = get_args(Label)
+_LABEL = re.compile(rf"\[(?P<kind>{'|'.join(_LABELS)})(?: by [^\[\]:]+)?: ")
+_BLANK = "\u2060"  # It has no width, so the two halves of "$1[struck: 5]00" make one number.
 _WINDOW = 48
 _LONG_QUOTE = 80
 _PAGE_BREAK_CHARS = 2500
@@ -38,16 +42,28 @@ _MAX_CANDIDATES, _MAX_COMPARED = 2000, 200_000
 
 
 class Finder:
-    """One document, prepared for any number of quotes."""
+    """One document, prepared for any number of quotes.
+
+    A quote is sought in the whole text, and then in a view of it with the running lines and the
+    asides blanked. Blanking keeps every offset.
+    """
 
     def __init__(self, document: Document) -> None:
         self._document = document
         self._offsets = [offset for offset, _ in located(document)]
         self._page_starts = {each.page: at for at, each in reversed(list(located(document)))}
         self._whole = Folded(document.text)
+        self._asides = [
+            Aside(start=at + aside.start, end=at + aside.end, kind=aside.kind)
+            for at, section in located(document)
+            for aside in section.asides
+        ]
+        self._labelled = [aside for aside in self._asides if aside.kind in _LABELS]
+        self._edges = {at for aside in self._asides for at in (aside.start, aside.end)}
+        self._view = lru_cache(maxsize=4)(self._blanked)
 
     def find(self, quote: str, page: int | None = None) -> Location | None:
-        """The match on the given page if there is one, else the first."""
+        """Returns the match on the given page if there is one, else the first."""
         first = None
         start = self._page_starts.get(page, 0) if page else 0
         for found in self._locations(quote, start):
@@ -56,17 +72,59 @@ class Finder:
             first = min(first or found, found, key=lambda each: each.start)
         return first
 
+    def missing_label(self, quote: str) -> str | None:
+        """For a quote that fails only for want of a label, returns the passage with its labels."""
+        for wording in _wordings(quote) if self._labelled else []:
+            for text in self._unlabelled:
+                for start, end in self._matches(text, wording, 0):
+                    if asides := self._labelled_in(start, end):
+                        return self._with_labels(start, end, asides[0], asides[-1])
+        return None
+
     def _locations(self, quote: str, start: int) -> Iterator[Location]:
         for wording in _wordings(quote):
-            for text in self._texts():
-                for at in dict.fromkeys((start, 0)):
-                    if span := self._search(text, wording, at):
+            for at in dict.fromkeys((start, 0)):
+                for spans in self._searches(wording, at):
+                    if span := next(spans, None):
                         yield self._location(*span)
         if rest := _rest_of_last_word(self._whole, quote):
             for found in self._locations(f"{quote}{rest} ", start):
                 yield found.model_copy(update={"completion": rest})
 
-    def _search(self, text: Folded, quote: str, offset: int) -> tuple[int, int] | None:
+    def _searches(self, quote: str, offset: int) -> Iterator[Iterator[tuple[int, int]]]:
+        """Yields each way to look for a quote, as the matches that it gives."""
+        labels = list(_LABEL.finditer(quote))
+        carried = {label["kind"] for label in labels} | ({"note"} if "[^" in quote else set())
+        carried |= {"raised"} if re.search("[⁰¹²³⁴-⁹]", quote) else set()
+        # A quote may start or stop within labelled text, with the label round just those words.
+        opening = labels[0] if labels and labels[0].start() == 0 else None
+        cuts = [(quote, None), *([(quote[opening.end() :], opening[0])] if opening else [])]
+        if labels and quote.endswith("]"):
+            cuts += [(words[:-1], label) for words, label in cuts]
+        for text in self._texts(frozenset(carried)):
+            for words, label in cuts:
+                matches = self._matches(text, words, offset)
+                yield (span for span in matches if self._label_at(span[0]) == label)
+
+    def _label_at(self, offset: int) -> str | None:
+        """Returns the label that a quote which starts here would leave behind."""
+        around = (each for each in self._labelled_in(offset, offset + 1) if each.start < offset)
+        return next((self._label_of(each) for each in around), None)
+
+    def _label_of(self, aside: Aside) -> str:
+        text = self._whole.original
+        return text[aside.start : text.index(": ", aside.start) + 2]
+
+    def _labelled_in(self, start: int, end: int) -> list[Aside]:
+        first = bisect_right(self._labelled, start, key=lambda aside: aside.end)
+        last = bisect_right(self._labelled, end - 1, key=lambda aside: aside.start)
+        return self._labelled[first:last]
+
+    def _with_labels(self, start: int, end: int, first: Aside, last: Aside) -> str:
+        opening = self._label_of(first) if first.start < start else ""
+        return f"{opening}{self._whole.original[start:end]}{']' if end < last.end else ''}"
+
+    def _matches(self, text: Folded, quote: str, offset: int) -> Iterator[tuple[int, int]]:
         wanted = fold(quote)
         position = text.from_original(offset) - 1
         for _ in range(min(_MAX_CANDIDATES, _MAX_COMPARED // len(wanted) + 1) if wanted else 0):
@@ -75,25 +133,46 @@ class Finder:
             start, last = text.to_original(position), text.to_original(position + len(wanted) - 1)
             start, end = _with_dashes(text.original, start, last + 1, quote)
             is_whole = not self._splits(start) and not self._splits(end)
-            if is_whole and _agree(text.original[start:end], quote):
-                return start, end
-        return None
+            if is_whole and _agree(text.original[start:end].replace(_BLANK, ""), quote):
+                yield start, end
 
     def _splits(self, at: int) -> bool:
-        """A word that is hyphenated at a page break is whole only without the running lines."""
-        return any(_splits(text.original, at) for text in self._texts())
+        """A word may go on past a page break or an aside, but a note's mark is no part of it."""
+        texts = list(self._texts(frozenset()))
+        return any(_splits(text.original, at) for text in texts[at in self._edges :])
 
-    def _texts(self) -> Iterator[Folded]:
+    def _texts(self, carried: frozenset[str]) -> Iterator[Folded]:
         yield self._whole
-        if self._bodies:
-            yield self._bodies
+        if view := self._view(carried):
+            yield view
+
+    def _blanked(self, carried: frozenset[str]) -> Folded | None:
+        """Returns the text without its running lines, or the asides that a quote does not carry.
+
+        A proposed deletion is never left out, since the text would read as if it were agreed.
+        """
+        sections = self._document.sections
+        if not self._asides and not any(each.header or each.footer for each in sections):
+            return None
+        kept = {*carried, "proposed deletion"}
+        skipped = ((each.start, each.end) for each in self._asides if each.kind not in kept)
+        return Folded(_blank("\n".join(map(_body, sections)), skipped))
 
     @cached_property
-    def _bodies(self) -> Folded | None:
-        sections = self._document.sections
-        if not any(each.header or each.footer for each in sections):
-            return None
-        return Folded("\n".join(map(_body, sections)))
+    def _unlabelled(self) -> list[Folded]:
+        """The text as an author may have taken it: every word, as changed, and as it was."""
+
+        def without(*kinds: str) -> Iterator[tuple[int, int]]:
+            for each in self._asides:
+                if each.kind in kinds or each.kind not in _LABELS:
+                    yield each.start, each.end
+                else:
+                    yield each.start, each.start + len(self._label_of(each))
+                    yield each.end - 1, each.end
+
+        gone = ("struck", "hidden", "comment")
+        readings = [(), (*gone, "proposed deletion"), (*gone, "proposed insertion")]
+        return [Folded(_blank(self._whole.original, without(*kinds))) for kinds in readings]
 
     def _location(self, start: int, end: int) -> Location:
         first, last = (bisect_right(self._offsets, at) - 1 for at in (start, end - 1))
@@ -105,6 +184,7 @@ class Finder:
             place=place_of(section, line, section.text[at : at + end - start]),
             first_page=section.page,
             last_page=self._document.sections[last].page,
+            ocr=any(each.ocr for each in self._document.sections[first : last + 1]),
         )
 
 
@@ -112,6 +192,15 @@ def _body(section: Section) -> str:
     """Blanks the running lines in place, so that offsets hold for the whole text too."""
     body = section.text[section.header : len(section.text) - section.footer]
     return (" " * section.header + body).ljust(len(section.text))
+
+
+def _blank(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        if end > done:
+            parts += [text[done:start], _BLANK * (end - max(start, done))]
+            done = end
+    return "".join([*parts, text[done:]])
 
 
 def _wordings(quote: str) -> list[str]:
@@ -161,6 +250,7 @@ def _splits(text: str, at: int) -> bool:
 
 def _closed_up(text: str) -> str:
     """The start of a text, with a blanked page break in it counted as one line break."""
+    text = text.replace(_BLANK, "")
     gap = re.match(rf"(?s).{{0,{_WINDOW}}}?(\s{{2,}})", text)
     if gap and "\n" in gap[1]:
         text = f"{text[: gap.start(1)]}\n{text[gap.end(1) :]}"

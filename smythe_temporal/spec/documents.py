@@ -11,6 +11,10 @@ from smythe_temporal.spec.values import Ref
 PARTS_NAMED = 10
 
 ProblemKind = Literal["scanned", "locked", "damaged", "unknown", "limit", "empty", "skipped"]
+Label = Literal["struck", "hidden", "proposed insertion", "proposed deletion", "comment"]
+"""The states of text that is shown under a label, as in `[struck: 30]`."""
+TextState = Literal["live", "raised"] | Label
+AsideKind = Literal["note", "raised"] | Label
 
 
 class Problem(Frozen):
@@ -27,6 +31,14 @@ class Problem(Frozen):
         return f"{self.file}{', ' if self.place else ''}{self.place}: {self.reason}"
 
 
+class Aside(Frozen):
+    """A stretch of a section, with its label if it has one, that is not the running text."""
+
+    start: int
+    end: int
+    kind: AsideKind
+
+
 class Section(Frozen):
     """A page, a slide, a sheet, or the text under one heading."""
 
@@ -39,6 +51,9 @@ class Section(Frozen):
     header: int = 0
     """How many characters at the start are a running header, which a quote may skip."""
     footer: int = 0
+    asides: tuple[Aside, ...] = ()
+    ocr: bool = False
+    """Whether the text was recognised in a picture, and so may be misread."""
 
 
 class Document(Frozen):
@@ -126,6 +141,8 @@ class Location(Frozen):
     last_page: int | None
     completion: str = ""
     """The rest of the last word, if a long quote was cut off inside it."""
+    ocr: bool = False
+    """Whether any of the quote stands in text that was recognised in a picture."""
 
 
 class Check(Frozen):

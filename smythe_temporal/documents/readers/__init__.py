@@ -1,12 +1,23 @@
 """Bytes to a Document. Each format's module, with its library, loads on first use."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from importlib import import_module
 from pathlib import PurePosixPath
 
 from smythe_temporal.documents import limits
-from smythe_temporal.documents.readers.parts import TOO_LARGE, Attachment, PageCount, Part, Unread
+from smythe_temporal.documents.readers.model import (
+    TOO_LARGE,
+    Attachment,
+    Body,
+    Page,
+    PageCount,
+    Paragraph,
+    Part,
+    Reader,
+    Unread,
+)
+from smythe_temporal.documents.readers.render import clean, render, render_pages
 from smythe_temporal.spec.documents import Document, Problem, Section
 
 READERS = {
@@ -36,94 +47,118 @@ _ADVICE = {
     }.items()
     for suffix in suffixes.split()
 }
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
 
 
-def read_document(name: str, data: bytes) -> Document:
-    """Never raises: whatever cannot be read becomes one of the document's problems."""
-    name = _clean(name)
-    sections, problems, pages = [], [], None
-    for part in _bounded(_parts(name, data, depth=0)):
+def read_file(
+    name: str, data: bytes, readers: Mapping[str, Reader] | None = None
+) -> tuple[Document, list[Attachment]]:
+    """Returns a file's text, and the files that are attached to it, unread.
+
+    `readers` adds to ours or replaces them, by suffix. It never raises: whatever cannot be read
+    becomes one of the document's problems, and what was read before that is kept.
+    """
+    name = clean(name)
+    sections, problems, attachments, pages = [], [], [], None
+    for part in _bounded(_guarded(name, data, readers or {})):
         if isinstance(part, PageCount):
             pages = part.pages
+        elif isinstance(part, Attachment):
+            attachments.append(part)
         elif isinstance(part, Unread):
             problems.append(_problem(name, part))
         elif part.text.strip():
-            update = {"text": _clean(part.text), "place": _clean(part.place)}
-            sections.append(part.model_copy(update=update))
-    return Document(name=name, size=len(data), pages=pages, sections=sections, problems=problems)
+            sections.append(part)
+    if not (sections or problems or attachments):
+        problems.append(_problem(name, Unread("empty", "It holds no text.")))
+    size = len(data)
+    document = Document(name=name, size=size, pages=pages, sections=sections, problems=problems)
+    return document, attachments
 
 
-_Flat = Section | Unread | PageCount
+def read_document(name: str, data: bytes, depth: int = 0) -> Document:
+    """Returns a file's text, followed by that of its attachments."""
+    document, attachments = read_file(name, data)
+    sections, problems = list(document.sections), list(document.problems)
+    for each in attachments:
+        prefix = f"attachment {clean(each.name)[-80:]}"
+        if depth >= limits.MAX_NESTING:
+            reason = f"It is attached over {limits.MAX_NESTING} deep. Save it as a file."
+            problems.append(_problem(document.name, Unread("limit", reason, prefix)))
+            continue
+        inner = read_document(each.name, each.data, depth + 1)
+        for part in inner.sections:
+            place = f"{prefix}, {part.place}".removesuffix(", ")
+            sections.append(part.model_copy(update={"place": place, "page": None}))
+        for problem in inner.problems:
+            place = f"{prefix}, {problem.place}".removesuffix(", ")
+            problems.append(_problem(document.name, Unread(problem.kind, problem.reason, place)))
+    return document.model_copy(update={"sections": sections, "problems": problems})
 
 
-def _parts(name: str, data: bytes, depth: int) -> Iterator[_Flat]:
-    """Keeps what was read before a failure."""
-    said = False
+_Rendered = Section | Unread | PageCount | Attachment
+
+
+def _guarded(name: str, data: bytes, readers: Mapping[str, Reader]) -> Iterator[_Rendered]:
+    pages: list[Page] = []
+    failure = []
     try:
-        for part in _open(name, data, depth):
-            said = said or _says_something(part)
-            yield from _attached(part, depth + 1) if isinstance(part, Attachment) else [part]
-        if not said:
-            yield Unread("empty", "It holds no text. If it holds pictures of text, run OCR on it.")
+        parts: Iterable[Part | Section] | str = _reader(name, data, readers)(data)
+        for part in [Body([Paragraph(parts)], unit="line")] if isinstance(parts, str) else parts:
+            if isinstance(part, Page):
+                pages.append(replace(part, blocks=list(part.blocks)))
+            elif isinstance(part, Body):
+                yield from render(part)
+            elif isinstance(part, Section):
+                yield part.model_copy(update={"text": clean(part.text), "place": clean(part.place)})
+            else:
+                yield part
     except Unread as unread:
-        yield unread
-    except (KeyboardInterrupt, SystemExit, GeneratorExit):
+        failure.append(unread)
+    except (KeyboardInterrupt, SystemExit, GeneratorExit, MemoryError):
         raise
     except BaseException as error:  # A panic in a Rust library is not an Exception.
         cause = str(error)[:200] or type(error).__name__
-        yield Unread("damaged", f"It is damaged or misnamed ({cause}). Ask for a new copy.")
+        failure.append(Unread("damaged", f"It is damaged ({cause}). Ask for a new copy."))
+    yield from render_pages(pages)
+    yield from failure
 
 
-def _open(name: str, data: bytes, depth: int) -> Iterator[Part]:
+def _reader(name: str, data: bytes, readers: Mapping[str, Reader]) -> Reader:
     suffix = PurePosixPath(name).suffix.lower()
+    if len(data) > limits.MAX_FILE_BYTES:
+        raise Unread("limit", TOO_LARGE)
+    if not data:
+        raise Unread("empty", "It is an empty file. Ask for a new copy.")
+    if suffix in readers:
+        return readers[suffix]
     if suffix not in READERS:
         advice = _ADVICE.get(suffix, "Save it as PDF or, if it is text, name it .txt.")
         raise Unread("unknown", f"Its format ({suffix or 'no extension'}) is not read. {advice}")
-    if len(data) > limits.MAX_FILE_BYTES:
-        raise Unread("limit", TOO_LARGE)
-    if depth > limits.MAX_NESTING:
-        raise Unread("limit", f"It is attached over {limits.MAX_NESTING} deep. Save it as a file.")
-    if not data:
-        raise Unread("empty", "It is an empty file. Ask for a new copy.")
     module, function = READERS[suffix].split(".")
-    yield from getattr(import_module(f"{__name__}.{module}"), function)(data)
+    reader: Reader = getattr(import_module(f"{__name__}.{module}"), function)
+    return reader
 
 
-def _says_something(part: Part) -> bool:
-    return bool(part.text.strip()) if isinstance(part, Section) else not isinstance(part, PageCount)
-
-
-def _attached(attachment: Attachment, depth: int) -> Iterator[_Flat]:
-    """Its pages are not the carrier's, so they live on in the place only."""
-    for part in _parts(attachment.name, attachment.data, depth):
-        if isinstance(part, PageCount):
-            continue
-        place = f"attachment {attachment.name[-80:]}, {part.place}".removesuffix(", ")
-        if isinstance(part, Section):
-            yield part.model_copy(update={"place": place, "page": None})
-        else:
-            yield Unread(part.kind, part.reason, place)
-
-
-def _bounded(parts: Iterator[_Flat]) -> Iterator[_Flat]:
+def _bounded(parts: Iterator[_Rendered]) -> Iterator[_Rendered]:
     left = limits.MAX_CHARS
     for part in parts:
         if isinstance(part, Section) and (left := left - len(part.text)) < 0:
-            # Cut at a space, or the start of a number would pass for the number.
-            kept = part.text[:left].rpartition(" ")[0]
-            yield part.model_copy(update={"text": kept, "header": 0, "footer": 0})
+            yield _shortened(part, len(part.text) + left)
             reason = f"Text after the first {limits.MAX_CHARS:,} characters was not read. Split it."
             yield Unread("limit", reason, part.place, part.page)
             return
         yield part
 
 
+def _shortened(section: Section, size: int) -> Section:
+    """Cuts at a space, or the start of a number would pass for the number, and not in an aside."""
+    end = max(section.text.rfind(" ", 0, size), 0)
+    end = min([end, *(each.start for each in section.asides if each.end > end)])
+    asides = tuple(each for each in section.asides if each.end <= end)
+    update = {"text": section.text[:end], "asides": asides, "header": 0, "footer": 0}
+    return section.model_copy(update=update)
+
+
 def _problem(name: str, unread: Unread) -> Problem:
-    reason, place = _clean(unread.reason), _clean(unread.place)
+    reason, place = clean(unread.reason), clean(unread.place)
     return Problem(file=name, kind=unread.kind, reason=reason, page=unread.page, place=place)
-
-
-def _clean(text: str) -> str:
-    """JSON cannot carry a lone surrogate, nor SQLite's text functions a NUL."""
-    return _CONTROL.sub(" ", text)

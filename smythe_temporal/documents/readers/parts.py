@@ -2,41 +2,21 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
-from smythe_temporal.documents import limits
-from smythe_temporal.spec.documents import ProblemKind, Section
-
-LOCKED = "It is password-protected. Ask for an open copy."
-TOO_LARGE = f"It is larger than {limits.MAX_FILE_BYTES // 10**6} MB. Split it."
+from smythe_temporal.documents.readers import model
+from smythe_temporal.documents.readers.model import LOCKED as LOCKED
+from smythe_temporal.documents.readers.model import TOO_LARGE as TOO_LARGE
+from smythe_temporal.documents.readers.model import Attachment as Attachment
+from smythe_temporal.documents.readers.model import PageCount as PageCount
+from smythe_temporal.documents.readers.model import Unread as Unread
+from smythe_temporal.spec.documents import Section
 
 # Flattened, the footnote mark in "$5¹" would read as "$51".
 SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-@dataclass
-class Unread(Exception):
-    """A reader yields this for a part that it passes over, and raises it to give up."""
-
-    kind: ProblemKind
-    reason: str
-    place: str = ""
-    page: int | None = None
-
-
-@dataclass
-class Attachment:
-    name: str
-    data: bytes
-
-
-@dataclass
-class PageCount:
-    pages: int
-
-
-Part = Section | Unread | Attachment | PageCount
+Part = Section | model.Part
 
 
 def decode(data: bytes, declared: str | None = None) -> str:

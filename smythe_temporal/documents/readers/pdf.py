@@ -9,8 +9,15 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
 
 from smythe_temporal.documents import limits
-from smythe_temporal.documents.readers.parts import LOCKED, Attachment, PageCount, Part, Unread
-from smythe_temporal.documents.readers.running import paginate
+from smythe_temporal.documents.readers.model import (
+    LOCKED,
+    Attachment,
+    Page,
+    PageCount,
+    Paragraph,
+    Part,
+    Unread,
+)
 
 # PDFium is not thread-safe, even across documents. Its objects are also closed under this lock,
 # since the garbage collector would close them from any thread.
@@ -22,7 +29,8 @@ _UNMAPPED = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 def read_pdf(data: bytes) -> list[Part]:
     with _PDFIUM, closing(_open(data)) as pdf:
         texts, unread = _pages(pdf)
-        return [PageCount(len(pdf)), *paginate(texts), *unread, *_attachments(pdf)]
+        pages = [Page([Paragraph(text)], number) for number, text in enumerate(texts, start=1)]
+        return [PageCount(len(pdf)), *pages, *unread, *_attachments(pdf)]
 
 
 def _open(data: bytes) -> pdfium.PdfDocument:
