@@ -31,6 +31,7 @@ from smythe_temporal.engine.workflow import ENGINE_MEMO, memo_for, task_timeout
 from smythe_temporal.runtime.admission import REFUSED
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.identity import build_id
+from smythe_temporal.runtime.store_check import StoreCheck
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Note, Notes
 from smythe_temporal.spec.request import WORKFLOW_TYPE
@@ -63,6 +64,7 @@ class MovingRunner(UnsandboxedWorkflowRunner):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__()
+        self._store_check = StoreCheck(connection.store)
         self._connection, self._loop = connection, asyncio.get_running_loop()
         self._diverged: set[str] = set()
         """Executions of this revision that have failed to replay all the same."""
@@ -72,9 +74,10 @@ class MovingRunner(UnsandboxedWorkflowRunner):
         engine = instance.activate
         mover = Mover(self._connection, det.info, self._loop)
         chosen: Activate | None = None
+        has_begun = False
 
         def activate(act: WorkflowActivation) -> WorkflowActivationCompletion:
-            nonlocal chosen
+            nonlocal chosen, has_begun
             if act.jobs and act.jobs[0].HasField("remove_from_cache"):
                 if act.jobs[0].remove_from_cache.reason == RemoveFromCache.NONDETERMINISM:
                     self._diverged.add(act.run_id)
@@ -83,6 +86,15 @@ class MovingRunner(UnsandboxedWorkflowRunner):
                 if chosen is None:
                     moves = act.run_id in self._diverged or mover.is_foreign(act)
                     chosen = mover.activate if moves else engine
+                ends = (job.resolve_activity.result for job in act.jobs)
+                if (
+                    chosen == engine
+                    and not has_begun
+                    and any(e.HasField("completed") for e in ends)
+                ):
+                    has_begun = True  # from now on a task may put a large payload in the store
+                    check = self._store_check.require(det.info.workflow_id, act.run_id)
+                    asyncio.run_coroutine_threadsafe(check, self._loop).result()
                 return chosen(act)
             except (SmytheError, RPCError) as error:
                 failed = WorkflowActivationCompletion()

@@ -14,6 +14,7 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.identity import build_id
 from smythe_temporal.runtime.screening import ScreeningRunner
 from smythe_temporal.runtime.shelter import sheltered
+from smythe_temporal.runtime.store_check import StoreCheck
 from smythe_temporal.runtime.telemetry.gates import counting_gates
 from smythe_temporal.runtime.upgrade import MovingRunner, wake_older_runs
 from smythe_temporal.steps.call import Activity, Site
@@ -45,6 +46,7 @@ async def polling(
     own_queue = f"{task_queue}-worker-{secrets.token_hex(6)}" if toolbox.shared else None
     site = Site(toolbox, connection.store, webhook or None, settings.database, own_queue, drain_s)
     options = {
+        "interceptors": [StoreCheck(connection.store)],
         "graceful_shutdown_timeout": timedelta(seconds=drain_s),
         "max_concurrent_activities": settings.worker_slots,
         "build_id": build_id(),
