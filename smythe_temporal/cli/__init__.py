@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -21,7 +22,7 @@ from smythe_temporal.cli import (
     steering,
     web,
 )
-from smythe_temporal.cli.common import say
+from smythe_temporal.cli.common import emit, say
 from smythe_temporal.spec.errors import SmytheError
 
 app = typer.Typer(
@@ -45,6 +46,23 @@ for module in (
     doctor,
 ):
     app.add_typer(module.commands)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        emit(f"smythe-temporal {version('smythe-temporal')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -48,6 +48,8 @@ class _Doomed:
     tombstone: Tombstone
     report: DeletedRun
     latest: WorkflowExecutionDescription | None
+    plain: bool
+    """Its history would be readable without its seal."""
 
 
 class Eraser:
@@ -165,7 +167,10 @@ class Eraser:
             await self._deletions.begin(tombstone)
         report = DeletedRun(id=run.id or run.values.name, tenant=tenant, ended_at=ended_at)
         report.memories = 0 if keep_memory else count
-        return _Doomed(run.values, tombstone, report, latest)
+        plain = True
+        with suppress(ValueError):  # a damaged seal
+            plain = not run.id or await self._connection.seals.has_plain_history(run.id)
+        return _Doomed(run.values, tombstone, report, latest, plain)
 
     async def _read(
         self, run: StoredRun
@@ -234,6 +239,7 @@ class Eraser:
                 except (BadInput, MissingKey) as error:
                     refused[each.report.id] = str(error)
             doomed = [each for each in doomed if each.report.id not in refused]
+            await self._connection.scrub(now=any(each.plain for each in doomed))
             for memory in self._memories.values():
                 await memory.scrub()
             for each in doomed:

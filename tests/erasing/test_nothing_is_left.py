@@ -10,6 +10,7 @@ from tests.erasing.traces import MARKER, files_holding, has_marker, tables_holdi
 from tests.memory.operations import block, fact
 from tests.support import programs
 from tests.support.graphs import gate, node, until
+from tests.support.product import processes_in
 
 pytestmark = pytest.mark.slow
 
@@ -22,6 +23,7 @@ def test_no_word_of_a_deleted_deal_is_left(app, sim, fleet):
             url, s3 = stack.enter_context(programs.postgres()), programs.s3_client(settings)
             app.env |= {**settings, "SMYTHE_STORE": "s3://smythe/deals", "SMYTHE_DATABASE": url}
             app.cluster()
+            server = app._started[-1]
 
         def places():
             found = {path.relative_to(app.home).parts[0] for path in files_holding(app.home)}
@@ -48,10 +50,14 @@ def test_no_word_of_a_deleted_deal_is_left(app, sim, fleet):
         ) <= places()
 
         app.ok("delete", id)
-        assert places() == set()
-        assert not [path for path in app.home.rglob("*") if has_marker(os.fsencode(path))]
+        assert places() <= {"server"}, "which has the run's id until it stops"
         [row] = app.json("spend")
         assert row == {"tenant": "default", "cost_usd": pytest.approx(sim.billed_usd)}
+        if fleet:
+            server.terminate()
+        until(lambda: not processes_in(app.folder))
+        assert places() == set()
+        assert not [path for path in app.home.rglob("*") if has_marker(os.fsencode(path))]
 
 
 def test_a_delete_that_is_killed_is_finished_by_the_next(app, sim):
