@@ -214,7 +214,7 @@ class Gates:
     async def _announce(self, gate: Gate) -> None:
         journal, told = self._books.journal, [gate]
         id = digest(journal.token, gate.name, *filter(None, [journal.epoch]))[:32]
-        state = journal.view(self._books.id, status="waiting")
+        state = self._books.summary().model_copy(update={"waiting_for": []})
         with suppress(ActivityError):
             chore = Notify(id=id, state=state, gate=gate.view())
             if await start_chore(chore, "announce a gate", retry=FOR_HOURS) is False:

@@ -9,7 +9,7 @@ import pytest
 
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.steps.history import HistoryReader
-from tests.support.graphs import eventually, gate, graph, waiting_at
+from tests.support.graphs import eventually, gate, graph, node, waiting_at
 from tests.support.product import free_port
 
 KEY = b"a long enough secret"
@@ -50,6 +50,24 @@ async def test_gates_and_endings_are_posted_signed_and_retried(posts):
     assert failed["id"] == opened["id"] != ended["id"]
     assert "Ping &lt;!channel&gt;?" in opened["text"] and opened["gate"]["gate"] == "signoff"
     assert (ended["type"], ended["run"]["status"]) == ("run.ended", "rejected")
+
+
+async def test_a_notice_tells_of_gaps_and_failed_quotes(posts, tmp_path):
+    def invent():
+        return '[a.txt: "No rent is ever due."]'
+
+    (tmp_path / "a.txt").write_text("The rent is $100.")
+    lost = node("lost", sim={"stop": "refusal"}, failure_policy="skip")
+    unchecked = {"id": "memo", "kind": "activity", "activity": "invent", "read_only": True}
+    work = graph(lost, unchecked, gate("signoff", ["lost", "memo"]))
+    handle = await Swarm(activities=[invent]).start_async(work, docs=tmp_path)
+    await eventually(lambda: len(posts) == 2)
+    await handle.approve("signoff")
+    await handle.wait()
+    _, opened, ended = (json.loads(body) for _, body in posts)
+    for notice in (opened, ended):
+        assert "It has 1 gap.\nQuotes: 0 of 1 verified, 1 failed." in notice["text"]
+        assert (notice["run"]["gaps"][0]["node"], notice["run"]["quotes"]["failed"]) == ("lost", 1)
 
 
 @pytest.mark.slow
