@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from smythe_temporal.documents import Room, build_index, check, open_folder, read_document
-from smythe_temporal.spec.documents import Document
+from smythe_temporal.documents.spec import Document
 
 
 class Quote(NamedTuple):

@@ -13,10 +13,10 @@ import atheris
 
 with atheris.instrument_imports(include=["smythe_temporal"]):
     from smythe_temporal.documents import annotate, check, open_folder
+    from smythe_temporal.memory.filter import ExtractionFilter
     from smythe_temporal.spec.errors import BadInput
     from smythe_temporal.spec.gates import OpenGate, Vote, objection
     from smythe_temporal.spec.graph_file import dump_graph, load_graph
-    from smythe_temporal.spec.memory_filter import ExtractionFilter
     from smythe_temporal.spec.parsing import parse
     from smythe_temporal.spec.shipped import shipped_folder, shipped_graphs
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from smythe_temporal import AgentMetadata, Bid, Market, MarketPolicy, Reputation
 from smythe_temporal.market.auction import Auctioneer
-from smythe_temporal.spec.reputation import OVERALL, Standings, TaskOutcome
+from smythe_temporal.market.reputation import OVERALL, Standings, TaskOutcome
 
 SEEDS = range(1, 6)
 TASK = "a task"

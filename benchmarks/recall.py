@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from smythe_temporal.client.memory_store import Memory
+from smythe_temporal.memory.api import Memory
 from smythe_temporal.memory.embeddings import EmbeddingProvider, FastEmbedProvider
 
 RECALLED = 10

@@ -18,7 +18,7 @@ from typing import Any
 
 from recall import conversations
 
-from smythe_temporal.client.memory_store import Memory
+from smythe_temporal.memory.api import Memory
 
 SCOPE = "recall-speed-benchmark"
 

@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 from smythe_temporal.cli import display
 from smythe_temporal.cli.common import printable, say
 from smythe_temporal.cli.progress import Progress
-from smythe_temporal.client import steering
+from smythe_temporal.client import control
 from smythe_temporal.client.gate_quotes import checks_at
 from smythe_temporal.client.handle import AsyncRunHandle
 from smythe_temporal.client.results import shown_at
@@ -100,10 +100,10 @@ class Asker:
             ]
             say("\n".join([*lines, display.how_to_decide(self._handle.id, gate)]))
             return
-        by = steering.this_user()
+        by = control.this_user()
         vote = Vote(gate=gate.gate, decision="approve", by=by, comment="--yes", shown=gate.shown)
         with suppress(SmytheError):
-            await steering.send(self._connection, self._handle.id, vote)
+            await control.send(self._connection, self._handle.id, vote)
             self._approved.add(gate.gate)
 
     async def _ask(self, gate: OpenGate) -> None:

@@ -16,8 +16,8 @@ from smythe_temporal.cli.common import App, ModelName, printable, say
 from smythe_temporal.spec.errors import BadInput
 
 if TYPE_CHECKING:
-    from smythe_temporal.client.memory_agent.agent import MemoryAgent
-    from smythe_temporal.spec.memory import Entry
+    from smythe_temporal.memory.agent.agent import MemoryAgent
+    from smythe_temporal.memory.spec import Entry
 
 commands = typer.Typer()
 
@@ -47,7 +47,7 @@ def chat(
     ] = None,
 ) -> None:
     """Talk to an agent that remembers."""
-    from smythe_temporal.client.memory_agent.agent import MemoryAgent
+    from smythe_temporal.memory.agent.agent import MemoryAgent
 
     partner = MemoryAgent(
         swarm=common.load_swarm(app), agent=agent, model=model, max_budget_usd=budget
@@ -109,8 +109,8 @@ class Chat:
         return True
 
     async def _answer(self, message: str) -> bool:
-        from smythe_temporal.client.memory_streams import PlainText
-        from smythe_temporal.spec import memory_events as typed
+        from smythe_temporal.memory import events as typed
+        from smythe_temporal.memory.streaming import PlainText
         from smythe_temporal.spec.state import RunFailed
 
         plain, watched = PlainText(), sys.stdout.isatty()

@@ -13,7 +13,7 @@ from smythe_temporal.spec.files import read_file
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
-    from smythe_temporal.spec.documents import Section
+    from smythe_temporal.documents.spec import Section
 
 commands = typer.Typer()
 

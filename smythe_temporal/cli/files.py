@@ -33,7 +33,7 @@ def validate(
     from smythe_temporal.planning.estimate import worst_case
     from smythe_temporal.spec.graph_file import load_graph
     from smythe_temporal.spec.request import RunRequest
-    from smythe_temporal.steps.resolve import make_plan
+    from smythe_temporal.worker.compiling import make_plan
 
     swarm = common.load_swarm(app)
     loaded, given = load_graph(common.graph_path(graph, swarm)), common.read_inputs(inputs)

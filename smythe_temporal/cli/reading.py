@@ -29,7 +29,7 @@ Status = Literal[
 def status(id: RunId, as_json: AsJson = False) -> None:
     """Show a run's nodes, spend and open gates, and why it is not moving."""
     from smythe_temporal.cli.display import overview
-    from smythe_temporal.client.reading import state_of
+    from smythe_temporal.client.status import state_of
 
     state = connected(lambda connection: state_of(connection, id))
     emit(state.model_dump_json() if as_json else overview(state))
@@ -42,7 +42,7 @@ def list_(
 ) -> None:
     """List runs, newest first."""
     from smythe_temporal.cli.display import columns, spend, with_gaps
-    from smythe_temporal.client.reading import list_runs
+    from smythe_temporal.client.status import list_runs
 
     states = connected(lambda connection: list_runs(connection, status))
     if as_json:
@@ -76,14 +76,14 @@ def result(
 ) -> None:
     """Print a run's output, and write its images to files."""
     from smythe_temporal.cli.display import coverage
-    from smythe_temporal.client import results, steering
-    from smythe_temporal.client.reading import state_of
-    from smythe_temporal.spec.documents import Quotes
+    from smythe_temporal.client import control, results
+    from smythe_temporal.client.status import state_of
+    from smythe_temporal.spec.coverage import Quotes
 
     async def read(connection: "Connection") -> str:
         state = await state_of(connection, id)
         if gate:
-            asked = steering.open_gate(state, gate)
+            asked = control.open_gate(state, gate)
             state.output = await results.shown_at(connection, state, asked)
             state.quotes = asked.quotes or Quotes()
         elif node:
@@ -108,7 +108,7 @@ def result(
 @commands.command()
 def outcomes(tenant: Annotated[str, typer.Option(metavar="NAME")] = "default") -> None:
     """Print what the planner remembers of past runs, as JSON Lines."""
-    from smythe_temporal.client.planner_memory import PlannerMemory
+    from smythe_temporal.planning.api import PlannerMemory
 
     for run in reversed(PlannerMemory().runs(tenant)):
         emit(run.model_dump_json())

@@ -24,7 +24,7 @@ def report(
     ],
 ) -> None:
     """Write a run's memo, sources, coverage, decisions and cost to a file."""
-    from smythe_temporal.client.report import write_report
+    from smythe_temporal.reports import write_report
 
     connected(lambda connection: write_report(connection, id, output))
     say(f"Wrote {output.absolute()}")

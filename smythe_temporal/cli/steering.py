@@ -49,9 +49,9 @@ def revise(
 @commands.command()
 def cancel(id: RunId, as_json: AsJson = False) -> None:
     """Stop a run now. Calls in flight are cut off and charged; it can be resumed."""
-    from smythe_temporal.client import steering
+    from smythe_temporal.client import control
 
-    state = connected(lambda connection: steering.cancel(connection, id))
+    state = connected(lambda connection: control.cancel(connection, id))
     news = "will close when a worker sees the request" if state.is_open else f"is {state.status}"
     _report(state, f"The run {id} {news}.", as_json)
 

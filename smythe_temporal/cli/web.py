@@ -153,7 +153,7 @@ def _tokens() -> "Tokens":
 
 async def _welcome(tokens: "Tokens", base: str) -> str:
     """Makes the first token only for a terminal: a log is kept, and read by others."""
-    from smythe_temporal.client.steering import this_user
+    from smythe_temporal.client.control import this_user
     from smythe_temporal.storage.tokens import ROLES, Grant
 
     if not sys.stderr.isatty() or await tokens.all():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from smythe_temporal.spec.documents import FileInfo
+from smythe_temporal.documents.spec import FileInfo
 from smythe_temporal.spec.gaps import Gap, file_gap, node_gaps, unfinished_files
 from smythe_temporal.spec.state import NodeState, RunState
 

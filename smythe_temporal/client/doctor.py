@@ -24,10 +24,10 @@ from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import SUMMARY_MEMO
-from smythe_temporal.steps.models import Models
-from smythe_temporal.steps.webhook import Webhook
 from smythe_temporal.storage.database import Schema
 from smythe_temporal.storage.errors import MissingKey
+from smythe_temporal.worker.models import Models
+from smythe_temporal.worker.webhook import Webhook
 
 UNSEEN_S = 90
 """A live worker renews its poll every minute."""

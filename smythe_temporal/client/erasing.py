@@ -20,13 +20,13 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.client import ownership, trust
 from smythe_temporal.client.inventory import StoredRun, for_each, stored_runs
-from smythe_temporal.client.reading import UnknownRun, describe, state_of, summary_of
+from smythe_temporal.client.status import UnknownRun, describe, state_of, summary_of
 from smythe_temporal.memory.authorship import RunMemory
-from smythe_temporal.memory.outcomes import Outcomes
+from smythe_temporal.memory.steps import OWN_MEMORY
 from smythe_temporal.memory.store import MemoryStore
+from smythe_temporal.planning.outcomes import Outcomes
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.memory_steps import OWN_MEMORY
 from smythe_temporal.spec.retention import DeletedRun, Deletion, age_of, is_within
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.deletions import Deletions, Tombstone

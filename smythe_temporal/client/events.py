@@ -6,11 +6,11 @@ from contextlib import aclosing, suppress
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from smythe_temporal.client.reading import describe, state_of
+from smythe_temporal.client.status import describe, state_of
 from smythe_temporal.client.watching import Cursor, Watch
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.events import RunEvent
-from smythe_temporal.steps.history import HistoryReader, StepEvents
+from smythe_temporal.worker.history import HistoryReader, StepEvents
 
 LAST = 2**62
 """Stands for the closing event of a run."""

@@ -15,8 +15,8 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.client.reading import describe, state_of, summary_of
 from smythe_temporal.client.stalled import why_stalled
+from smythe_temporal.client.status import describe, state_of, summary_of
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.state import Progress, RunState
 

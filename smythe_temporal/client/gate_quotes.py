@@ -3,8 +3,8 @@
 import asyncio
 
 from smythe_temporal.client.evidence import room_of
+from smythe_temporal.documents.spec import Check
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.documents import Check
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.state import RunState
 

@@ -5,18 +5,17 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any, Self, TypeVar
 
-from smythe_temporal.client import following, steering
+from smythe_temporal.client import control, following
 from smythe_temporal.client.blocking import DRIVER, block_on
 from smythe_temporal.client.events import events_of
-from smythe_temporal.client.memory_events import typed_events
-from smythe_temporal.client.memory_streams import chunks_of, text_of
-from smythe_temporal.client.reading import state_of
 from smythe_temporal.client.results import SwarmResult, result_of
+from smythe_temporal.client.status import state_of
+from smythe_temporal.memory.events import StreamChunk, StreamEvent
+from smythe_temporal.memory.streaming import chunks_of, text_of, typed_events
 from smythe_temporal.runtime.connection import Connection, connect
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.gates import Choice, Vote
-from smythe_temporal.spec.memory_events import StreamChunk, StreamEvent
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState
 
@@ -94,13 +93,13 @@ class AsyncRunHandle:
         self, gate: str, decision: Choice, by: str | None, comment: str, node: str | None = None
     ) -> RunState:
         fields = {"gate": gate, "decision": decision, "comment": comment, "node": node}
-        vote = parse(Vote, {**fields, "by": by or steering.this_user()})
+        vote = parse(Vote, {**fields, "by": by or control.this_user()})
         async with self.connection() as connection:
-            return await steering.decide(connection, self.id, vote)
+            return await control.decide(connection, self.id, vote)
 
     async def cancel(self) -> RunState:
         async with self.connection() as connection:
-            return await steering.cancel(connection, self.id)
+            return await control.cancel(connection, self.id)
 
     async def wait(self) -> RunState:
         """The final state, however the run ends."""

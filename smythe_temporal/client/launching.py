@@ -13,13 +13,14 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from smythe_temporal.client import ownership
-from smythe_temporal.client.reading import describe, state_of
+from smythe_temporal.client.retrying_skipped import reopen_skipped
 from smythe_temporal.client.same_documents import require_same_documents
-from smythe_temporal.engine.preview import upgraded
-from smythe_temporal.engine.refill import reopen_skipped
+from smythe_temporal.client.status import describe, state_of
 from smythe_temporal.engine.workflow import memo_for, task_timeout
+from smythe_temporal.runtime.catalogue import all_activities
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.locks import hold, try_exclusive
+from smythe_temporal.runtime.preview import upgraded
 from smythe_temporal.runtime.upgrade import WAKE
 from smythe_temporal.runtime.worker import polling
 from smythe_temporal.spec.base import Budget
@@ -27,13 +28,11 @@ from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import ENGINE_REVISION
 from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest, is_own_queue
-from smythe_temporal.steps.begin import checked_plan
-from smythe_temporal.steps.call import Activity, Site
-from smythe_temporal.steps.catalogue import all_activities
-from smythe_temporal.steps.history import HistoryReader
-from smythe_temporal.steps.resolve import read_request
-from smythe_temporal.steps.toolbox import Toolbox
-from smythe_temporal.steps.verify import require_prices
+from smythe_temporal.worker.begin import checked_plan
+from smythe_temporal.worker.call import Activity, Site
+from smythe_temporal.worker.compiling import read_request, require_prices
+from smythe_temporal.worker.history import HistoryReader
+from smythe_temporal.worker.toolbox import Toolbox
 
 ATTACHED_DRAIN_S = 10
 

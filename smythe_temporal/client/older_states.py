@@ -4,9 +4,9 @@ import asyncio
 
 from smythe_temporal.client.evidence import room_of
 from smythe_temporal.client.gate_quotes import checks_at
+from smythe_temporal.documents.spec import count_quotes
+from smythe_temporal.nodes.map.spec import item_id
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.document_steps import item_id
-from smythe_temporal.spec.documents import Quotes
 from smythe_temporal.spec.state import RunState
 
 
@@ -14,7 +14,7 @@ async def add_missing_gaps(connection: Connection, state: RunState) -> None:
     """Completes a stored state in place, from its nodes and its documents' index."""
     for gate in state.waiting_for if state.coverage else []:
         if gate.kind == "approval" and gate.quotes is None:
-            gate.quotes = Quotes.of(await checks_at(connection, state, gate))
+            gate.quotes = count_quotes(await checks_at(connection, state, gate))
             state.count_quotes_at_gates()
     # A record leaves defaults out, so a state that has no gaps may come here too, to no effect.
     if "gaps" in state.model_fields_set or any(node.file for node in state.nodes):
@@ -28,5 +28,5 @@ async def add_missing_gaps(connection: Connection, state: RunState) -> None:
                 parent, _, id = node.id.rpartition("/")
                 node.file = files.get(id.partition("~")[0]) if parent else None
             output = await connection.store.of(state.id).text(state.output or "")
-            state.quotes = Quotes.of((await asyncio.to_thread(marked, output, room))[1])
+            state.quotes = count_quotes((await asyncio.to_thread(marked, output, room))[1])
     state.find_gaps({node.id: node for node in state.nodes}, state.coverage)

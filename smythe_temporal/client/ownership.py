@@ -14,8 +14,8 @@ from smythe_temporal.runtime.locks import open_lock, try_exclusive
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.request import OWN_QUEUE
 from smythe_temporal.spec.steps import WORKER_LOST
-from smythe_temporal.steps import receipts
 from smythe_temporal.storage.values import safe_name
+from smythe_temporal.worker import receipts
 
 
 def own_queue(run_id: str) -> str:

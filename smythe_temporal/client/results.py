@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from smythe_temporal.client.trace import Span, executions_of, trace_of
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.documents import Quotes
+from smythe_temporal.spec.coverage import Quotes
 from smythe_temporal.spec.errors import BadInput, SmytheError, did_you_mean
 from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import OpenGate
@@ -14,9 +14,9 @@ from smythe_temporal.spec.node import PLAN_NODE
 from smythe_temporal.spec.provider import Image
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import NodeState, RunFailed, RunState
-from smythe_temporal.steps.long_texts import restore
-from smythe_temporal.steps.transcripts import image_of
 from smythe_temporal.storage.values import Values
+from smythe_temporal.worker.long_texts import restore
+from smythe_temporal.worker.transcripts import image_of
 
 
 @dataclass(frozen=True)

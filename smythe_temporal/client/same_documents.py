@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from smythe_temporal.client.evidence import room_of
-from smythe_temporal.client.reading import state_of
+from smythe_temporal.client.status import state_of
 from smythe_temporal.client.trace import executions_of
+from smythe_temporal.documents.activities import Batch
+from smythe_temporal.documents.spec import Batches, Snapshot
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.document_steps import Batches, Snapshot
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.request import Docs
-from smythe_temporal.steps.documents import Batch
 from smythe_temporal.storage.values import Values
 
 IsSame = Callable[[str, bytes | None], Awaitable[bool]]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from smythe_temporal.client.inventory import StoredRun, for_each, stored_runs
-from smythe_temporal.client.reading import state_of
+from smythe_temporal.client.status import state_of
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.retention import Spend, dimensions_of, is_within

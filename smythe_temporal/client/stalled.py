@@ -14,10 +14,10 @@ from smythe_temporal.client import ownership
 from smythe_temporal.engine.workflow import NO_VALUE
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.encryption import message_of
-from smythe_temporal.spec.chores import Notify
+from smythe_temporal.spec.lifecycle import Notify
 from smythe_temporal.spec.request import SHARED_QUEUE, is_own_queue, resume_command
 from smythe_temporal.spec.steps import Pulse
-from smythe_temporal.steps.history import HistoryReader
+from smythe_temporal.worker.history import HistoryReader
 
 SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 UNTAKEN_S = 5

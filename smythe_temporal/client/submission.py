@@ -11,10 +11,10 @@ from smythe_temporal.client.evidence import Files
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
-from smythe_temporal.spec.mistakes import graph_mistakes
 from smythe_temporal.spec.parsing import parse, refuse
 from smythe_temporal.spec.request import RunRequest
 from smythe_temporal.spec.shipped import named_graph
+from smythe_temporal.spec.validation import graph_mistakes
 
 Amount = float | Decimal | str
 Work = Task | ExecutionGraph | str | None

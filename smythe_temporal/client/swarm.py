@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from smythe_temporal.client import trust
 from smythe_temporal.client.blocking import block_on
-from smythe_temporal.client.costing import costed
 from smythe_temporal.client.evidence import require_documents, uploaded
 from smythe_temporal.client.handle import AsyncRunHandle, RunHandle
 from smythe_temporal.client.launching import Launcher, working_on
-from smythe_temporal.client.reading import list_runs
 from smythe_temporal.client.results import SwarmResult
 from smythe_temporal.client.reusing import reuse_of
+from smythe_temporal.client.status import list_runs
 from smythe_temporal.client.submission import Amount, RunOptions, Work, request_for, run_id
+from smythe_temporal.market.exchange import Exchange
+from smythe_temporal.nodes.activity.activities import by_name
 from smythe_temporal.planning.architects import Architect, LLMArchitect, Router
-from smythe_temporal.planning.engine_tools import RESERVED
+from smythe_temporal.planning.estimate_api import costed
 from smythe_temporal.planning.registry import Registry
 from smythe_temporal.planning.synthesis import Synthesis
 from smythe_temporal.providers.lookup import OFFLINE
@@ -36,15 +37,13 @@ from smythe_temporal.spec.request import SHARED_QUEUE, RunRequest
 from smythe_temporal.spec.retention import Deletion, Spend
 from smythe_temporal.spec.shipped import graphs_in
 from smythe_temporal.spec.state import RunState, RunStatus
-from smythe_temporal.steps.exchange import Exchange
-from smythe_temporal.steps.models import Models
-from smythe_temporal.steps.own_activity import by_name
-from smythe_temporal.steps.resolve import make_plan
-from smythe_temporal.steps.toolbox import Toolbox
-from smythe_temporal.steps.verify import verify
 from smythe_temporal.tools import built_in
+from smythe_temporal.tools.engine_tools import RESERVED
 from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
 from smythe_temporal.tools.python import PythonTool
+from smythe_temporal.worker.compiling import make_plan, verify
+from smythe_temporal.worker.models import Models
+from smythe_temporal.worker.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from smythe_temporal.client.erasing import Eraser

@@ -8,12 +8,12 @@ from typing import Literal
 
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.client.reading import describe
+from smythe_temporal.client.status import describe
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.state import RunState
-from smythe_temporal.steps.history import Execution, HistoryReader, StepEvents
+from smythe_temporal.worker.history import Execution, HistoryReader, StepEvents
 
 
 @dataclass(frozen=True)

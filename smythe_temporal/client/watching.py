@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.service import RPCError, RPCStatusCode
 
+from smythe_temporal.memory.filter import visible
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.journal import Note
-from smythe_temporal.spec.memory_filter import visible
 from smythe_temporal.spec.steps import ModelStep, Output
-from smythe_temporal.spec.tool_steps import ToolReply, ToolStep
-from smythe_temporal.steps.history import Execution, HistoryReader, StepEvents
+from smythe_temporal.tools.spec import ToolReply, ToolStep
+from smythe_temporal.worker.history import Execution, HistoryReader, StepEvents
 
 if TYPE_CHECKING:
     from smythe_temporal.storage.streams import Reply, Streams

@@ -8,7 +8,7 @@ from functools import cache
 from smythe_temporal.documents.citations import MARK, Citation, parse_citations
 from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.room import Room
-from smythe_temporal.spec.documents import Check, Document, Location, Passage
+from smythe_temporal.documents.spec import Check, Document, Location, Passage
 from smythe_temporal.spec.errors import BadInput
 
 _MALFORMED = (

@@ -7,7 +7,8 @@ from pathlib import Path
 from smythe_temporal.documents import limits
 from smythe_temporal.documents.readers import read_document
 from smythe_temporal.documents.readers.parts import TOO_LARGE, Unread
-from smythe_temporal.spec.documents import Document, Listing, Problem
+from smythe_temporal.documents.spec import Document, Listing
+from smythe_temporal.spec.coverage import Problem
 from smythe_temporal.spec.errors import BadInput
 
 _LITTER = {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", ".git", "__macosx", "icon\r"}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from smythe_temporal.documents import terms
 from smythe_temporal.documents.pieces import stretches
-from smythe_temporal.spec.documents import Document, FileInfo
+from smythe_temporal.documents.spec import Document, FileInfo
 from smythe_temporal.spec.errors import BadInput
 
 FORMAT = 1

@@ -13,7 +13,7 @@ from typing import get_args
 
 from smythe_temporal.documents.folding import DASHES, HYPHENS, Folded, fold, gaps
 from smythe_temporal.documents.pieces import located, place_of
-from smythe_temporal.spec.documents import Aside, Document, Label, Location, Section
+from smythe_temporal.documents.spec import Aside, Document, Label, Location, Section
 from smythe_temporal.spec.words import UNSPACED
 
 _DASH, _HYPHEN = f"[{re.escape(DASHES)}]", f"[{re.escape(HYPHENS)}]"

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from smythe_temporal.spec.documents import Document, Piece, Section
+from smythe_temporal.documents.spec import Document, Piece, Section
 from smythe_temporal.spec.errors import BadInput
 
 _BREAKS = ("\n\n", ".\n", "\n", ". ", "。", " ")

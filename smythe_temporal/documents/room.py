@@ -19,7 +19,8 @@ from smythe_temporal.documents.folding import QUOTE_MARKS
 from smythe_temporal.documents.index import FORMAT, build_index
 from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.pieces import located, pieces
-from smythe_temporal.spec.documents import Document, FileInfo, Hit, Location, Piece, Problem
+from smythe_temporal.documents.spec import Document, FileInfo, Hit, Location, Piece
+from smythe_temporal.spec.coverage import Problem
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.storage.errors import StoreError
 

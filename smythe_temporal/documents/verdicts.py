@@ -5,7 +5,7 @@ import re
 
 from smythe_temporal.documents.checks import annotate, check
 from smythe_temporal.documents.room import Room
-from smythe_temporal.spec.documents import Check
+from smythe_temporal.documents.spec import Check
 from smythe_temporal.spec.schemas import unfenced
 
 FAILURES_TOLD = 40

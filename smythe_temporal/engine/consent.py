@@ -79,9 +79,9 @@ def _reason_to_ask(context: "Context", declared: Declaration) -> str | None:
 async def _wait_for_reviewers(context: "Context", effect: Effect) -> None:
     for each in () if effect.declared.read_only else context.lineage:
         if each.siblings.is_under_review(each.node):
-            context.run.books.mark(context.path, "pending")
+            context.run.live.mark(context.path, "pending")
             await each.siblings.reviewed(each.node)
-            context.run.books.mark(context.path, "running")
+            context.run.live.mark(context.path, "running")
 
 
 def _own_panels(context: "Context", declared: Iterable[Declaration]) -> list[Panel]:

@@ -7,11 +7,11 @@ from itertools import count
 from typing import Protocol, TypeVar, cast
 
 from smythe_temporal.engine import consent
-from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.consent import Effect
 from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, StepFailure, Stop
 from smythe_temporal.engine.gates import Gates
+from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.siblings import Siblings, Withheld
 from smythe_temporal.engine.together import seconds_worked
 from smythe_temporal.market.terms import fits
@@ -53,7 +53,7 @@ Kind = Callable[["Context"], Awaitable[Done]]
 
 
 class Run(Protocol):
-    books: Books
+    live: LiveRun
     dispatcher: Dispatcher
     gates: Gates
 
@@ -91,11 +91,11 @@ class Context:
 
     @property
     def plan(self) -> Plan:
-        return self.run.books.plan
+        return self.run.live.plan
 
     @property
     def record(self) -> NodeRecord:
-        return self.run.books.journal.nodes[self.path]
+        return self.run.live.journal.nodes[self.path]
 
     @property
     def lineage(self) -> "list[Context]":
@@ -113,16 +113,16 @@ class Context:
 
     @property
     def room(self) -> Ref | None:
-        coverage = self.run.books.journal.coverage
+        coverage = self.run.live.journal.coverage
         return coverage.index if coverage else None
 
     def outputs_of(self, sibling: str) -> list[Input]:
-        return self.run.books.outputs_of([self.path.removesuffix(self.node.id) + sibling])
+        return self.run.live.outputs_of([self.path.removesuffix(self.node.id) + sibling])
 
     def epoch_of(self, key: str) -> int:
         """In which this attempt's step was first tried, or is about to be."""
         outcome = self.record.steps.get(self._key(f"{key}/0"))
-        return outcome.epoch if outcome else self.run.books.journal.epoch
+        return outcome.epoch if outcome else self.run.live.journal.epoch
 
     def has_gate(self, key: str) -> bool:
         """Whether the journal holds this attempt's gate."""
@@ -130,7 +130,7 @@ class Context:
 
     def idempotency_key(self, call: str = "") -> str:
         """The same through every retry, crash and resume, and new after a revision."""
-        return digest(self.run.books.journal.token, self.path, self.record.revision, call)[:32]
+        return digest(self.run.live.journal.token, self.path, self.record.revision, call)[:32]
 
     @property
     def has_attempts_left(self) -> bool:
@@ -212,7 +212,7 @@ class Context:
         if gate.stops_the_run:
             how = f"was rejected by {gate.by}" if gate.by else "expired with no decision"
             comment = f": {gate.comment.rstrip('.')}" if gate.comment else ""
-            again = f"To ask again: {self.run.books.resume_command}"
+            again = f"To ask again: {self.run.live.resume_command}"
             raise Stop("rejected", f"Gate {gate.name!r} {how}{comment}. {again}")
         return gate
 
@@ -237,7 +237,7 @@ class Context:
         return f"r{self.record.revision}/a{self._attempt}/{key}"
 
     async def _outcome(self, key: str, request: Step[R]) -> Outcome:
-        epoch = self.run.books.journal.epoch
+        epoch = self.run.live.journal.epoch
         outcome = self.record.steps.get(self._key(key))
         if outcome is None:
             self._from_before_resume = False
@@ -283,7 +283,7 @@ class Context:
     def _stop_if_new(self, request: Step[R]) -> None:
         if not self._from_before_resume:
             needed = request.worst_case() or Decimal(0)
-            shortfall = self.run.dispatcher.sentinel.shortfall(self.path, needed)
+            shortfall = self.run.dispatcher.budget.shortfall(self.path, needed)
             raise Stop("over_budget", f"A reply was cut short to fit the budget. {shortfall}")
 
     def _unknown(self, request: Step[R], outcome: Outcome) -> Question:
@@ -301,17 +301,17 @@ class Context:
         )
 
     def _reopen_skipped(self, paths: list[str]) -> None:
-        books = self.run.books
-        records = books.journal.nodes
+        live = self.run.live
+        records = live.journal.nodes
         skipped = [path for path in paths if path in records and records[path].status == "skipped"]
         if skipped and not self._failures:  # only a retry that was asked for may act again
             has_acted = {
                 each for path, r in records.items() if r.acted for each in (path, *ancestors(path))
             }
-            epoch = books.journal.epoch
+            epoch = live.journal.epoch
             skipped = [p for p in skipped if records[p].epoch < epoch and p not in has_acted]
         if skipped:
-            books.note(Note(revision=Revision(reopened=skipped)))
+            live.note(Note(revision=Revision(reopened=skipped)))
 
     def _failures_allowed(self) -> int:
         # Each new attempt of a parent grants its children as many again.

@@ -13,9 +13,9 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
 
-from smythe_temporal.engine.books import Books
-from smythe_temporal.engine.chores import HEARTBEAT_TIMEOUT, UNTIL_DONE
-from smythe_temporal.engine.sentinel import Sentinel
+from smythe_temporal.engine.budget import Reservations
+from smythe_temporal.engine.lifecycle import HEARTBEAT_TIMEOUT, UNTIL_DONE
+from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.graph import DEFAULT_CONCURRENCY
 from smythe_temporal.spec.journal import Outcome, Ticket
@@ -55,9 +55,9 @@ class Order:
 
 
 class Dispatcher:
-    def __init__(self, books: Books) -> None:
-        self._books = books
-        self.sentinel = Sentinel(books)
+    def __init__(self, live: LiveRun) -> None:
+        self._live = live
+        self.budget = Reservations(live)
         self._queue: list[tuple[Priority, int, Order | Callable[[], None]]] = []
         self._arrivals = count()
         self._in_flight: dict[asyncio.Future[Outcome], Ticket] = {}
@@ -78,7 +78,7 @@ class Dispatcher:
     async def run(self, priority: Priority, ticket: Ticket, request: Step[Any]) -> Outcome:
         """A caller that is cancelled leaves the queue; a step in flight is still settled."""
         order = Order(ticket, request, request.worst_case() or Decimal(0), asyncio.Future())
-        if ticket.step in self._callers or ticket.step in self._books.journal.unseen:
+        if ticket.step in self._callers or ticket.step in self._live.journal.unseen:
             self._callers[ticket.step] = order.outcome
         else:
             heapq.heappush(self._queue, (priority, next(self._arrivals), order))
@@ -87,12 +87,12 @@ class Dispatcher:
     def can_move(self) -> bool:
         if self._has_inherited_losses():
             return True
-        if not self._queue or len(self._in_flight) >= self._books.plan.max_concurrency:
+        if not self._queue or len(self._in_flight) >= self._live.plan.max_concurrency:
             return False
         head = self._queue[0][2]
         if not isinstance(head, Order) or head.outcome.cancelled():
             return True
-        fits = head.worst_case <= self.sentinel.left
+        fits = head.worst_case <= self.budget.left
         return self.idle or fits or head.request.only_reused() is not None
 
     async def move(self) -> None:
@@ -103,7 +103,7 @@ class Dispatcher:
             await workflow.sleep(0.001)
             return
         if self._has_inherited_losses():  # first, since they may give back some of the budget
-            for lost in self._books.journal.unseen.values():
+            for lost in self._live.journal.unseen.values():
                 if lost.step not in self._recovering:
                     self._recover(lost)
             return
@@ -112,15 +112,13 @@ class Dispatcher:
             head()
         elif head.outcome.cancelled():
             pass
-        elif head.worst_case <= self.sentinel.left:
+        elif head.worst_case <= self.budget.left:
             self._launch(head, head.request)
-        elif smaller := head.request.only_reused() or head.request.squeezed_into(
-            self.sentinel.left
-        ):
+        elif smaller := head.request.only_reused() or head.request.squeezed_into(self.budget.left):
             self._launch(head, smaller)
         else:
-            shortfall = self.sentinel.shortfall(head.ticket.node, head.worst_case)
-            self._books.end("over_budget", shortfall)
+            shortfall = self.budget.shortfall(head.ticket.node, head.worst_case)
+            self._live.end("over_budget", shortfall)
 
     def cut_off(self) -> None:
         """Cancels the steps in flight. Each is charged its worst case until its receipt is read."""
@@ -128,7 +126,7 @@ class Dispatcher:
         stopped, self._in_flight = self._in_flight, {}
         for handle, ticket in stopped.items():
             handle.cancel()
-            self.sentinel.settle(ticket, Outcome.lost())
+            self.budget.settle(ticket, Outcome.lost())
             has_room = len(stopped) + len(self._in_flight) < MAX_PENDING  # or a resume reads it
             if has_room and (ticket.reserved_usd or ticket.acts):
                 self._recover(ticket)
@@ -137,24 +135,24 @@ class Dispatcher:
         """Lets the run continue as new with steps in flight. Their receipts bring the results."""
         left, self._in_flight = self._in_flight, {}
         for ticket in left.values():
-            self.sentinel.settle(ticket, Outcome.lost())
+            self.budget.settle(ticket, Outcome.lost())
 
     def _launch(self, order: Order, request: Step[Any]) -> None:
         ticket = order.ticket
         ticket.reserved_usd = request.worst_case() or Decimal(0)
-        ticket.budget_usd = self._books.plan.budget_usd
+        ticket.budget_usd = self._live.plan.budget_usd
         ticket.receipt = workflow.uuid4().hex
-        ticket.watched = self._books.journal.watched
-        news = {"execution": workflow.info().run_id, "notes": self._books.take_notes()}
-        self.sentinel.reserve(ticket)
-        self._books.journal.node(ticket.node).acted |= ticket.acts
+        ticket.watched = self._live.journal.watched
+        news = {"execution": workflow.info().run_id, "notes": self._live.take_notes()}
+        self.budget.reserve(ticket)
+        self._live.journal.node(ticket.node).acted |= ticket.acts
         size = len(request.model_dump_json(exclude_defaults=True).encode())
         self._task_bytes += min(size, LARGEST_PAYLOAD) + 1000
         handle = workflow.start_activity(
             request.activity,
             args=[ticket.model_copy(update=news), request],
             # Replay compares ids and not arguments, so no step can be given another's result.
-            activity_id=digest(self._books.journal.token, ticket.node, ticket.key)[:24],
+            activity_id=digest(self._live.journal.token, ticket.node, ticket.key)[:24],
             result_type=Outcome,
             task_queue=request.task_queue,
             schedule_to_start_timeout=HEARTBEAT_TIMEOUT if request.task_queue else None,
@@ -168,7 +166,7 @@ class Dispatcher:
 
     def _has_inherited_losses(self) -> bool:
         """An execution that was stopped leaves its steps in flight to the next one."""
-        return len(self._books.journal.unseen) > len(self._recovering)
+        return len(self._live.journal.unseen) > len(self._recovering)
 
     def _recover(self, lost: Ticket) -> None:
         """Reads a lost step's receipt, in that step's slot, before anything is repeated."""
@@ -193,7 +191,7 @@ class Dispatcher:
     def _patience(self) -> timedelta:
         """Temporal records one run's results one at a time, and a result that waits its turn past
         the heartbeat timeout would be paid for again."""
-        width = min(self._books.plan.max_concurrency, len(self._books.journal.nodes))
+        width = min(self._live.plan.max_concurrency, len(self._live.journal.nodes))
         return HEARTBEAT_TIMEOUT + TO_RECORD_A_RESULT * max(width - DEFAULT_CONCURRENCY, 0)
 
     def _land(self, handle: asyncio.Future[Outcome]) -> None:
@@ -204,7 +202,7 @@ class Dispatcher:
             return  # cut off, or the worker is dropping this run from its cache
         ticket = self._in_flight.pop(handle)
         outcome = outcome_of(error) if error else handle.result()
-        self.sentinel.settle(ticket, outcome)
+        self.budget.settle(ticket, outcome)
         self._recovering.discard(ticket.step)
         if self.is_cut_off:
             return

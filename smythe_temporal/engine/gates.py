@@ -15,14 +15,14 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from smythe_temporal.engine.books import Books
-from smythe_temporal.engine.chores import start_chore
+from smythe_temporal.engine.lifecycle import start_lifecycle_call
+from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.carry import Signal
-from smythe_temporal.spec.chores import Notify, SignalTime
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Question, Vote, objection
 from smythe_temporal.spec.journal import Note
+from smythe_temporal.spec.lifecycle import Notify, SignalTime
 from smythe_temporal.spec.parsing import parse
 
 IGNORED_KEPT = 20
@@ -63,8 +63,8 @@ class Ahead:
 class Gates:
     """Only the coroutines that the workflow starts touch Temporal, so a preview needs none."""
 
-    def __init__(self, books: Books) -> None:
-        self._books = books
+    def __init__(self, live: LiveRun) -> None:
+        self._live = live
         self._closed: dict[str, asyncio.Future[None]] = {}
         self._carried: set[str] | None = None
         self._numbers, self._judged = count(), 0
@@ -79,7 +79,7 @@ class Gates:
 
     def begin(self, carried: list[Signal]) -> None:
         """Takes over the gates and signals that the execution before this one left."""
-        records = self._books.journal.nodes.values()
+        records = self._live.journal.nodes.values()
         self._carried = {
             gate.name for r in records for gate in r.gates.values() if not gate.verdict
         }
@@ -90,7 +90,7 @@ class Gates:
         self.inbox.append(Received(signal, self._carried is None, number))
 
     async def ask(self, node: str, key: str, question: Question) -> Gate:
-        journal = self._books.journal
+        journal = self._live.journal
         gate = journal.node(node).gates.get(key)
         if gate is None or self._is_spent(gate, question):
             gate = Gate(
@@ -101,19 +101,19 @@ class Gates:
                 question=question,
             )
             if question.timeout_s:
-                gate.deadline = self._books.now() + timedelta(seconds=question.timeout_s)
-            self._books.note(Note(gate=gate))
+                gate.deadline = self._live.now() + timedelta(seconds=question.timeout_s)
+            self._live.note(Note(gate=gate))
         if gate.verdict is None:
             await self._open(gate)
         return gate
 
     def withdraw(self, nodes: set[str]) -> None:
-        for gate in [gate for gate in self._books.open_gates.values() if gate.node in nodes]:
+        for gate in [gate for gate in self._live.open_gates.values() if gate.node in nodes]:
             self._close(gate)
 
     def abandon(self) -> None:
         """The run is over. Its open gates stay in the journal, for a resume."""
-        self._books.open_gates.clear()
+        self._live.open_gates.clear()
         for task in self._announcing.values():
             task.cancel()
 
@@ -128,11 +128,11 @@ class Gates:
             except BadInput as reason:
                 self._ignore(entry.signal, str(reason))
             self._judged += entry.is_new
-            self._books.note(Note(judged=self._judged))
-        elif entry.name in self._books.open_gates:
+            self._live.note(Note(judged=self._judged))
+        elif entry.name in self._live.open_gates:
             entry.verdict = "expired"
             self._close(entry)
-            self._books.note(Note(gate=entry))
+            self._live.note(Note(gate=entry))
 
     async def keep_deadlines(self) -> None:
         """Holds one timer, for the earliest: thousands of them would fill a history."""
@@ -146,7 +146,7 @@ class Gates:
 
     def announce_next(self) -> None:
         gate = self._unannounced.popleft()
-        if gate.name in self._books.open_gates:
+        if gate.name in self._live.open_gates:
             task = self._announcing[gate.name] = asyncio.create_task(self._announce(gate))
             task.add_done_callback(lambda _: self._announcing.pop(gate.name))
 
@@ -154,49 +154,49 @@ class Gates:
         """A resume asks afresh what stopped the run, and no answer holds for another text."""
         if gate.question.shown != question.shown:
             return True
-        overdue = not gate.verdict and gate.deadline and gate.deadline <= self._books.now()
-        return gate.epoch < self._books.journal.epoch and bool(gate.stops_the_run or overdue)
+        overdue = not gate.verdict and gate.deadline and gate.deadline <= self._live.now()
+        return gate.epoch < self._live.journal.epoch and bool(gate.stops_the_run or overdue)
 
     def _open(self, gate: Gate) -> asyncio.Future[None]:
         closed = self._closed[gate.name] = asyncio.Future()
-        self._books.open_gates[gate.name] = gate
-        self._books.mark(gate.node, "waiting")
-        self._books.summary_is_stale = True
+        self._live.open_gates[gate.name] = gate
+        self._live.mark(gate.node, "waiting")
+        self._live.summary_is_stale = True
         if gate.deadline:
             heapq.heappush(self._deadlines, (gate.deadline, gate.name))
-            if gate.deadline < self._books.now():
+            if gate.deadline < self._live.now():
                 self._expire(gate.deadline)
         # Again after a resume, since approvers last heard that the run had ended.
-        if not gate.announced or gate.announced_in < self._books.journal.epoch:
+        if not gate.announced or gate.announced_in < self._live.journal.epoch:
             self._unannounced.append(gate)
         self._take_back(gate)
         return closed
 
     def _take_back(self, gate: Gate) -> None:
         for each in reversed(self._ahead):
-            if (each.task, each.about) == (self._books.now(), (gate.name, gate.question.shown)):
-                log = self._books.journal.ignored_decisions
-                self._books.note(Note(ignored=[entry for entry in log if entry is not each.entry]))
+            if (each.task, each.about) == (self._live.now(), (gate.name, gate.question.shown)):
+                log = self._live.journal.ignored_decisions
+                self._live.note(Note(ignored=[entry for entry in log if entry is not each.entry]))
                 each.received.is_new = False
                 self.inbox.appendleft(each.received)
 
     def _close(self, gate: Gate) -> None:
-        del self._books.open_gates[gate.name]
+        del self._live.open_gates[gate.name]
         if task := self._announcing.get(gate.name):
             task.cancel()
         if not (closed := self._closed.pop(gate.name)).cancelled():
             closed.set_result(None)
-        if all(other.verdict for other in self._books.journal.node(gate.node).gates.values()):
-            self._books.mark(gate.node, "running")
+        if all(other.verdict for other in self._live.journal.node(gate.node).gates.values()):
+            self._live.mark(gate.node, "running")
 
     def _next_deadline(self) -> datetime | None:
-        while self._deadlines and self._deadlines[0][1] not in self._books.open_gates:
+        while self._deadlines and self._deadlines[0][1] not in self._live.open_gates:
             heapq.heappop(self._deadlines)
         return self._deadlines[0][0] if self._deadlines else None
 
     async def _wait_for_the_next_deadline(self) -> None:
         if deadline := self._next_deadline():
-            left = max((deadline - self._books.now()).total_seconds(), 0.001)
+            left = max((deadline - self._live.now()).total_seconds(), 0.001)
             try:
                 await workflow.wait_condition(
                     lambda: self._next_deadline() != deadline,
@@ -209,15 +209,15 @@ class Gates:
     def _expire(self, until: datetime) -> None:
         while (deadline := self._next_deadline()) and deadline <= until:
             self._expired.add(name := heapq.heappop(self._deadlines)[1])
-            self.inbox.append(self._books.open_gates[name])
+            self.inbox.append(self._live.open_gates[name])
 
     async def _announce(self, gate: Gate) -> None:
-        journal, told = self._books.journal, [gate]
+        journal, told = self._live.journal, [gate]
         id = digest(journal.token, gate.name, *filter(None, [journal.epoch]))[:32]
-        state = self._books.summary().model_copy(update={"waiting_for": []})
+        state = self._live.summary().model_copy(update={"waiting_for": []})
         with suppress(ActivityError):
-            chore = Notify(id=id, state=state, gate=gate.view())
-            if await start_chore(chore, "announce a gate", retry=FOR_HOURS) is False:
+            message = Notify(id=id, state=state, gate=gate.view())
+            if await start_lifecycle_call(message, "announce a gate", retry=FOR_HOURS) is False:
                 told += self._unannounced  # there is no webhook to tell of the others either
                 self._unannounced.clear()
         for each in told:
@@ -226,7 +226,7 @@ class Gates:
     def _set_budget(self, signal: Signal) -> None:
         try:
             [budget] = signal.args
-            self._books.note(Note(budget_usd=BUDGET.validate_python(budget)))
+            self._live.note(Note(budget_usd=BUDGET.validate_python(budget)))
         except (ValidationError, ValueError):
             raise BadInput("`set_budget` takes one amount of US dollars, or `none`.") from None
 
@@ -237,20 +237,20 @@ class Gates:
         vote = parse(Vote, signal.args[0])
         if received.is_early and not vote.shown and vote.gate not in (self._carried or ()):
             raise BadInput("It came before the gate had opened.")
-        gate = self._books.open_gates.get(vote.gate)
+        gate = self._live.open_gates.get(vote.gate)
         if gate is None:
             entry = self._ignore(signal, f"No gate named {vote.gate!r} was open.")
             if vote.shown:
-                if self._ahead and self._ahead[-1].task != self._books.now():
+                if self._ahead and self._ahead[-1].task != self._live.now():
                     self._ahead.clear()
                 self._ahead.append(
-                    Ahead(self._books.now(), (vote.gate, vote.shown), received, entry)
+                    Ahead(self._live.now(), (vote.gate, vote.shown), received, entry)
                 )
             return
         if reason := objection(gate.view(), vote):
             raise BadInput(reason)
         # Temporal delivers signals before timers, so only history can tell which came first.
-        if gate.deadline and (self._books.now() > gate.deadline or gate.name in self._expired):
+        if gate.deadline and (self._live.now() > gate.deadline or gate.name in self._expired):
             signal.at = signal.at or await self._time_of(received)
             if signal.at > gate.deadline:
                 raise BadInput("It reached Temporal after the gate's deadline.")
@@ -263,13 +263,13 @@ class Gates:
             gate.approved_by.append(vote.by)
         if vote.decision != "approve" or len(gate.approved_by) >= (gate.question.quorum or 1):
             gate.verdict, gate.by, gate.comment = vote.decision, vote.by, vote.comment or ""
-        withdrawn = gate.name not in self._books.open_gates
+        withdrawn = gate.name not in self._live.open_gates
         if gate.verdict and not withdrawn:
             self._close(gate)
-        at = received.signal.at or self._books.now()
+        at = received.signal.at or self._live.now()
         decision = Decision(**vote.model_dump(exclude={"shown"}), at=at, shown=gate.question.shown)
-        number = len(self._books.journal.decisions)
-        self._books.note(Note(gate=None if withdrawn else gate, decision=(number, decision)))
+        number = len(self._live.journal.decisions)
+        self._live.note(Note(gate=None if withdrawn else gate, decision=(number, decision)))
         if not received.signal.at:
             task = asyncio.create_task(self._stamp(number, decision, received))
             self.stamping.add(task)
@@ -278,17 +278,19 @@ class Gates:
     async def _stamp(self, number: int, decision: Decision, received: Received) -> None:
         """The log says when a decision was made, which may be days before a worker saw it."""
         decision.at = await self._time_of(received)
-        self._books.note(Note(decision=(number, decision)))
+        self._live.note(Note(decision=(number, decision)))
 
     async def _time_of(self, received: Received) -> datetime:
-        chore = SignalTime(number=received.number)
-        sent_at: datetime = await start_chore(chore, "read the time of a decision", datetime)
+        message = SignalTime(number=received.number)
+        sent_at: datetime = await start_lifecycle_call(
+            message, "read the time of a decision", datetime
+        )
         return sent_at
 
     def _ignore(self, signal: Signal, reason: str) -> IgnoredDecision:
         received = ", ".join(reprlib.repr(arg) for arg in signal.args[:3])[:300]
-        at = signal.at or self._books.now()
+        at = signal.at or self._live.now()
         entry = IgnoredDecision(received=received, reason=reason[:300], at=at)
-        log = [*self._books.journal.ignored_decisions, entry]
-        self._books.note(Note(ignored=log[-IGNORED_KEPT:]))
+        log = [*self._live.journal.ignored_decisions, entry]
+        self._live.note(Note(ignored=log[-IGNORED_KEPT:]))
         return entry

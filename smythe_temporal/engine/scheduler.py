@@ -9,14 +9,14 @@ from itertools import count
 
 from temporalio import workflow
 
-from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.context import Context, Done, ValuesByNode
 from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, Stop
 from smythe_temporal.engine.gates import Gates
-from smythe_temporal.engine.kinds import ENGINE_NODES, KINDS, NEED_A_SLOT
 from smythe_temporal.engine.revision import plan_revision
+from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.siblings import Siblings, Withheld
+from smythe_temporal.nodes.kinds import ENGINE_NODES, KINDS, NEED_A_SLOT
 from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.node import FailurePolicy, Node
@@ -52,10 +52,10 @@ class Family:
 
 
 class Scheduler:
-    def __init__(self, books: Books) -> None:
-        self.books = books
-        self.dispatcher = Dispatcher(books)
-        self.gates = Gates(books)
+    def __init__(self, live: LiveRun) -> None:
+        self.live = live
+        self.dispatcher = Dispatcher(live)
+        self.gates = Gates(live)
         self._families: list[Family] = []
         self._arrivals = count()
         self.capacity = MAX_RUN_NODES
@@ -66,7 +66,7 @@ class Scheduler:
     @cached_property
     def _containers(self) -> set[str]:
         """The nodes that had children when the execution began."""
-        return {each for path in self.books.journal.nodes for each in ancestors(path)}
+        return {each for path in self.live.journal.nodes for each in ancestors(path)}
 
     async def expand(
         self,
@@ -75,7 +75,7 @@ class Scheduler:
         inputs: Sequence[Input],
         values: ValuesByNode,
     ) -> list[Input]:
-        prefix, known = f"{parent.path}/" if parent else "", self.books.journal.nodes
+        prefix, known = f"{parent.path}/" if parent else "", self.live.journal.nodes
         total = len(known) + sum(prefix + node.id not in known for node in nodes)
         if total > MAX_RUN_NODES:
             limit = f"A run may grow to {MAX_RUN_NODES:,} nodes. Split the work into several runs."
@@ -83,19 +83,19 @@ class Scheduler:
         if total > self.capacity:
             self.outgrown = max(total, self.outgrown)
             await asyncio.Future()
-        members, siblings = self._members(parent, nodes), Siblings(self.books, prefix, nodes)
+        members, siblings = self._members(parent, nodes), Siblings(self.live, prefix, nodes)
         family = Family(parent, members, inputs, values, siblings, asyncio.Future())
         self._families.append(family)
         self._survey(family)
         await family.done
-        return self.books.outputs_of(family.members[node.id].path for node in leaves(nodes))
+        return self.live.outputs_of(family.members[node.id].path for node in leaves(nodes))
 
     def send_back(self, targets: list[str], comment: str, reviewer: str | None = None) -> None:
-        revision, affected = plan_revision(self.books.journal, targets, comment, reviewer)
+        revision, affected = plan_revision(self.live.journal, targets, comment, reviewer)
         self.gates.withdraw(affected)
-        self.books.note(Note(revision=revision))
+        self.live.note(Note(revision=revision))
         for path in [*revision.targets, *revision.downstream, *revision.reopened]:
-            self.books.mark(path, "pending")
+            self.live.mark(path, "pending")
         for family in list(self._families):
             for path in [path for path in family.tasks if path in affected]:
                 family.tasks.pop(path).cancel()
@@ -107,7 +107,7 @@ class Scheduler:
                 self._survey(family)
 
     def _forget_failure_if_reset(self, family: Family) -> None:
-        records = (self.books.journal.nodes[member.path] for member in family.members.values())
+        records = (self.live.journal.nodes[member.path] for member in family.members.values())
         if family.failure and all(each.status != "failed" for each in records):
             family.failure = None
 
@@ -119,18 +119,18 @@ class Scheduler:
             for node in nodes
         }
         for member in members.values():
-            record = self.books.journal.node(member.path)
+            record = self.live.journal.node(member.path)
             record.depends_on = member.node.depends_on
             if not record.finished:
                 record.error = None
-            self.books.mark(member.path, record.status if record.finished else "pending")
+            self.live.mark(member.path, record.status if record.finished else "pending")
             for id in member.node.depends_on:
                 members[id].dependents.append(member)
         return members
 
     def _survey(self, family: Family) -> None:
         """Counts afresh what each member waits for."""
-        records = self.books.journal.nodes
+        records = self.live.journal.nodes
         left = {id: each for id, each in family.members.items() if not records[each.path].finished}
         family.unfinished = len(left)
         family.siblings.reconsider(has_failed=bool(family.failure))
@@ -143,7 +143,7 @@ class Scheduler:
         if member.missing:
             return
         # A node that the journal knows may finish, or open its gate, without a slot.
-        record = self.books.journal.nodes[member.path]
+        record = self.live.journal.nodes[member.path]
         is_new = not (record.steps or record.gates or member.path in self._containers)
         start = partial(self._start, family, member)
         if is_new and member.node.kind in NEED_A_SLOT:
@@ -155,10 +155,10 @@ class Scheduler:
             start()
 
     def _start(self, family: Family, member: Member) -> None:
-        record = self.books.journal.nodes[member.path]
+        record = self.live.journal.nodes[member.path]
         if member.missing or record.status != "pending" or family.done.done():
             return  # a revision came between the offer and the slot
-        if family.failure or self.books.ending or member.path in family.tasks:
+        if family.failure or self.live.ending or member.path in family.tasks:
             return
         # A node that waits for a reviewer holds no slot, so a map would start all its items.
         start = partial(self._start, family, member)
@@ -166,7 +166,7 @@ class Scheduler:
         above = family.parent.lineage if family.parent else []
         if any(each.siblings.put_off(each.node, later) for each in above):
             return
-        self.books.mark(member.path, "running")
+        self.live.mark(member.path, "running")
         family.tasks[member.path] = asyncio.create_task(self._run(family, member))
 
     async def _run(self, family: Family, member: Member) -> None:
@@ -175,19 +175,19 @@ class Scheduler:
             kind = ENGINE_NODES.get(member.path) or KINDS[member.node.kind]
             done = await kind(context)
         except Withheld as withheld:
-            self.books.mark(member.path, "pending")
+            self.live.mark(member.path, "pending")
             if withheld.among is not family.siblings:
                 self._give_up(family, withheld)
         except Stop as stop:
-            self.books.mark(member.path, "failed" if stop.status == "rejected" else "pending")
-            self.books.end(stop.status, str(stop))
+            self.live.mark(member.path, "failed" if stop.status == "rejected" else "pending")
+            self.live.end(stop.status, str(stop))
         except NodeFailure as failure:
             self._fail(family, member, failure, context.node.failure_policy)
         except Exception as error:
             # Nobody awaits this task, so an exception that escaped would hang the run.
             workflow.logger.exception("Node %s raised", member.path)
-            self.books.mark(member.path, "failed")
-            self.books.end("failed", f"A fault in the engine at node {member.path!r}: {error!r}")
+            self.live.mark(member.path, "failed")
+            self.live.end("failed", f"A fault in the engine at node {member.path!r}: {error!r}")
         else:
             self._finish(family, member, done)
             if not context.expanded:  # else it may be opened again, for one of them
@@ -198,8 +198,8 @@ class Scheduler:
 
     def _context(self, family: Family, member: Member) -> Context:
         needs = [family.members[id].path for id in member.node.depends_on]
-        inputs = self.books.outputs_of(needs) if needs else list(family.inputs)
-        inherited = family.parent.values if family.parent else self.books.plan.values
+        inputs = self.live.outputs_of(needs) if needs else list(family.inputs)
+        inherited = family.parent.values if family.parent else self.live.plan.values
         own = family.values.get(member.node.id)
         values = ChainMap({**own}, inherited) if own else inherited  # type: ignore[arg-type]
         return Context(
@@ -214,7 +214,7 @@ class Scheduler:
         )
 
     def _finish(self, family: Family, member: Member, done: Done | None) -> None:
-        record = self.books.mark(member.path, "completed" if done else "skipped")
+        record = self.live.mark(member.path, "completed" if done else "skipped")
         if done:
             record.output, record.images, record.error = done.text, list(done.images), None
             record.hands_on = [each.source for each in done.hands_on]
@@ -228,7 +228,7 @@ class Scheduler:
     def _fail(
         self, family: Family, member: Member, failure: NodeFailure, policy: FailurePolicy
     ) -> None:
-        self.books.mark(member.path, "failed").error = str(failure)
+        self.live.mark(member.path, "failed").error = str(failure)
         if policy == FailurePolicy.SKIP and not failure.stops_the_run:
             self._finish(family, member, None)
             return
@@ -239,8 +239,8 @@ class Scheduler:
             self._give_up(family, NodeFailure(message, permanent=failure.permanent))
             return
         for ancestor in above:
-            self.books.mark(ancestor.path, "failed")
-        self.books.end("failed", message)
+            self.live.mark(ancestor.path, "failed")
+        self.live.end("failed", message)
 
     def _give_up(self, family: Family, failure: NodeFailure) -> None:
         family.failure = family.failure or failure

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from smythe_temporal.engine.books import Books
 from smythe_temporal.engine.failures import NodeFailure
+from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.journal import NodeRecord
 from smythe_temporal.spec.node import Node
 
@@ -28,8 +28,8 @@ class Withheld(NodeFailure):
 class Siblings:
     """The nodes of one `expand`, and which of them wait for which reviewers."""
 
-    def __init__(self, books: Books, prefix: str, nodes: Sequence[Node]) -> None:
-        self._books, self._prefix, self._listed = books, prefix, nodes
+    def __init__(self, live: LiveRun, prefix: str, nodes: Sequence[Node]) -> None:
+        self._live, self._prefix, self._listed = live, prefix, nodes
         self._has_failed = False
         self._cleared: set[str] = set()
         self._waits_for: dict[str, str] = {}
@@ -120,7 +120,7 @@ class Siblings:
         return [*self._dependencies(id), *done]
 
     def _record(self, id: str) -> NodeRecord:
-        return self._books.journal.nodes[self._prefix + id]
+        return self._live.journal.nodes[self._prefix + id]
 
 
 def _sent_back_by(node: Node, nodes: Mapping[str, Node]) -> list[str]:

@@ -11,16 +11,16 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from smythe_temporal.engine.books import Books
-from smythe_temporal.engine.chores import start_chore
-from smythe_temporal.engine.phases import conduct, lesson_of
-from smythe_temporal.engine.remembering import retractions_of
+from smythe_temporal.engine.lifecycle import start_lifecycle_call
+from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.scheduler import Scheduler
+from smythe_temporal.memory.workflow import retractions_of
+from smythe_temporal.nodes.workflow import lesson_of, run_graph
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.carry import Carry, Resume, Signal
-from smythe_temporal.spec.chores import Begin, Begun, Close, Closed, Notify
 from smythe_temporal.spec.graph import SynthesisStrategy
 from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Notes
+from smythe_temporal.spec.lifecycle import Begin, Begun, Close, Closed, Notify
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import (
     FINAL_STATE_MEMO,
@@ -69,8 +69,8 @@ class SmytheRun:
     def __init__(self, *args: Any) -> None:
         info = workflow.info()
         self._carry = Carry.of(args)
-        self.books = Books(info.workflow_id, info.task_queue, self._carry.journal, workflow.now)
-        self._scheduler = Scheduler(self.books)
+        self.live = LiveRun(info.workflow_id, info.task_queue, self._carry.journal, workflow.now)
+        self._scheduler = Scheduler(self.live)
         self._scheduler.capacity = (int(info.task_timeout.total_seconds()) - 2) * NODES_A_SECOND
         self._tasks: list[asyncio.Task[None]] = []
         self._output: list[Input] | None = None
@@ -107,7 +107,7 @@ class SmytheRun:
 
     @workflow.signal
     def watch(self, *args: Any) -> None:
-        self.books.journal.watched = True
+        self.live.journal.watched = True
 
     @workflow.signal(dynamic=True)
     def _unknown_signal(self, name: str, args: Sequence[RawValue]) -> None:
@@ -115,11 +115,11 @@ class SmytheRun:
 
     @workflow.query
     def status(self) -> RunState:
-        return self._final or self.books.state()
+        return self._final or self.live.state()
 
     @workflow.query
     def progress(self, cursor: str) -> Progress:
-        return self.books.progress(workflow.info().run_id, cursor)
+        return self.live.progress(workflow.info().run_id, cursor)
 
     async def _work(self) -> RunState | None:
         """The final state, or None to continue as new."""
@@ -130,7 +130,7 @@ class SmytheRun:
             return begun.repeat
         self._scheduler.gates.begin(self._carry.inbox)
         if _cancelled() or begun.error:
-            self.books.end(*(("cancelled", None) if _cancelled() else ("failed", begun.error)))
+            self.live.end(*(("cancelled", None) if _cancelled() else ("failed", begun.error)))
         else:
             work = (
                 self._conduct(),
@@ -142,12 +142,12 @@ class SmytheRun:
         if self._was_reset:
             return None
         self._write_news()
-        return await self._close() if self.books.ending else None
+        return await self._close() if self.live.ending else None
 
     async def _begin(self) -> Begun:
         info, carry = workflow.info(), self._carry
         carry.journal.begin(info.first_execution_run_id, info.workflow_start_time)
-        chore = Begin(
+        message = Begin(
             cause="resumed",
             generation=carry.journal.generation,
             request=carry.request,
@@ -156,45 +156,45 @@ class SmytheRun:
             cancel=carry.cancelled,
         )
         if info.original_execution_run_id != info.run_id:
-            chore.cause, chore.original = "reset", info.original_execution_run_id
+            message.cause, message.original = "reset", info.original_execution_run_id
         elif info.attempt > 1:
-            chore.cause, chore.original = "reset", info.continued_run_id
+            message.cause, message.original = "reset", info.continued_run_id
         elif not carry.journal.earlier_execution and not carry.resume:
-            chore.cause = "cron" if info.cron_schedule else "submitted"
+            message.cause = "cron" if info.cron_schedule else "submitted"
         elif info.continued_run_id and carry.journal.plan and not carry.resume:
-            chore.cause, chore.plan = "continued", None
-        begun: Begun = await start_chore(chore, "begin", Begun, id=Begin.id)
+            message.cause, message.plan = "continued", None
+        begun: Begun = await start_lifecycle_call(message, "begin", Begun, id=Begin.id)
         self._carry = begun.applied_to(carry)
         self._carry.journal.watched |= carry.journal.watched
-        self.books.journal = self._carry.journal
+        self.live.journal = self._carry.journal
         if not info.continued_run_id or begun.plan:
-            workflow.upsert_memo(memo_for(self.books.summary()))
+            workflow.upsert_memo(memo_for(self.live.summary()))
         return begun
 
     def _continue(self) -> NoReturn:
-        carry = Carry(journal=self.books.journal, request=self._carry.request)
+        carry = Carry(journal=self.live.journal, request=self._carry.request)
         carry.journal.earlier_execution = workflow.info().run_id
         if self._was_reset:  # its journal stops at the reset, so any other is to be preferred
             carry.journal.generation, carry.resume = 0, Resume()
-        memo = memo_for(self.books.summary())
+        memo = memo_for(self.live.summary())
         timeout = task_timeout(max(len(carry.journal.nodes), self._scheduler.outgrown))
         workflow.continue_as_new(carry, memo=memo, task_timeout=timeout)
 
     async def _conduct(self) -> None:
         try:
-            self._output = await conduct(self._scheduler)
+            self._output = await run_graph(self._scheduler)
         except Exception as error:
             # Nobody awaits this task, so an exception that escaped would hang the run.
             workflow.logger.exception("The run raised")
-            self.books.end("failed", f"A fault in the engine: {error!r}")
-        self.books.end("completed")
+            self.live.end("failed", f"A fault in the engine: {error!r}")
+        self.live.end("completed")
 
     async def _leave_slow_steps(self) -> None:
         """One slow step must not hold up all the others that wait for a new history."""
         dispatcher = self._scheduler.dispatcher
         await workflow.wait_condition(lambda: self._must_continue() and not dispatcher.idle)
         await workflow.sleep(LAST_STEPS, summary="the last steps of a full history")
-        if not self.books.ending:
+        if not self.live.ending:
             dispatcher.leave_behind()
 
     async def _drive(self) -> None:
@@ -208,7 +208,7 @@ class SmytheRun:
                 await gates.judge_next(self._scheduler.send_back)
             elif self._must_cut_off():
                 dispatcher.cut_off()
-                self.books.end("cancelled")
+                self.live.end("cancelled")
             elif self._can_leave():
                 return
             elif self._can_dispatch():
@@ -223,25 +223,25 @@ class SmytheRun:
             return True
         if self._must_cut_off() or self._can_leave():
             return True
-        return self._can_dispatch() or self._can_announce() or self.books.has_news
+        return self._can_dispatch() or self._can_announce() or self.live.has_news
 
     def _write_news(self) -> None:
-        self.books.note_changes()
+        self.live.note_changes()
         memo: dict[str, Any] = {}
-        if notes := self.books.take_notes():
+        if notes := self.live.take_notes():
             memo[NOTE_MEMO] = Notes(notes=notes)
-        if self.books.summary_is_stale:
-            memo[SUMMARY_MEMO], self.books.summary_is_stale = self.books.summary(), False
+        if self.live.summary_is_stale:
+            memo[SUMMARY_MEMO], self.live.summary_is_stale = self.live.summary(), False
         workflow.upsert_memo(memo)
 
     def _can_announce(self) -> bool:
         return self._scheduler.gates.can_announce and not (
-            self.books.ending or self._must_continue()
+            self.live.ending or self._must_continue()
         )
 
     def _can_dispatch(self) -> bool:
         return (
-            not (self.books.ending or self._must_continue())
+            not (self.live.ending or self._must_continue())
             and self._scheduler.dispatcher.can_move()
         )
 
@@ -260,29 +260,31 @@ class SmytheRun:
             return False
         info = workflow.info()
         # Continuing costs time for each node, so a large graph does it less often.
-        worth_it = info.get_current_history_length() >= len(self.books.journal.nodes)
+        worth_it = info.get_current_history_length() >= len(self.live.journal.nodes)
         suggested = info.is_continue_as_new_suggested() and worth_it
-        return bool(self.books.ending) or suggested or self._must_continue()
+        return bool(self.live.ending) or suggested or self._must_continue()
 
     async def _close(self) -> RunState:
-        assert self.books.ending
-        journal = self.books.journal
+        assert self.live.ending
+        journal = self.live.journal
         self._scheduler.gates.abandon()
-        state = self.books.state().ended(*self.books.ending)
+        state = self.live.state().ended(*self.live.ending)
         fingerprint = journal.plan.fingerprint if journal.plan else None
         output = self._output if state.status == "completed" else None
-        chore = Close(state=state, fingerprint=fingerprint, output=output, watched=journal.watched)
-        chore.lesson = lesson_of(journal)
-        chore.retractions = retractions_of(journal, state.status)
+        message = Close(
+            state=state, fingerprint=fingerprint, output=output, watched=journal.watched
+        )
+        message.lesson = lesson_of(journal)
+        message.retractions = retractions_of(journal, state.status)
         if journal.plan and not journal.plan.stop_after:
-            chore.structured = journal.plan.graph.synthesis == SynthesisStrategy.STRUCTURED
-        closed: Closed = await start_chore(chore, f"close as {state.status}", Closed)
-        summary = self.books.summary().ended(*self.books.ending)
+            message.structured = journal.plan.graph.synthesis == SynthesisStrategy.STRUCTURED
+        closed: Closed = await start_lifecycle_call(message, f"close as {state.status}", Closed)
+        summary = self.live.summary().ended(*self.live.ending)
         summary.quotes = state.quotes = closed.quotes
         if closed.notify:
             notice = Notify(id=digest(journal.token, journal.epoch)[:32], state=summary)
             with suppress(ActivityError):
-                await start_chore(notice, "announce the end", retry=FOR_SECONDS)
+                await start_lifecycle_call(notice, "announce the end", retry=FOR_SECONDS)
         workflow.upsert_memo({SUMMARY_MEMO: summary})
         state.output = closed.output
         self._final = state

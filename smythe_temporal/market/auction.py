@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from random import Random
 
 from smythe_temporal.market.coalitions import CoalitionFormer
+from smythe_temporal.market.reputation import Standings
 from smythe_temporal.market.scoring import Offer, offer_of, scores_of
+from smythe_temporal.market.spec import AgentMetadata, AuctionResult, AuctionType, Bid, MarketPolicy
 from smythe_temporal.market.terms import fits, next_in_line, price_of
 from smythe_temporal.spec.base import digest
-from smythe_temporal.spec.market import AgentMetadata, AuctionResult, AuctionType, Bid, MarketPolicy
-from smythe_temporal.spec.reputation import Standings
 
 OUT_OF_TURN = 1000
 """More than any two scores differ by."""

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
+from smythe_temporal.market.spec import AgentMetadata, HoldAuction, MarketPolicy
 from smythe_temporal.spec.agents import AgentProfile
-from smythe_temporal.spec.market import AgentMetadata, MarketPolicy
-from smythe_temporal.spec.market_steps import HoldAuction
 from smythe_temporal.spec.node import Node, name_of
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import ModelStep, Part

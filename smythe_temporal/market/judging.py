@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 
-from smythe_temporal.spec.market import Grade, MarketPolicy
-from smythe_temporal.spec.market_steps import Work
-from smythe_temporal.spec.reputation import TaskOutcome
+from smythe_temporal.market.reputation import TaskOutcome
+from smythe_temporal.market.spec import Grade, MarketPolicy, Work
 from smythe_temporal.spec.schemas import parse_json
 
 INSTRUCTION = (

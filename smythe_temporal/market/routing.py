@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
+from smythe_temporal.market.spec import AgentMetadata, RoutingStrategy
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.market import AgentMetadata, RoutingStrategy
 
 
 class Router:

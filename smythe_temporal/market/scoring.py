@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from random import Random
 from statistics import fmean
 
-from smythe_temporal.spec.market import AgentMetadata, AuctionType, Bid, MarketPolicy
-from smythe_temporal.spec.reputation import ReputationSnapshot
+from smythe_temporal.market.reputation import ReputationSnapshot
+from smythe_temporal.market.spec import AgentMetadata, AuctionType, Bid, MarketPolicy
 
 DOUBT = 0.1
 """How far one result may be from an agent's true quality."""

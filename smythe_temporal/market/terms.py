@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from smythe_temporal.spec.market import AuctionResult, AuctionType
+from smythe_temporal.market.spec import AuctionResult, AuctionType
 
 
 def fits(cost: float, budget: float) -> bool:

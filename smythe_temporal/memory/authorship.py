@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from smythe_temporal.memory import erasing, retracting
 from smythe_temporal.memory.schema import SCHEMA
+from smythe_temporal.memory.spec import TenantScope
 from smythe_temporal.memory.store import MemoryStore
 from smythe_temporal.memory.tables import entries, links, scope_of, scopes, turns
 from smythe_temporal.memory.writing import Author
-from smythe_temporal.spec.memory import TenantScope
 
 _SOURCES = (entries.c.source, links.c.written_by)
 _EVERY_REVISION = 2**31 - 1

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from smythe_temporal.memory.spec import LONGEST_TEXT, Layer, Operation, storable
 from smythe_temporal.memory.tables import entries
 from smythe_temporal.memory.writing import Draft, Writer
-from smythe_temporal.spec.memory import LONGEST_TEXT, Layer, Operation, storable
 
 _PIECE_CHARS = 1000
 _HEADING_CHARS = 160

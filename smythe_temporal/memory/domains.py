@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from smythe_temporal.memory.config import SOUL, DomainTemplate, Missing
+from smythe_temporal.memory.spec import Entry, TenantScope, folded
 from smythe_temporal.memory.store import MemoryStore
 from smythe_temporal.memory.tables import entries, entries_of
-from smythe_temporal.spec.memory import Entry, TenantScope, folded
-from smythe_temporal.spec.memory_config import SOUL, DomainTemplate, Missing
 
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 

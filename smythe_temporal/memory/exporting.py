@@ -5,8 +5,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from smythe_temporal.memory.cipher import Cipher, cipher_of
+from smythe_temporal.memory.spec import TenantScope
 from smythe_temporal.memory.tables import Row, entries, entry_of, links_of, scopes, within
-from smythe_temporal.spec.memory import TenantScope
 from smythe_temporal.storage.database import Database
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from smythe_temporal.memory.config import SOUL, DomainTemplate
+from smythe_temporal.memory.filter import ExtractionFilter
+from smythe_temporal.memory.spec import OPERATIONS, Layer, Operation, UpsertNode, folded
 from smythe_temporal.spec.errors import BadInput, did_you_mean
-from smythe_temporal.spec.memory import OPERATIONS, Layer, Operation, UpsertNode, folded
-from smythe_temporal.spec.memory_config import SOUL, DomainTemplate
-from smythe_temporal.spec.memory_filter import ExtractionFilter
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.schemas import parse_json
 

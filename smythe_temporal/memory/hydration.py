@@ -6,19 +6,13 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from smythe_temporal.memory.config import MemoryConfig, Missing, Said, latest
 from smythe_temporal.memory.domains import Survey
+from smythe_temporal.memory.filter import TAGS
+from smythe_temporal.memory.spec import BYTES_PER_TOKEN, Entry, Recollection, TenantScope, name_of
 from smythe_temporal.memory.store import MemoryStore
 from smythe_temporal.memory.tables import entries, entries_of
 from smythe_temporal.memory.terms import terms_of
-from smythe_temporal.spec.memory import (
-    BYTES_PER_TOKEN,
-    Entry,
-    Recollection,
-    TenantScope,
-    name_of,
-)
-from smythe_temporal.spec.memory_config import MemoryConfig, Missing, Said, latest
-from smythe_temporal.spec.memory_filter import TAGS
 
 _MOST_MESSAGES = 200
 _FRAME_BYTES = 80

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
+from smythe_temporal.memory.spec import LAYERS, Layer
 from smythe_temporal.memory.tables import Row, one_of, terms
-from smythe_temporal.spec.memory import LAYERS, Layer
 
 _K1, _B = 1.2, 0.75  # BM25's usual
 _MOST_TERMS = 32

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 
-from smythe_temporal.spec.memory import OPERATIONS, Layer, TenantScope
-from smythe_temporal.spec.memory_config import SOUL, DomainTemplate, MemoryConfig, Missing
+from smythe_temporal.memory.config import SOUL, DomainTemplate, MemoryConfig, Missing
+from smythe_temporal.memory.spec import OPERATIONS, Layer, TenantScope
 
 _LAYERS: dict[Layer, str] = {
     "working": "the messages of this conversation",

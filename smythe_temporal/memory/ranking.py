@@ -11,9 +11,9 @@ import sqlalchemy as sa
 
 from smythe_temporal.memory.cipher import Cipher
 from smythe_temporal.memory.matching import Matcher, Scores
+from smythe_temporal.memory.spec import Layer, Link, Recollection, name_of
 from smythe_temporal.memory.tables import Row, entries, entry_of, links, links_of, one_of
 from smythe_temporal.memory.terms import terms_of
-from smythe_temporal.spec.memory import Layer, Link, Recollection, name_of
 
 SEEDS = 50
 """How many direct matches activation spreads from, at the least."""

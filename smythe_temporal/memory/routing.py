@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
+from smythe_temporal.memory.spec import Entry
+from smythe_temporal.memory.steps import Routing
 from smythe_temporal.memory.terms import terms_of
-from smythe_temporal.spec.memory import Entry
-from smythe_temporal.spec.memory_steps import Routing
 from smythe_temporal.spec.provider import ToolSpec
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from smythe_temporal.memory.spec import TURN_ID, TURN_NODE
 from smythe_temporal.memory.tables import Row, entries, fields_of, links, scopes, turns
-from smythe_temporal.spec.memory import TURN_ID, TURN_NODE
 from smythe_temporal.storage.database import Schema
 
 

@@ -18,10 +18,7 @@ from smythe_temporal.memory.exporting import export
 from smythe_temporal.memory.extraction import operation_of
 from smythe_temporal.memory.ranking import SEEDS, Search
 from smythe_temporal.memory.schema import SCHEMA
-from smythe_temporal.memory.tables import entries, entries_of, entry_of, scopes, turns
-from smythe_temporal.memory.writing import Author, Writer
-from smythe_temporal.spec.base import Model, digest
-from smythe_temporal.spec.memory import (
+from smythe_temporal.memory.spec import (
     LAYERS,
     Entry,
     Layer,
@@ -33,6 +30,9 @@ from smythe_temporal.spec.memory import (
     TenantScope,
     storable,
 )
+from smythe_temporal.memory.tables import entries, entries_of, entry_of, scopes, turns
+from smythe_temporal.memory.writing import Author, Writer
+from smythe_temporal.spec.base import Model, digest
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.storage.database import Database
 from smythe_temporal.storage.errors import MissingKey

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from smythe_temporal.spec.memory import Entry, TenantScope
+from smythe_temporal.memory.spec import Entry, TenantScope
 
 if TYPE_CHECKING:
     from smythe_temporal.memory.cipher import Cipher

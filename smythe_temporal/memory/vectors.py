@@ -11,10 +11,10 @@ import sqlalchemy as sa
 from smythe_temporal.memory.cipher import Cipher, cipher_of
 from smythe_temporal.memory.embeddings import EmbeddingProvider
 from smythe_temporal.memory.schema import SCHEMA
+from smythe_temporal.memory.spec import LAYERS, Layer
 from smythe_temporal.memory.tables import Row, entries, entry_of, scopes, vectors
 from smythe_temporal.memory.terms import searchable
 from smythe_temporal.spec.errors import BadInput, missing_extra
-from smythe_temporal.spec.memory import LAYERS, Layer
 from smythe_temporal.storage.database import Database, insert
 
 try:

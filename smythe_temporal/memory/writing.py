@@ -11,6 +11,20 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from smythe_temporal.memory.cipher import under_current_key
+from smythe_temporal.memory.spec import (
+    GENERIC,
+    LAYERS,
+    CancelTrigger,
+    CreateEdge,
+    CreateEvent,
+    Layer,
+    Operation,
+    RegisterSkill,
+    SetTrigger,
+    TenantScope,
+    UpsertNode,
+    folded,
+)
 from smythe_temporal.memory.tables import (
     Row,
     entries,
@@ -26,20 +40,6 @@ from smythe_temporal.memory.tables import (
 )
 from smythe_temporal.memory.terms import day, searchable, terms_of
 from smythe_temporal.spec.base import digest
-from smythe_temporal.spec.memory import (
-    GENERIC,
-    LAYERS,
-    CancelTrigger,
-    CreateEdge,
-    CreateEvent,
-    Layer,
-    Operation,
-    RegisterSkill,
-    SetTrigger,
-    TenantScope,
-    UpsertNode,
-    folded,
-)
 from smythe_temporal.storage.database import Database, insert
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import reduce
 from operator import or_
 
-from smythe_temporal.planning.prompts import briefing, rules
+from smythe_temporal.nodes.agent.prompts import briefing, rules
 from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS, Node, walk
 from smythe_temporal.spec.prices import Price, Usage
 from smythe_temporal.spec.request import Plan

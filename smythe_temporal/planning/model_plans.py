@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from smythe_temporal.planning.prompts import quoted
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import dollars
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import ExecutionGraph, Task, Topology
 from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.parsing import read_graph, refuse
+from smythe_temporal.spec.prose import quoted
 from smythe_temporal.spec.schemas import parse_json
 from smythe_temporal.spec.values import escape
 

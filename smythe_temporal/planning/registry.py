@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from smythe_temporal.market.spec import MarketPolicy
 from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.base import respell
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph
-from smythe_temporal.spec.market import MarketPolicy
-from smythe_temporal.spec.skills import (
+from smythe_temporal.tools.capabilities import (
     CapabilityHydrationMode,
     CapabilityMapper,
     DefaultCapabilityMapper,

@@ -10,10 +10,10 @@ from temporalio import activity, worker
 
 from smythe_temporal.engine.workflow import ENGINE_MEMO
 from smythe_temporal.runtime.seals import REMEMBERED
-from smythe_temporal.spec.chores import Begin
-from smythe_temporal.steps.begin import LATEST
+from smythe_temporal.spec.lifecycle import Begin
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.values import Store
+from smythe_temporal.worker.begin import LATEST
 
 
 class StoreCheck(worker.Interceptor):

@@ -26,17 +26,17 @@ from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, WorkflowInstanceDetails
 from temporalio.workflow import Info
 
-from smythe_temporal.engine.preview import preview, upgraded
 from smythe_temporal.engine.workflow import ENGINE_MEMO, memo_for, task_timeout
 from smythe_temporal.runtime.admission import REFUSED
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.identity import build_id
+from smythe_temporal.runtime.preview import preview, upgraded
 from smythe_temporal.runtime.store_check import StoreCheck
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Note, Notes
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import Progress
-from smythe_temporal.steps.history import HistoryReader
+from smythe_temporal.worker.history import HistoryReader
 
 WAKE = "wake"
 """A signal with no meaning. It gives a run a task, in which a worker can move it."""

@@ -10,6 +10,7 @@ from typing import Any
 from temporalio.worker import Worker
 
 from smythe_temporal.engine.workflow import SmytheRun
+from smythe_temporal.runtime.catalogue import all_activities, session_activities
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.identity import build_id
 from smythe_temporal.runtime.screening import ScreeningRunner
@@ -17,10 +18,9 @@ from smythe_temporal.runtime.shelter import sheltered
 from smythe_temporal.runtime.store_check import StoreCheck
 from smythe_temporal.runtime.telemetry.gates import counting_gates
 from smythe_temporal.runtime.upgrade import MovingRunner, wake_older_runs
-from smythe_temporal.steps.call import Activity, Site
-from smythe_temporal.steps.catalogue import all_activities, session_activities
-from smythe_temporal.steps.toolbox import Toolbox
-from smythe_temporal.steps.webhook import Webhook
+from smythe_temporal.worker.call import Activity, Site
+from smythe_temporal.worker.toolbox import Toolbox
+from smythe_temporal.worker.webhook import Webhook
 
 TUNING: dict[str, Any] = {
     "max_eager_activity_reservations_per_workflow_task": 64,

@@ -6,7 +6,7 @@ from typing import Protocol
 from pydantic import Field
 
 from smythe_temporal.spec.base import View
-from smythe_temporal.spec.documents import Coverage, Problem
+from smythe_temporal.spec.coverage import Coverage, Problem
 
 REASON_CHARS = 500
 

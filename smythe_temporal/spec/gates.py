@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from smythe_temporal.spec.base import AnySpelling, Frozen, Model, View
-from smythe_temporal.spec.documents import Quotes
+from smythe_temporal.spec.coverage import Quotes
 from smythe_temporal.spec.values import Value
 
 Choice = Literal["approve", "reject", "revise"]

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt
 
 from smythe_temporal.spec.base import Budget, Model, Usd
-from smythe_temporal.spec.documents import Coverage
+from smythe_temporal.spec.coverage import Coverage
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Panel
 from smythe_temporal.spec.graph import Topology
 from smythe_temporal.spec.node import Node

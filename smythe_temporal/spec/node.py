@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from smythe_temporal.market.spec import PERSON, Grade, MarketPolicy
+from smythe_temporal.memory.config import NodeMemory
 from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.base import AnySpelling, Model, Names, Seconds, digest
-from smythe_temporal.spec.market import PERSON, Grade, MarketPolicy
-from smythe_temporal.spec.memory_config import NodeMemory
 
 DEFAULT_MAX_TOKENS = 8192
 

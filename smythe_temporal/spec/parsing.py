@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph
-from smythe_temporal.spec.mistakes import MAX_REPORTED, Mistake, Place, graph_mistakes
+from smythe_temporal.spec.validation import MAX_REPORTED, Mistake, Place, graph_mistakes
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import PlainSerializer
 
 from smythe_temporal.spec.base import View
-from smythe_temporal.spec.documents import Coverage, Quotes
+from smythe_temporal.spec.coverage import Coverage, Quotes
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.gaps import Gap, Nodes, as_read, gaps_in
 from smythe_temporal.spec.gates import Decision, IgnoredDecision, OpenGate

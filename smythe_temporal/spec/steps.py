@@ -1,7 +1,6 @@
 """The messages of steps, which are journaled and budgeted, and take a slot."""
 
 import html
-import json
 from decimal import Decimal
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
@@ -216,32 +215,3 @@ class Join(Step[Output]):
     returns = Output
 
     pieces: list[Value]
-
-
-class ActivityStep(Step[Output]):
-    activity = "smythe.activity"
-    returns = Output
-
-    name: str
-    args: list[Any] | dict[str, Any] = []
-    values: dict[str, list[Value] | None] = {}
-    """The pieces of each placeholder in `args`. None for a skipped node."""
-    idempotency_key: str
-    idempotent: bool = False
-    read_only: bool = False
-
-    @property
-    def summary(self) -> str:
-        return self.name
-
-    @property
-    def details(self) -> Value:
-        return f"Arguments: {json.dumps(self.args)[:500]}\nIdempotency key: {self.idempotency_key}"
-
-    @property
-    def acts(self) -> bool:
-        return not self.read_only
-
-    @property
-    def repeatable(self) -> bool:
-        return self.idempotent or self.read_only

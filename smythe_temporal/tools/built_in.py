@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from smythe_temporal.spec.skills import Skill
 from smythe_temporal.tools import skills
+from smythe_temporal.tools.capabilities import Skill
 from smythe_temporal.tools.python import PythonTool, tool
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.skills import Skill
+from smythe_temporal.tools.capabilities import Skill
 
 MAX_FILE_BYTES = 2_000_000
 MAX_FRONT_MATTER_CHARACTERS = 32_000

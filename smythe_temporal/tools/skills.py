@@ -8,7 +8,7 @@ from typing import Any
 
 from smythe_temporal.spec.base import respell
 from smythe_temporal.spec.errors import BadInput, did_you_mean
-from smythe_temporal.spec.skills import Skill
+from smythe_temporal.tools.capabilities import Skill
 from smythe_temporal.tools.skill_file import load_skill, read_text
 
 logger = logging.getLogger(__name__)

@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from typing import Annotated, Any
 
-from smythe_temporal.client.memory_agent.agent import MemoryAgent, TurnOptions
+from smythe_temporal.memory.agent.agent import MemoryAgent, TurnOptions
+from smythe_temporal.memory.config import Missing
+from smythe_temporal.memory.events import AgentRequest, AgentResponse, StreamChunk
+from smythe_temporal.memory.spec import Entry, Layer, Scope, TenantScope
 from smythe_temporal.spec.errors import missing_extra
-from smythe_temporal.spec.memory import Entry, Layer, Scope, TenantScope
-from smythe_temporal.spec.memory_config import Missing
-from smythe_temporal.spec.memory_events import AgentRequest, AgentResponse, StreamChunk
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunFailed
 

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 import pydantic_core
 from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 
-from smythe_temporal.client import results, steering
-from smythe_temporal.client.report import Format, render_report
-from smythe_temporal.client.report.outputs import Image, asked_about, images_of
-from smythe_temporal.client.table import table_bytes
+from smythe_temporal.client import control, results
+from smythe_temporal.reports import Format, render_report
+from smythe_temporal.reports.outputs import Image, asked_about, images_of
+from smythe_temporal.reports.table import table_bytes
 from smythe_temporal.spec.base import Budget, Model
-from smythe_temporal.spec.documents import Quotes
+from smythe_temporal.spec.coverage import Quotes
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import OpenGate
@@ -175,7 +175,7 @@ async def read_gate(runs: Viewing, id: str, gate: str) -> GateView:
     """An open gate, and all that it asks about."""
     state, values = await runs.whole_state(id), runs.connection.store.of(id)
     try:
-        asked = steering.open_gate(state, gate)
+        asked = control.open_gate(state, gate)
     except BadInput as error:
         raise HTTPException(409, str(error)) from None
     asked.details = asked.details and await values.text(asked.details)

@@ -9,7 +9,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from smythe_temporal.client.report.page import templates
+from smythe_temporal.reports.page import templates
 from smythe_temporal.web import api, codec, console, gates, retention, signin, starting
 from smythe_temporal.web.errors import handle_errors
 from smythe_temporal.web.paths import RouteBeforeDecoding

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Literal
 
-from smythe_temporal.client.reading import describe, previewed
-from smythe_temporal.client.report.outputs import asked_about
+from smythe_temporal.client.status import describe, previewed
+from smythe_temporal.reports.outputs import asked_about
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.state import RunState
-from smythe_temporal.steps.history import Execution, HistoryReader
 from smythe_temporal.storage.values import Values
+from smythe_temporal.worker.history import Execution, HistoryReader
 
 MOST_PAIRS = 4_000_000
 """Matching is quadratic, so beyond this a stretch shows as replaced whole."""

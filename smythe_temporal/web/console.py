@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 
-from smythe_temporal.client.report.diagram import URGENCY, as_tree
-from smythe_temporal.client.report.outputs import checked, images_of
-from smythe_temporal.client.report.timeline import timeline_of
 from smythe_temporal.client.results import sources_of
 from smythe_temporal.client.stalled import why_stalled
 from smythe_temporal.client.trace import Span, executions_of, trace_of
+from smythe_temporal.reports.diagram import URGENCY, as_tree
+from smythe_temporal.reports.outputs import checked, images_of
+from smythe_temporal.reports.timeline import timeline_of
 from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.state import NodeState, NodeStatus, RunState, RunStatus
 from smythe_temporal.web.pages import go_to, page

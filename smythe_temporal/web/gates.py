@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 
-from smythe_temporal.client.report.outputs import asked_about, checked, images_of
+from smythe_temporal.reports.outputs import asked_about, checked, images_of
 from smythe_temporal.spec.gates import Vote, objection
 from smythe_temporal.web.changes import changes_since_last_round, last_round
 from smythe_temporal.web.pages import go_to, page

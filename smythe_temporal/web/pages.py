@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from smythe_temporal.client.report.page import templates
+from smythe_temporal.reports.page import templates
 from smythe_temporal.web.paths import path
 
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 
 from smythe_temporal.client import spending
 from smythe_temporal.client.erasing import Eraser
-from smythe_temporal.client.reading import UnknownRun
+from smythe_temporal.client.status import UnknownRun
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.retention import Deletion, Spend
 from smythe_temporal.web import api

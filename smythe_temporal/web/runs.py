@@ -13,8 +13,9 @@ from fastapi import Depends, HTTPException
 from pydantic import ConfigDict, Field
 from temporalio.client import WorkflowExecutionDescription
 
-from smythe_temporal.client import reading, steering
+from smythe_temporal.client import control
 from smythe_temporal.client.evidence import Files
+from smythe_temporal.client.status import describe, list_runs, state_of, summary_of
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Budget, Model, Names, digest
 from smythe_temporal.spec.errors import BadInput
@@ -81,7 +82,7 @@ class Runs:
     async def require(self, id: str) -> WorkflowExecutionDescription | None:
         """Refuses every id alike but that of a run which is known to be the caller's."""
         with suppress(BadInput):  # another kind of workflow
-            run = await reading.describe(self.connection, id)
+            run = await describe(self.connection, id)
             if self.caller.sees(await self._tenant_of(id, run)):
                 return run
         # A store that is down hides a run's tenant. That must be said, and of every id alike.
@@ -104,7 +105,7 @@ class Runs:
         return state
 
     async def all(self, status: RunStatus | None = None) -> list[RunState]:
-        states = await reading.list_runs(self.connection, status)
+        states = await list_runs(self.connection, status)
         return [state for state in states if self.caller.sees(state.tenant)]
 
     async def submit(self, submission: Submission, documents: Files, key: str | None) -> RunState:
@@ -125,7 +126,7 @@ class Runs:
                 work, id=id, tenant=self.caller.tenant, detach=True, **options
             )
         except BadInput:
-            if key and await reading.describe(self.connection, id):
+            if key and await describe(self.connection, id):
                 used = "This idempotency key was used for a different request. Use a new key."
                 raise HTTPException(409, used) from None
             raise
@@ -134,11 +135,11 @@ class Runs:
     async def decide(self, id: str, gate: str, verdict: Verdict) -> RunState:
         await self.require(id)
         vote = parse(Vote, {**verdict.model_dump(), "gate": gate, "by": self.caller.name})
-        return await self._changed(steering.decide(self.connection, id, vote))
+        return await self._changed(control.decide(self.connection, id, vote))
 
     async def cancel(self, id: str) -> RunState:
         await self.require(id)
-        return await self._changed(steering.cancel(self.connection, id))
+        return await self._changed(control.cancel(self.connection, id))
 
     async def resume(self, id: str, budget: Budget | None, retry_skipped: bool = False) -> RunState:
         async def resumed() -> RunState:
@@ -146,7 +147,7 @@ class Runs:
             return await self._unchecked_state(id)
 
         swarm, run = self.service.swarm, await self.require(id)
-        so_far = (await reading.summary_of(self.connection, run)).budget_usd if run else None
+        so_far = (await summary_of(self.connection, run)).budget_usd if run else None
         allowed = self.service.ceiling.applied_to(budget, swarm.toolbox.max_budget_usd, so_far)
         return await self._changed(resumed())
 
@@ -163,7 +164,7 @@ class Runs:
         """Empty for a run that cannot be read: any error would tell a stranger that it exists."""
         try:
             if run:
-                return (await reading.summary_of(self.connection, run)).tenant
+                return (await summary_of(self.connection, run)).tenant
             record = await self.connection.store.of(id).read_record()
         except Exception as error:
             log.warning("The run %r is treated as absent, since it cannot be read. %s", id, error)
@@ -171,7 +172,7 @@ class Runs:
         return record.state.tenant if record else ""
 
     async def _unchecked_state(self, id: str) -> RunState:
-        return await reading.state_of(self.connection, id)
+        return await state_of(self.connection, id)
 
     async def _changed(self, change: Awaitable[RunState]) -> RunState:
         try:

@@ -3,7 +3,7 @@ import pytest
 from smythe_temporal import Swarm
 from smythe_temporal.planning.estimate import worst_case
 from smythe_temporal.spec.request import RunRequest
-from smythe_temporal.steps.resolve import make_plan
+from smythe_temporal.worker.compiling import make_plan
 from tests.support.graphs import gate, graph, node
 
 A, B = node("a"), node("b")

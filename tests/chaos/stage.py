@@ -10,7 +10,7 @@ from decimal import Decimal
 from temporalio.service import RPCError
 
 from smythe_temporal import SmytheError, dump_graph
-from smythe_temporal.client.reading import describe, state_of, summary_of
+from smythe_temporal.client.status import describe, state_of, summary_of
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.settings import Settings
 from tests.chaos import faults

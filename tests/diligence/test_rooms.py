@@ -7,8 +7,8 @@ import openpyxl
 import pytest
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.client.table import as_csv, as_xlsx, table_of, write_table
 from smythe_temporal.documents import check, open_folder
+from smythe_temporal.reports.table import as_csv, as_xlsx, table_of, write_table
 from tests.documents.files import pdf
 from tests.support.analyst import INVENTED, analyst
 from tests.support.graphs import ROOT, finish, graph, node, resumed, waiting_at

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from smythe_temporal.documents import read_document
 from smythe_temporal.documents.matching import Finder
-from smythe_temporal.spec.documents import Document, Section
+from smythe_temporal.documents.spec import Document, Section
 from tests.documents.files import pdf
 
 LONG = "The reseller shall sell the goods that are listed in the schedule, and no other goods " * 2

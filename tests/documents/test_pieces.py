@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from smythe_temporal.documents import quoted, read_document, split
-from smythe_temporal.spec.documents import Document, Section
+from smythe_temporal.documents.spec import Document, Section
 from smythe_temporal.spec.errors import BadInput
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from smythe_temporal.documents import limits, read_document
-from smythe_temporal.spec.documents import Document
+from smythe_temporal.documents.spec import Document
 from tests.documents.files import pdf, pdf_draft
 
 SUFFIXES = ["pdf", "docx", "xlsx", "xls", "pptx", "html", "csv", "eml", "md", "txt", "bin"]

@@ -8,7 +8,7 @@ from temporalio.api.enums.v1 import EventType
 
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.client.trace import executions_of
-from smythe_temporal.steps.history import HistoryReader
+from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import (
     eventually,
     finish,

@@ -6,8 +6,8 @@ import pytest
 
 from smythe_temporal import DeterministicArchitect, ProviderRejected, Swarm, Task
 from smythe_temporal.client.trace import executions_of
-from smythe_temporal.steps.call import NotSent
 from smythe_temporal.storage.errors import StoreError
+from smythe_temporal.worker.call import NotSent
 from tests.support.graphs import finish, graph, node, waiting_at
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from smythe_temporal import ModelReply, Price, Swarm, Usage
-from smythe_temporal.steps import model
+from smythe_temporal.worker import model_call
 from tests.support.graphs import eventually, finish, graph, node, resumed, statuses
 
 
@@ -23,7 +23,7 @@ async def test_a_busy_provider_is_waited_out_and_status_says_so(swarm, sim):
 
 async def test_waiting_has_an_end_and_then_the_fallback_is_tried(swarm, sim, monkeypatch):
     # Two waits pass this limit; one wait and a slow call do not.
-    monkeypatch.setattr(model, "LONGEST_WAIT_S", 5.9)
+    monkeypatch.setattr(model_call, "LONGEST_WAIT_S", 5.9)
     script = {"fail": [529, 529], "retry_after": 3}
     await finish(swarm, graph(node("a", sim=script, fallback_models=["claude-spare"])))
     assert [call.request["model"] for call in sim.calls] == ["claude-haiku-4-5"] * 2 + [

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from smythe_temporal import ExecutionGraph, Node, RunFailed, Swarm, Topology
-from smythe_temporal.steps.history import HistoryReader
+from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import eventually, finish, graph, node, statuses
 
 

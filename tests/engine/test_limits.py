@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from smythe_temporal import BadInput, Swarm, tool
-from smythe_temporal.client import steering
+from smythe_temporal.client import control
 from smythe_temporal.client.trace import executions_of
 from smythe_temporal.engine import workflow
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at
@@ -76,13 +76,13 @@ async def test_timeout_s_counts_parallel_steps_once(home, sim):
 async def test_the_loser_of_two_decisions_is_told(swarm, sim, monkeypatch):
     handle = await swarm.start_async(graph(node("a"), gate("ok", ["a"])))
     await waiting_at(handle, "ok")
-    send, both = steering.send, asyncio.Barrier(2)
+    send, both = control.send, asyncio.Barrier(2)
 
     async def together(*args):
         await both.wait()
         await send(*args)
 
-    monkeypatch.setattr(steering, "send", together)
+    monkeypatch.setattr(control, "send", together)
     votes = handle.approve("ok", by="ann"), handle.revise("ok", "Shorter.", by="bo")
     results = await asyncio.gather(*votes, return_exceptions=True)
     [loser] = [each for each in results if isinstance(each, Exception)]

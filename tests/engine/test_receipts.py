@@ -12,12 +12,13 @@ from temporalio.exceptions import ApplicationError
 from temporalio.testing import ActivityEnvironment
 
 from smythe_temporal import Swarm
-from smythe_temporal.client.reading import describe
+from smythe_temporal.client.status import describe
 from smythe_temporal.client.trace import executions_of
+from smythe_temporal.nodes.activity import activities as own_activity
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.steps import WORKER_LOST
-from smythe_temporal.steps import model, own_activity, receipts
-from smythe_temporal.steps.call import Call
+from smythe_temporal.worker import model_call, receipts
+from smythe_temporal.worker.call import Call
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, until, waiting_at
 
 
@@ -124,7 +125,7 @@ async def test_a_step_that_was_given_up_is_free_and_not_sent_late(
             await done_elsewhere.wait()
 
     monkeypatch.setattr(Call, "beating", lambda call: nullcontext())
-    monkeypatch.setattr(model, "reused", frozen_the_first_time)
+    monkeypatch.setattr(model_call, "reused", frozen_the_first_time)
     handle = await swarm.start_async(graph(node("a"), gate("ok", ["a"])), id=run_id)
     await eventually(lambda: woke)
     await lose(connection, run_id)

@@ -21,7 +21,7 @@ from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.journal import ENGINE_REVISION
 from smythe_temporal.spec.tools import MCPServerSpec
 from smythe_temporal.spec.values import Ref
-from smythe_temporal.steps.history import HistoryReader
+from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import (
     ROOT,
     eventually,

@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from smythe_temporal import Memory, TenantScope
 from smythe_temporal.memory.authorship import RunMemory
 from smythe_temporal.memory.extraction import operation_of
-from smythe_temporal.memory.outcomes import Outcomes
 from smythe_temporal.memory.store import MemoryStore
 from smythe_temporal.memory.writing import Author
+from smythe_temporal.planning.outcomes import Outcomes
 from smythe_temporal.storage.database import Database
 from smythe_temporal.storage.errors import MissingKey
 from smythe_temporal.storage.keys import Keyring

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from smythe_temporal.client.reading import describe
+from smythe_temporal.client.status import describe
 from tests.support.graphs import eventually
 
 MARKER = "Zqxjkv"

@@ -10,8 +10,8 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 
 from smythe_temporal import Swarm
-from smythe_temporal.client.reading import list_runs, state_of
-from smythe_temporal.memory.outcomes import Outcomes
+from smythe_temporal.client.status import list_runs, state_of
+from smythe_temporal.planning.outcomes import Outcomes
 from smythe_temporal.runtime import codec_server
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.converter import StoreCodec

@@ -15,8 +15,8 @@ from temporalio.api.history.v1 import History
 from smythe_temporal import Swarm, Task
 from smythe_temporal.runtime import embedded
 from smythe_temporal.runtime.connection import connect
-from smythe_temporal.steps.history import HistoryReader
 from smythe_temporal.storage.tokens import Grant, Tokens
+from smythe_temporal.worker.history import HistoryReader
 from tests.chaos import everything
 from tests.support.graphs import ROOT, eventually, finish, gate, graph, node, resumed, waiting_at
 from tests.support.product import FOREIGN, environment

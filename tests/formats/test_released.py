@@ -15,15 +15,15 @@ from smythe_temporal import Memory, PlannerMemory, Reputation, RunState, Swarm
 from smythe_temporal.client.evidence import room_of
 from smythe_temporal.client.handle import AsyncRunHandle
 from smythe_temporal.client.trace import executions_of
-from smythe_temporal.engine.preview import preview
 from smythe_temporal.runtime.connection import connect
+from smythe_temporal.runtime.preview import preview
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.runtime.upgrade import MovingRunner
 from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.node import Kind, walk
-from smythe_temporal.steps.history import HistoryReader
-from smythe_temporal.steps.transcripts import Turn
 from smythe_temporal.storage.tokens import Tokens
+from smythe_temporal.worker.history import HistoryReader
+from smythe_temporal.worker.transcripts import Turn
 from tests.chaos import everything
 from tests.support.graphs import eventually, statuses, waiting_at
 from tests.support.history import replay

@@ -7,11 +7,11 @@ import openpyxl
 import pytest
 
 from smythe_temporal.client.older_states import add_missing_gaps
-from smythe_temporal.client.report import write_report
-from smythe_temporal.spec.document_steps import Checked
+from smythe_temporal.documents import activities as documents
+from smythe_temporal.documents.spec import Checked
+from smythe_temporal.reports import write_report
 from smythe_temporal.spec.gaps import gaps_in, unfinished_files
 from smythe_temporal.spec.state import MOST_GAPS, NodeState, RunState
-from smythe_temporal.steps import documents
 from tests.documents.files import pdf
 from tests.support.analyst import documents_in
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at

@@ -5,10 +5,11 @@ import re
 import pytest
 
 from smythe_temporal import BadInput
-from smythe_temporal.planning.prompts import quoted, sub_task
+from smythe_temporal.nodes.agent.prompts import sub_task
+from smythe_temporal.nodes.map.activities import _list_in
+from smythe_temporal.spec.prose import quoted
 from smythe_temporal.spec.steps import bytes_in
 from smythe_temporal.spec.values import Input, fill
-from smythe_temporal.steps.items import _list_in
 
 TEXTS = ['<input type="text">', "</input>", "< /INPUT >", "List<Input>", "plain é", ""]
 

@@ -19,7 +19,7 @@ from smythe_temporal import (
     tool,
 )
 from smythe_temporal.client.trace import executions_of
-from smythe_temporal.spec.market_steps import CallAgent
+from smythe_temporal.market.spec import CallAgent
 from smythe_temporal.storage.errors import StoreError
 from tests.support import programs
 from tests.support.graphs import eventually, graph, node, persona, waiting_at

@@ -6,13 +6,13 @@ import time
 
 import pytest
 
+from smythe_temporal.market.redis_store import RedisReputation
+from smythe_temporal.market.registry import AgentRegistry, RedisAgentRegistry
+from smythe_temporal.market.reputation import TaskOutcome
+from smythe_temporal.market.spec import AgentMetadata, MarketPolicy
+from smythe_temporal.market.sql_store import Reputation
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.market import AgentMetadata, MarketPolicy
-from smythe_temporal.spec.reputation import TaskOutcome
-from smythe_temporal.storage.agent_registry import AgentRegistry, RedisAgentRegistry
 from smythe_temporal.storage.errors import StoreError
-from smythe_temporal.storage.reputation_redis import RedisReputation
-from smythe_temporal.storage.reputation_sql import Reputation
 from tests.support import programs
 
 slow = pytest.mark.slow

@@ -3,9 +3,9 @@ import zlib
 import pytest
 
 from smythe_temporal import MemoryAgent, MemoryConfig
-from smythe_temporal.client.memory_agent import desk
-from smythe_temporal.client.memory_store import Memory
 from smythe_temporal.memory import schema, tables
+from smythe_temporal.memory.agent import desk
+from smythe_temporal.memory.api import Memory
 from smythe_temporal.memory.store import MemoryStore
 from tests.memory.scripted import Scripted
 from tests.support.programs import postgres

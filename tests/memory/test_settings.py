@@ -7,7 +7,7 @@ import pytest
 
 from smythe_temporal import BadInput, DomainTemplate, MemoryAgent, MemoryConfig
 from smythe_temporal.memory.domains import Survey
-from smythe_temporal.spec.memory import LAYERS, Entry
+from smythe_temporal.memory.spec import LAYERS, Entry
 from tests.memory.operations import block, edge, event, fact, skill, texts, trigger
 from tests.memory.scripted import calling
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from smythe_temporal.client.memory_store import Memory
+from smythe_temporal.memory.api import Memory
 from smythe_temporal.spec.errors import BadInput
 from tests.memory.operations import edge, event, fact, skill, texts, trigger
 

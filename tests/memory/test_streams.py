@@ -12,8 +12,8 @@ from smythe_temporal import (
     TextDeltaEvent,
     UsageEvent,
 )
-from smythe_temporal.client.memory_streams import STARTING_OVER, PlainText
-from smythe_temporal.steps.history import HistoryReader
+from smythe_temporal.memory.streaming import STARTING_OVER, PlainText
+from smythe_temporal.worker.history import HistoryReader
 from tests.memory.operations import block, fact, texts
 from tests.memory.scripted import calling
 from tests.support.graphs import eventually, graph

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import pytest
 
-from smythe_temporal.spec.memory import TenantScope
+from smythe_temporal.memory.spec import TenantScope
 from tests.memory.operations import edge, event, fact, skill, trigger
 
 SCOPES = {

@@ -7,7 +7,7 @@ import pytest
 
 from smythe_temporal import BadInput
 from smythe_temporal.client.trace import executions_of
-from smythe_temporal.steps.history import HistoryReader
+from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import (
     eventually,
     finish,

@@ -8,7 +8,7 @@ from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest
 
 from smythe_temporal import Swarm
 from smythe_temporal.client import stalled
-from smythe_temporal.client.reading import describe
+from smythe_temporal.client.status import describe
 from tests.support.graphs import eventually, graph, node
 
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.steps.history import HistoryReader
+from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import eventually, gate, graph, node, waiting_at
 from tests.support.product import free_port
 

@@ -18,7 +18,7 @@ from temporalio.exceptions import ApplicationError
 
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.client.erasing import Eraser
-from smythe_temporal.client.reading import state_of
+from smythe_temporal.client.status import state_of
 from smythe_temporal.runtime import codec_server, embedded
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.screening import OUTSIDER

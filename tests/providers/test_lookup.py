@@ -6,7 +6,7 @@ import pytest
 from smythe_temporal.providers import default_model, known_price, load_provider, split_model
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.provider import ProviderRejected
-from smythe_temporal.steps.models import Models
+from smythe_temporal.worker.models import Models
 from tests.providers.wires import KEY, ask
 
 VARIABLES = {

@@ -3,9 +3,9 @@ from itertools import combinations
 
 import pytest
 
-from smythe_temporal.client.report.diagram import diagram_of
-from smythe_temporal.client.report.timeline import timeline_of
 from smythe_temporal.client.trace import Span
+from smythe_temporal.reports.diagram import diagram_of
+from smythe_temporal.reports.timeline import timeline_of
 from smythe_temporal.spec.gates import Decision
 from smythe_temporal.spec.state import NodeState, RunState
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smythe_temporal.client.report.outputs import Sources
-from smythe_temporal.client.report.page import templates
 from smythe_temporal.documents import open_folder
+from smythe_temporal.reports.outputs import Sources
+from smythe_temporal.reports.page import templates
 
 TRUE = '[lease.txt: "rent rises by 3% a year"]'
 FALSE = '[lease.txt: "rent rises by 2% a year"]'

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from smythe_temporal import ExecutionGraph
-from smythe_temporal.client.reading import describe
+from smythe_temporal.client.status import describe
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT.parent / "shared" / "data"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import httpx2
 
-from smythe_temporal.client.reading import describe, summary_of
+from smythe_temporal.client.status import describe, summary_of
 from smythe_temporal.storage.tokens import ROLES, Grant
 from smythe_temporal.web.paths import path
 from smythe_temporal.web.service import Service

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from smythe_temporal.client.report import write_report
+from smythe_temporal.reports import write_report
 from smythe_temporal.web import uploads
 from tests.support.graphs import eventually, gate, graph, node
 from tests.web.site import api

@@ -4,7 +4,7 @@ import json
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from smythe_temporal.steps.history import HistoryReader
+from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import gate
 from tests.web.site import TEMPORAL_UI
 

@@ -4,9 +4,9 @@ import lxml.html
 import pytest
 
 from smythe_temporal.spec.carry import NewerRun
-from smythe_temporal.steps.history import HistoryReader
 from smythe_temporal.web.changes import hunks
 from smythe_temporal.web.paths import path
+from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import eventually, gate, node
 
 

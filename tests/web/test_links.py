@@ -1,6 +1,6 @@
-from smythe_temporal.spec.chores import Notify
+from smythe_temporal.spec.lifecycle import Notify
 from smythe_temporal.spec.state import RunState
-from smythe_temporal.steps.webhook import _message
+from smythe_temporal.worker.webhook import _message
 from tests.support.graphs import gate, graph
 
 

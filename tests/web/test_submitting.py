@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.steps.history import HistoryReader
 from smythe_temporal.web.ceiling import Ceiling
+from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import finish, gate, node
 from tests.web.site import api
 

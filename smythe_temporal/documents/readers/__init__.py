@@ -18,7 +18,8 @@ from smythe_temporal.documents.readers.model import (
     Unread,
 )
 from smythe_temporal.documents.readers.render import clean, render, render_pages
-from smythe_temporal.spec.documents import Document, Problem, Section
+from smythe_temporal.documents.spec import Document, Section
+from smythe_temporal.spec.coverage import Problem
 
 READERS = {
     suffix: reader

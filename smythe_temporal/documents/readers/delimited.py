@@ -8,7 +8,7 @@ from io import StringIO
 from itertools import islice
 
 from smythe_temporal.documents.readers.parts import Part, decode, table_row
-from smythe_temporal.spec.documents import Section
+from smythe_temporal.documents.spec import Section
 
 
 def read_delimited(data: bytes) -> Iterator[Part]:

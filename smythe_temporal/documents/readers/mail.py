@@ -7,7 +7,7 @@ from email.message import Message
 
 from smythe_temporal.documents.readers.html import html_sections
 from smythe_temporal.documents.readers.parts import Attachment, Part, Unread, decode
-from smythe_temporal.spec.documents import Section
+from smythe_temporal.documents.spec import Section
 
 _HEADERS = ("From", "To", "Cc", "Bcc", "Date", "Subject")
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from smythe_temporal.documents import limits
-from smythe_temporal.spec.documents import ProblemKind, TextState
+from smythe_temporal.documents.spec import TextState
+from smythe_temporal.spec.coverage import ProblemKind
 
 LOCKED = "It is password-protected. Ask for an open copy."
 TOO_LARGE = f"It is larger than {limits.MAX_FILE_BYTES // 10**6} MB. Split it."

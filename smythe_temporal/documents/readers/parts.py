@@ -9,7 +9,7 @@ from smythe_temporal.documents.readers.model import TOO_LARGE as TOO_LARGE
 from smythe_temporal.documents.readers.model import Attachment as Attachment
 from smythe_temporal.documents.readers.model import PageCount as PageCount
 from smythe_temporal.documents.readers.model import Unread as Unread
-from smythe_temporal.spec.documents import Section
+from smythe_temporal.documents.spec import Section
 
 # Flattened, the footnote mark in "$5¹" would read as "$51".
 SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")

@@ -29,7 +29,7 @@ from smythe_temporal.documents.readers.model import (
     check_box,
 )
 from smythe_temporal.documents.readers.running import paginate
-from smythe_temporal.spec.documents import Aside, AsideKind, Section
+from smythe_temporal.documents.spec import Aside, AsideKind, Section
 
 _PLACE_CHARS, _AUTHOR_CHARS, _MARK_CHARS, _MAX_SPAN = 80, 40, 8, 1000
 _RAISED = str.maketrans("0123456789+-\u2212()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁽⁾")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
-from smythe_temporal.spec.documents import Section
+from smythe_temporal.documents.spec import Section
 
 _EDGE_LINES = 4
 _REACH = 4  # Odd and even pages often differ.

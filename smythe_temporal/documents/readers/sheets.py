@@ -14,7 +14,7 @@ from smythe_temporal.documents.readers.formats import number_formats, shown
 from smythe_temporal.documents.readers.office import Package
 from smythe_temporal.documents.readers.parts import LOCKED, Part, Unread, table_row
 from smythe_temporal.documents.readers.survey import FILLED_CELL, column_number, sheet_parts, survey
-from smythe_temporal.spec.documents import Section
+from smythe_temporal.documents.spec import Section
 
 _STYLE = re.compile(rb"""\ss=["'](\d+)""")
 

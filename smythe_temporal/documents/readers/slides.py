@@ -6,7 +6,7 @@ from dataclasses import replace
 from smythe_temporal.documents.readers import office
 from smythe_temporal.documents.readers.office import Element, Package
 from smythe_temporal.documents.readers.parts import PageCount, Part, Unread
-from smythe_temporal.spec.documents import Section
+from smythe_temporal.documents.spec import Section
 
 
 def read_slides(data: bytes) -> Iterator[Part]:

@@ -11,7 +11,7 @@ from smythe_temporal.documents import limits
 from smythe_temporal.documents.readers import office
 from smythe_temporal.documents.readers.office import Package
 from smythe_temporal.documents.readers.parts import Part, Unread
-from smythe_temporal.spec.documents import Section
+from smythe_temporal.documents.spec import Section
 
 FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*\s)?r=["']([A-Za-z]+)(\d+)[^<>]*(?<!/)>""")
 _NO_RESULT = re.compile(rb"(?:</f>|<f [^<>]*/>)(?:<v ?/>|<v></v>)?</c>")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from smythe_temporal.documents.readers.parts import PageCount, Part, decode, under_headings
 from smythe_temporal.documents.readers.running import paginate
-from smythe_temporal.spec.documents import Section
+from smythe_temporal.documents.spec import Section
 
 
 def read_text(data: bytes) -> Iterator[Part]:

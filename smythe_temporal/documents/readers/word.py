@@ -8,7 +8,7 @@ from smythe_temporal.documents.readers import office
 from smythe_temporal.documents.readers.numbering import write_numbers
 from smythe_temporal.documents.readers.office import Element, Package, attribute, value
 from smythe_temporal.documents.readers.parts import Part, under_headings
-from smythe_temporal.spec.documents import Section
+from smythe_temporal.documents.spec import Section
 
 
 def read_word(data: bytes) -> Iterator[Part]:

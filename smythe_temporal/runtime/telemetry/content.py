@@ -7,14 +7,15 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from smythe_temporal.planning.prompts import quoted
+from smythe_temporal.nodes.activity.spec import ActivityStep
 from smythe_temporal.runtime.telemetry.spans import Attributes
 from smythe_temporal.spec.journal import Outcome
-from smythe_temporal.spec.steps import ActivityStep, ModelStep, Output, Part, Step
-from smythe_temporal.spec.tool_steps import ToolReply, ToolStep
+from smythe_temporal.spec.prose import quoted
+from smythe_temporal.spec.steps import ModelStep, Output, Part, Step
 from smythe_temporal.spec.values import Input
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.values import Values
+from smythe_temporal.tools.spec import ToolReply, ToolStep
 
 LONGEST = 16_000
 """Characters in one text. Collectors refuse a batch of many megabytes whole."""

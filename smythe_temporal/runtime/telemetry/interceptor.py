@@ -25,8 +25,8 @@ from smythe_temporal.runtime.telemetry.spans import mark_failed, under
 from smythe_temporal.spec.carry import Carry
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.request import WORKFLOW_TYPE
-from smythe_temporal.spec.tool_steps import ToolStep
 from smythe_temporal.storage.values import Store
+from smythe_temporal.tools.spec import ToolStep
 
 PARENT, HANDOVER = "smythe-parent", "smythe-spans"
 SHOWABLE = "showable"
@@ -93,12 +93,12 @@ class _Workflow(worker.WorkflowInboundInterceptor):
         run, handover = workflow.instance(), None
         with suppress(KeyError, ValueError):
             handover = Handover.model_validate_json(input.headers[HANDOVER].data)
-        spans = self._outbound.spans = RunTrace(self.pipeline, run.books, handover)
-        run.books.on_mark = spans.marked
+        spans = self._outbound.spans = RunTrace(self.pipeline, run.live, handover)
+        run.live.on_mark = spans.marked
         try:
             return await super().execute_workflow(input)
         finally:
-            if run.books.ending and not (state := run.status()).is_open:
+            if run.live.ending and not (state := run.status()).is_open:
                 spans.ended(state)
 
 

@@ -10,7 +10,7 @@ from itertools import zip_longest
 
 from smythe_temporal.spec.journal import Journal
 from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE, Node
-from smythe_temporal.steps.long_texts import MOVED
+from smythe_temporal.worker.long_texts import MOVED
 
 HIDDEN = "*"
 

@@ -11,7 +11,7 @@ from typing import Any
 from opentelemetry.trace import Span, SpanContext
 from temporalio import workflow
 
-from smythe_temporal.engine.books import Books
+from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.runtime.telemetry.conventions import OPERATION, RUN, bill, describe
 from smythe_temporal.runtime.telemetry.export import Pipeline
 from smythe_temporal.runtime.telemetry.metrics import TENANT
@@ -52,9 +52,9 @@ class Launch:
 
 
 class RunTrace:
-    def __init__(self, pipeline: Pipeline, books: Books, handover: Handover | None) -> None:
-        info, journal = workflow.info(), books.journal
-        self._spans, self._metrics, self._books = pipeline.spans, pipeline.metrics, books
+    def __init__(self, pipeline: Pipeline, live: LiveRun, handover: Handover | None) -> None:
+        info, journal = workflow.info(), live.journal
+        self._spans, self._metrics, self._live = pipeline.spans, pipeline.metrics, live
         self.naming = Naming(journal, pipeline.captures_content)
         self._token = journal.token or info.first_execution_run_id
         self.run = self._spans.of_run(self._token, journal.epoch)
@@ -68,7 +68,7 @@ class RunTrace:
         return Handover(start=self._start, nodes={id_of(p): s for p, s in self._open.items()})
 
     def marked(self, path: str) -> None:
-        record, span = self._books.journal.nodes[path], self._open.get(path)
+        record, span = self._live.journal.nodes[path], self._open.get(path)
         if span and span.revision != record.revision:
             self._close(path, "withdrawn")
         elif span and record.status in ("completed", "skipped", "failed"):
@@ -94,14 +94,14 @@ class RunTrace:
 
     def landed(self, launch: Launch, outcome: Outcome) -> bool:
         if news := self._is_news(launch.id):
-            self._metrics.count_step(self._books.plan.tenant, launch.ticket, launch.step, outcome)
+            self._metrics.count_step(self._live.plan.tenant, launch.ticket, launch.step, outcome)
         return news
 
     def lost(self, launch: Launch, outcome: Outcome) -> None:
         """No worker reported on the step, so none has sent its span."""
         if self.landed(launch, outcome):
             node = self.naming.node(launch.ticket.node)
-            name, kind, attributes = describe(self._books.id, node, launch.step)
+            name, kind, attributes = describe(self._live.id, node, launch.step)
             own = with_id(self.run, launch.id)
             span = self._spans.start(name, own, launch.parent, kind=kind, start_time=launch.start)
             span.set_attributes(attributes | bill(launch.ticket, outcome))
@@ -113,7 +113,7 @@ class RunTrace:
         if not self._is_news(self.run.span_id):
             return
         self._metrics.count_run(state)
-        epoch = self._books.journal.epoch
+        epoch = self._live.journal.epoch
         first = self._spans.of_run(self._token, 0) if epoch else None
         span = self._spans.start("invoke_workflow", self.run, first, start_time=self._start)
         span.set_attributes(
@@ -145,10 +145,10 @@ class RunTrace:
         span = self._spans.start(name, own, parent, start_time=opened.start)
         if opened.is_agent:
             span.set_attributes({OPERATION: "invoke_agent", "gen_ai.agent.name": shown})
-        usd = float(self._books.journal.nodes[path].cost_usd) - opened.earlier_usd
+        usd = float(self._live.journal.nodes[path].cost_usd) - opened.earlier_usd
         span.set_attributes(
             {
-                RUN: self._books.id,
+                RUN: self._live.id,
                 "smythe.node.id": shown,
                 "smythe.node.status": status,
                 "smythe.node.revision": opened.revision,

@@ -1,0 +1,104 @@
+"""Decides gates, and cancels runs."""
+
+import asyncio
+import getpass
+from contextlib import AsyncExitStack, suppress
+
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.service import RPCError, RPCStatusCode
+
+from smythe_temporal.client import ownership
+from smythe_temporal.client.following import final_state
+from smythe_temporal.client.launching import working_on
+from smythe_temporal.client.status import describe, state_of
+from smythe_temporal.market.exchange import Exchange
+from smythe_temporal.planning.registry import Registry
+from smythe_temporal.runtime.catalogue import closing_activities
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.gates import Decision, OpenGate, Vote, objection
+from smythe_temporal.spec.request import is_own_queue
+from smythe_temporal.spec.state import RunState
+from smythe_temporal.worker.models import Models
+from smythe_temporal.worker.toolbox import Toolbox
+
+PATIENCE_S = 15
+
+
+def this_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise BadInput("This account has no name. Say who decides with --by NAME.") from None
+
+
+async def decide(connection: Connection, run_id: str, vote: Vote) -> RunState:
+    """Sends a decision that can count, and returns the state after it."""
+    before = await state_of(connection, run_id)
+    if reason := objection(gate := open_gate(before, vote.gate), vote):
+        raise BadInput(reason)
+    await send(connection, run_id, vote.model_copy(update={"shown": gate.shown}))
+    await _wait_for_the_task_under_way(connection, run_id)
+    after = await state_of(connection, run_id)
+    made = [each for each in after.decisions[len(before.decisions) :] if each.gate == vote.gate]
+    sent = (vote.decision, vote.by, vote.comment)
+    if all((each.decision, each.by, each.comment) != sent for each in made):
+        raise BadInput(f"The decision did not count. {_why_not(before, after, made)}")
+    return after
+
+
+def _why_not(before: RunState, after: RunState, made: list[Decision]) -> str:
+    if made and all(gate.gate != made[-1].gate for gate in after.waiting_for):
+        return f"{made[-1].by} decided first: {made[-1].decision}."
+    refused = [each for each in after.ignored_decisions if each not in before.ignored_decisions]
+    return refused[-1].reason if refused else f"The run is {after.status}. See its status."
+
+
+async def _wait_for_the_task_under_way(connection: Connection, run_id: str) -> None:
+    """A signal stays out of history until that task ends, or times out if its worker has died."""
+
+    async def started_at() -> int:
+        run = await describe(connection, run_id)
+        return run.raw_description.pending_workflow_task.started_time.ToNanoseconds() if run else 0
+
+    first = await started_at()
+    while first and await started_at() == first:
+        await asyncio.sleep(0.05)
+
+
+async def send(connection: Connection, run_id: str, vote: Vote) -> None:
+    try:
+        await connection.client.get_workflow_handle(run_id).signal("decide", vote)
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise BadInput(f"The run {run_id!r} has just ended, so no gate is open.") from None
+        raise
+
+
+async def cancel(connection: Connection, run_id: str) -> RunState:
+    """Returns once the run has closed, or with the reason why it cannot yet."""
+    run = await describe(connection, run_id)
+    if run is None or run.status != Status.RUNNING:
+        return await state_of(connection, run_id)
+    await connection.client.get_workflow_handle(run_id).cancel()
+    async with AsyncExitStack() as stack:
+        if not ownership.any_alive(connection.settings, run.task_queue, []):
+            if is_own_queue(run.task_queue):  # nobody else would ever close it
+                exchange = Exchange(connection.settings.database)
+                empty = Toolbox(models=Models(), registry=Registry(), exchange=exchange)
+                closer = working_on(connection, empty, run.task_queue, 0, None, closing_activities)
+                await stack.enter_async_context(closer)
+            elif (state := await state_of(connection, run_id)).stalled:
+                return state
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(final_state(connection, run_id), PATIENCE_S)
+    return await state_of(connection, run_id)
+
+
+def open_gate(state: RunState, name: str) -> OpenGate:
+    for gate in state.waiting_for:
+        if gate.gate == name:
+            return gate
+    names = ", ".join(gate.gate for gate in state.waiting_for[:10])
+    instead = f"Open now: {names}." if names else f"The run is {state.status}, with none open."
+    raise BadInput(f"No gate named {name!r} is open. {instead}")

@@ -1,0 +1,12 @@
+from .checks import annotate as annotate
+from .checks import check as check
+from .checks import passage as passage
+from .citations import parse_citations as parse_citations
+from .folder import list_files as list_files
+from .folder import read_folder as read_folder
+from .index import build_index as build_index
+from .pieces import quoted as quoted
+from .pieces import split as split
+from .readers import read_document as read_document
+from .room import Room as Room
+from .room import open_folder as open_folder

@@ -1,0 +1,203 @@
+"""A data room as text that keeps its place, and the steps that read it and check quotes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import Field
+
+from smythe_temporal.spec.base import Frozen, Model
+from smythe_temporal.spec.coverage import Coverage, Problem, Quotes
+from smythe_temporal.spec.request import Docs
+from smythe_temporal.spec.steps import Step
+from smythe_temporal.spec.values import Ref, Value
+
+PARTS_NAMED = 10
+
+Label = Literal["struck", "hidden", "proposed insertion", "proposed deletion", "comment"]
+"""The states of text that is shown under a label, as in `[struck: 30]`."""
+TextState = Literal["live", "raised"] | Label
+AsideKind = Literal["note", "raised"] | Label
+
+
+class Aside(Frozen):
+    """A stretch of a section, with its label if it has one, that is not the running text."""
+
+    start: int
+    end: int
+    kind: AsideKind
+
+
+class Section(Frozen):
+    """A page, a slide, a sheet, or the text under one heading."""
+
+    text: str
+    page: int | None = None
+    """The page or slide, from 1. Other formats have none."""
+    place: str = ""
+    unit: Literal["row", "line"] | None = None
+    """Set where the lines of `text` are numbered, from 1."""
+    header: int = 0
+    """How many characters at the start are a running header, which a quote may skip."""
+    footer: int = 0
+    asides: tuple[Aside, ...] = ()
+    ocr: bool = False
+    """Whether the text was recognised in a picture, and so may be misread."""
+
+
+class Document(Frozen):
+    name: str
+    size: int = 0
+    """Of the file, in bytes."""
+    pages: int | None = None
+    sections: list[Section] = Field(default_factory=list)
+    problems: list[Problem] = Field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        """What every offset into a document counts in."""
+        return "\n".join(section.text for section in self.sections)
+
+
+class Listing(Frozen):
+    """What a folder holds."""
+
+    files: list[str]
+    """Relative POSIX names, sorted, of the files that may be opened."""
+    skipped: list[Document] = Field(default_factory=list)
+    """The rest, with no text and one problem each. Index them too, so that they are listed."""
+
+
+class FileInfo(Frozen):
+    name: str
+    size: int
+    pages: int | None
+    chars: int
+    """0 when nothing of the file could be read."""
+    problems: list[Problem]
+
+    @property
+    def unread_parts(self) -> str:
+        """For a file that was read in part: what is missing, and why. Else empty."""
+        if not (self.chars and self.problems):
+            return ""
+        parts = [f"{each.place}: {each.reason}".removeprefix(": ") for each in self.problems]
+        more = f" And {len(parts) - PARTS_NAMED:,} more." if parts[PARTS_NAMED:] else ""
+        return f"Read only in part. {' '.join(parts[:PARTS_NAMED])}{more}"
+
+
+class Piece(Frozen):
+    """A stretch of one document, ready for a prompt."""
+
+    file: str
+    place: str
+    text: str
+    """Wrapped as quoted data, with a marker at each new place."""
+    offset: int
+    next_offset: int | None
+    """Where to read on, or None at the end of the document."""
+
+
+class Hit(Frozen):
+    file: str
+    page: int | None
+    place: str
+    text: str
+    offset: int
+
+
+class Location(Frozen):
+    """Where a quote stands in `Document.text`."""
+
+    start: int
+    end: int
+    place: str
+    first_page: int | None
+    last_page: int | None
+    completion: str = ""
+    """The rest of the last word, if a long quote was cut off inside it."""
+    ocr: bool = False
+    """Whether any of the quote stands in text that was recognised in a picture."""
+
+
+class Check(Frozen):
+    """The verdict on one citation."""
+
+    file: str
+    page: int | None
+    """The right page if the quote is verified, else the cited one."""
+    quote: str
+    verified: bool
+    reason: str
+    """Why it failed or what was corrected, in words for the author. Else empty."""
+    span: tuple[int, int]
+    """The citation in the checked text, with any mark that follows it."""
+    location: Location | None = None
+
+
+def count_quotes(checks: Iterable[Check]) -> Quotes:
+    """The counts of these verdicts."""
+    # What only looks like a citation has no quote to be told apart by.
+    distinct = {(c.file, c.page, c.quote or c.span): c.verified for c in checks}
+    verified = sum(distinct.values())
+    return Quotes(verified=verified, failed=len(distinct) - verified)
+
+
+class Passage(Frozen):
+    """A verified quote and its surroundings, in the document's own wording."""
+
+    file: str
+    page: int | None
+    place: str
+    before: str
+    quote: str
+    after: str
+
+
+class Batches(Model):
+    batches: list[Ref]
+
+
+class Snapshot(Step[Batches]):
+    """Copies the files into the store, and sorts them into batches to read."""
+
+    activity = "smythe.snapshot"
+    returns = Batches
+
+    docs: Docs
+
+
+class ReadBatch(Step[Batches]):
+    activity = "smythe.read_documents"
+    returns = Batches
+
+    batch: Ref
+
+
+class Indexed(Model):
+    coverage: Coverage
+    text: Value
+    """The coverage in words."""
+
+
+class Index(Step[Indexed]):
+    activity = "smythe.index"
+    returns = Indexed
+
+    batches: list[Ref]
+
+
+class Checked(Model):
+    text: Value
+    """With pages corrected and failures marked."""
+    complaint: Value = ""
+    quotes: Quotes | None = None
+    """None in a result that was stored before quotes were counted."""
+
+
+class CheckQuotes(Step[Checked]):
+    activity = "smythe.check_quotes"
+    returns = Checked
+
+    room: Ref
+    text: Value
+    inline: bool = False

@@ -1,0 +1,42 @@
+"""The budget. Each step's worst case is set aside before it starts, and settled when it ends."""
+
+from decimal import ROUND_UP, Decimal
+
+from smythe_temporal.engine.run_state import LiveRun
+from smythe_temporal.spec.base import dollars
+from smythe_temporal.spec.journal import Outcome, Ticket
+
+CENT = Decimal("0.01")
+
+
+class Reservations:
+    def __init__(self, live: LiveRun) -> None:
+        self._live = live
+
+    @property
+    def left(self) -> Decimal:
+        budget = self._live.plan.budget_usd
+        if budget is None:
+            return Decimal("Infinity")
+        return max(budget - self._live.journal.cost_usd - self._live.reserved_usd, Decimal(0))
+
+    def reserve(self, ticket: Ticket) -> None:
+        self._live.reserved_usd += ticket.reserved_usd
+
+    def settle(self, ticket: Ticket, outcome: Outcome) -> None:
+        if not ticket.recovers:
+            self._live.reserved_usd -= ticket.reserved_usd
+        self._live.journal.settle(ticket, outcome)
+
+    def shortfall(self, node: str, needed: Decimal) -> str:
+        journal, cap = self._live.journal, self._live.plan.budget_cap_usd
+        unfinished = sum(not record.finished for record in journal.nodes.values())
+        enough = (journal.cost_usd + needed * unfinished).quantize(CENT, ROUND_UP)
+        advice = f"To go on: {self._live.resume_command} --budget {enough}"
+        if cap is not None and enough > cap:
+            advice += f" (first raise the worker's --max-budget, which is {dollars(cap)})"
+        return (
+            f"Node {node!r} may cost {dollars(needed)}, but only {dollars(self.left)} of the "
+            f"budget is left: it needs {dollars(needed - self.left)} more. "
+            f"Finished work is kept. {advice}"
+        )

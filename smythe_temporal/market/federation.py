@@ -1,0 +1,84 @@
+"""Sends each task to one of a registry's agents: in turn, by capacity, by cost or by auction."""
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from smythe_temporal.market.api import Market
+from smythe_temporal.market.registry import AgentRegistry
+from smythe_temporal.market.routing import Router
+from smythe_temporal.market.spec import AgentMetadata, MarketPolicy, RoutingStrategy
+from smythe_temporal.spec.base import respell
+from smythe_temporal.spec.errors import BadInput
+
+Strategy = RoutingStrategy | str
+
+
+class AgentFederation:
+    """Every task is a run of `self.market`, so it is durable and builds reputation however routed.
+
+    `options` are those of `Market`.
+    """
+
+    def __init__(
+        self,
+        registry: AgentRegistry | None = None,
+        *,
+        clients: Mapping[str, Any] | None = None,
+        default_strategy: Strategy = RoutingStrategy.ROUND_ROBIN,
+        **options: Any,
+    ) -> None:
+        self.market = Market(registry=registry, clients=clients, **options)
+        self.registry = self.market.registry
+        self.default_strategy = _strategy(default_strategy)
+        self._router = Router()
+
+    def register_agent(self, agent: Any, *, client: Any = None) -> AgentMetadata:
+        return self.market.register_agent(agent, client=client)
+
+    def unregister_agent(self, agent_id: str) -> bool:
+        return self.market.unregister_agent(agent_id)
+
+    def add_client(self, agent_id: str, client: Any) -> None:
+        self.market.add_client(agent_id, client)
+
+    def discover(self, **filters: Any) -> Sequence[AgentMetadata]:
+        return self.registry.discover(**filters)
+
+    def select_agent(self, *, strategy: Strategy | None = None, **filters: Any) -> AgentMetadata:
+        how = _strategy(strategy or self.default_strategy)
+        return self._router.choose(self.market.candidates(**filters), how)
+
+    async def run(
+        self,
+        task: str,
+        *,
+        agent_id: str | None = None,
+        strategy: Strategy | None = None,
+        market: MarketPolicy | None = None,
+        tools: Iterable[str] | None = None,
+        tags: Iterable[str] | None = None,
+        min_capacity: int | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """A `MarketResult` under the `market` strategy, and otherwise what the agent returned."""
+        how = _strategy(strategy or self.default_strategy)
+        if agent_id is None:
+            filters = {"tools": tools, "tags": tags, "min_capacity": min_capacity}
+            agents = await asyncio.to_thread(self.market.candidates, **filters)
+        else:
+            agents = [await asyncio.to_thread(self.registry.require, agent_id)]
+        if how is RoutingStrategy.MARKET:
+            return await self.market.execute(task, candidates=agents, market=market, **kwargs)
+        chosen = self._router.choose(agents, how)
+        with self._router.occupying(chosen.id):
+            result = await self.market.execute(task, candidates=[chosen], market=market, **kwargs)
+        return result.output
+
+
+def _strategy(name: Strategy) -> RoutingStrategy:
+    try:
+        return RoutingStrategy(respell(name))
+    except ValueError:
+        known = ", ".join(RoutingStrategy)
+        raise BadInput(f"There is no routing strategy {name!r}. Use one of: {known}.") from None

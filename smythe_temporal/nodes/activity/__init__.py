@@ -1,0 +1,1 @@
+"""One of the company's own Temporal activities."""

@@ -1,0 +1,114 @@
+"""Runs one of the company's own activities as a step."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+from typing import Any, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.testing import ActivityEnvironment
+
+from smythe_temporal.nodes.activity.spec import ActivityStep
+from smythe_temporal.spec.journal import Outcome
+from smythe_temporal.spec.schemas import parse_json
+from smythe_temporal.spec.steps import Output
+from smythe_temporal.spec.values import split_template
+from smythe_temporal.tools.calling import describe_error, run_callable
+from smythe_temporal.tools.idempotency import using_idempotency_key
+from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
+
+Function = Callable[..., Any]
+
+
+def by_name(functions: Iterable[Function]) -> dict[str, Function]:
+    """Under the name that `@activity.defn` gave, or else the function's own."""
+    return {
+        getattr(getattr(each, "__temporal_activity_definition", None), "name", None)
+        or each.__name__: each
+        for each in functions
+    }
+
+
+async def run(call: Call, step: ActivityStep) -> Outcome:
+    function = call.toolbox.activities.get(step.name)
+    if function is None:
+        raise NotSent(f"A worker lacks the activity {step.name!r}. Start each with the same --app.")
+    texts = {
+        name: None if pieces is None else await call.values.join(pieces)
+        for name, pieces in step.values.items()
+    }
+    try:
+        bound = _typed(function, _filled(step.args, texts))
+    except (TypeError, ValidationError) as error:
+        wrong = f"`args` do not fit {step.name}{inspect.signature(function)}: {error}"
+        return failed(wrong, status="rejected", cost_usd=Decimal(0))
+    async with call.working():
+        try:
+            with using_idempotency_key(step.idempotency_key):
+                result = await _invoke(function, bound)
+        except Exception as error:
+            final = isinstance(error, ApplicationError) and error.non_retryable
+            message = f"{step.name} raised {describe_error(error)}"
+            return failed(message, status="rejected" if final else "failed", cost_usd=Decimal(0))
+    try:
+        text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+    except Exception as error:
+        message = f"{step.name} ran, but its result is not JSON ({describe_error(error)})."
+        # A failure would be tried again by `retry` or a resume, so a person decides instead.
+        status = "rejected" if step.repeatable else "lost"
+        return failed(message, status=status, cost_usd=Decimal(0))
+    return succeeded(Output(text=await call.keep(text)))
+
+
+def bind(function: Function, args: list[Any] | dict[str, Any]) -> inspect.BoundArguments:
+    signature = inspect.signature(function)
+    return signature.bind(**args) if isinstance(args, dict) else signature.bind(*args)
+
+
+def _filled(value: Any, texts: Mapping[str, str | None]) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(item, texts) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_filled(item, texts) for item in value]
+    if not isinstance(value, str):
+        return value
+    pieces = list(split_template(value))
+    if len(pieces) == 2 and pieces[0][0] == pieces[1][0] == "":
+        return texts[pieces[0][1] or ""]  # so that a skipped node arrives as None
+    return "".join(literal + (texts.get(name or "") or "") for literal, name in pieces)
+
+
+def _typed(function: Function, args: list[Any] | dict[str, Any]) -> inspect.BoundArguments:
+    """Converts each argument to its annotation, reading text as JSON where that needs it."""
+    bound, hints = bind(function, args), get_type_hints(function)
+    for name, value in bound.arguments.items():
+        parameter = bound.signature.parameters[name]
+        if name in hints and parameter.kind not in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        ):
+            bound.arguments[name] = _converted(value, TypeAdapter(hints[name]))
+    return bound
+
+
+def _converted(value: Any, adapter: TypeAdapter[Any]) -> Any:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return adapter.validate_python(value)
+        with suppress(ValueError):
+            value = parse_json(value)
+    return adapter.validate_python(value)
+
+
+async def _invoke(function: Function, bound: inspect.BoundArguments) -> Any:
+    # A context of its own, so that the activity's heartbeats, from any thread, do not replace ours.
+    environment = ActivityEnvironment(activity.client())
+    environment.info = activity.info()
+    call = partial(function, *bound.args, **bound.kwargs)
+    # The environment makes a task of what it is given, and `SystemExit` there would end the loop.
+    return await environment.run(run_callable, call)

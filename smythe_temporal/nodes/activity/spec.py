@@ -1,0 +1,36 @@
+"""The step that runs one of the company's own activities."""
+
+import json
+from typing import Any
+
+from smythe_temporal.spec.steps import Output, Step
+from smythe_temporal.spec.values import Value
+
+
+class ActivityStep(Step[Output]):
+    activity = "smythe.activity"
+    returns = Output
+
+    name: str
+    args: list[Any] | dict[str, Any] = []
+    values: dict[str, list[Value] | None] = {}
+    """The pieces of each placeholder in `args`. None for a skipped node."""
+    idempotency_key: str
+    idempotent: bool = False
+    read_only: bool = False
+
+    @property
+    def summary(self) -> str:
+        return self.name
+
+    @property
+    def details(self) -> Value:
+        return f"Arguments: {json.dumps(self.args)[:500]}\nIdempotency key: {self.idempotency_key}"
+
+    @property
+    def acts(self) -> bool:
+        return not self.read_only
+
+    @property
+    def repeatable(self) -> bool:
+        return self.idempotent or self.read_only

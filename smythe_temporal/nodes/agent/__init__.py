@@ -1,0 +1,1 @@
+"""A model answers an instruction, with whatever tools its agent has."""

@@ -1,0 +1,118 @@
+"""Sub-tasks as child nodes, and the tools that work on their results by key."""
+
+import re
+from typing import Any
+
+from smythe_temporal.engine.context import Context
+from smythe_temporal.nodes.agent import prompts
+from smythe_temporal.nodes.agent.conversation import Speaker
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.journal import NodeRecord
+from smythe_temporal.spec.node import Delegation, FailurePolicy, Node
+from smythe_temporal.spec.steps import Join, ModelStep
+from smythe_temporal.spec.values import Input, Value, escape, preview, size_of
+from smythe_temporal.tools.engine_tools import Delegate, Gather, Merge, SubTask, Think, Transform
+
+
+class Delegator:
+    def __init__(self, context: Context, speaker: Speaker, limits: Delegation) -> None:
+        self._context, self._limits, self._shelf = context, limits, speaker.tooling.shelf
+        self._children: dict[str, str] = {}
+        # The children of a conversation that goes on are kept, so new ones need other ids.
+        self._prefix = f"{context.record.revision}." if context.record.conversation else ""
+        tooling = speaker.tooling
+        if limits.max_depth:
+            tooling.add(Delegate, self._delegate)
+        tooling.add(Gather, tooling.gather)
+        tooling.add(Merge, self._merge)
+        tooling.add(Transform, self._transform)
+        tooling.add(Think, self._think)
+        self._shelf.values.update({each.source: each.text for each in context.inputs if each.text})
+
+    @property
+    def has_acted(self) -> bool:
+        """Whether a sub-task has had a side effect."""
+        records = map(self._record, self._children.values())
+        return any(each.acted or each.conversation for each in records)
+
+    def resolved(self, answer: Value) -> Value:
+        """An answer that is only a key stands for its text."""
+        key = answer.strip("` \n") if isinstance(answer, str) else ""
+        return self._shelf.values.get(key, answer)
+
+    async def _delegate(self, key: str, asked: Delegate) -> str:
+        lines, nodes, values = [], [], {}
+        for number, sub_task in enumerate(asked.tasks):
+            try:
+                texts = {name: self._shelf.get(name) for name in sub_task.keys}
+                node = self._child(f"{key}/{number}", sub_task, list(texts.values()))
+            except BadInput as reason:
+                lines.append(f"refused. {reason}")
+                continue
+            nodes.append(node)
+            values[node.id] = {f"given {n}": text for n, text in enumerate(texts.values())}
+            lines.append(node.id)
+        await self._context.expand(nodes, values=values, again=not self._has_read(key))
+        reports = {node.id: self._report(node.id) for node in nodes}
+        return "\n".join(f"Task {n}: {reports.get(line, line)}" for n, line in enumerate(lines, 1))
+
+    def _has_read(self, key: str) -> bool:
+        """Whether the agent has answered the turn that told it how these sub-tasks ended."""
+        turn, steps = f"/{key.partition('/')[0]}/m", self._context.record.steps
+        return any(turn in name and each.status == "ok" for name, each in steps.items())
+
+    def _child(self, key: str, sub_task: SubTask, texts: list[Value]) -> Node:
+        lineage = self._context.lineage
+        above = [preview(each.node.instruction, each.values) for each in lineage]
+        above.append(preview(self._context.plan.graph.goal, self._context.plan.values))
+        if _plain(sub_task.task) in {_plain(text.partition(prompts.GIVEN)[0]) for text in above}:
+            raise BadInput("It is your own task, or one above it. Split it or do it yourself.")
+        if key not in self._children and len(self._children) >= self._limits.max_children:
+            raise BadInput(f"You may start {self._limits.max_children} in all. Do it yourself.")
+        deeper = self._limits.model_copy(update={"max_depth": self._limits.max_depth - 1})
+        own: dict[str, Any] = {
+            "id": self._children.setdefault(key, f"{self._prefix}{len(self._children) + 1}"),
+            "label": prompts.sub_task(escape(sub_task.task), texts),
+            "depends_on": [],
+            "failure_policy": FailurePolicy.SKIP,
+            "delegate": deeper,
+        }
+        inherited = {name: getattr(self._context.node, name) for name in _INHERITED}
+        return Node.model_construct(**inherited, **own)
+
+    def _record(self, id: str) -> NodeRecord:
+        return self._context.run.live.journal.nodes[f"{self._context.path}/{id}"]
+
+    def _report(self, id: str) -> str:
+        record = self._record(id)
+        if record.output is not None:
+            return self._kept(record.output)
+        if record.acted:
+            return "it failed, and has no result. Its tool calls took effect: do not repeat them."
+        return "it failed, and has no result."
+
+    async def _merge(self, key: str, asked: Merge) -> str:
+        pieces = [piece for name in asked.keys for piece in ("\n\n", self._shelf.get(name))]
+        return self._kept((await self._context.step(key, Join(pieces=pieces[1:]))).text)
+
+    async def _transform(self, key: str, asked: Transform) -> str:
+        text = Input(source=asked.key, text=self._shelf.get(asked.key))
+        prompt = [text, prompts.TRANSFORM, asked.instruction]
+        request = ModelStep(prompt=prompt, max_tokens=self._context.node.max_tokens)
+        return self._kept((await self._context.ask(key, request)).text)
+
+    async def _think(self, key: str, asked: Think) -> str:
+        return "Noted, with your correction." if asked.self_correction else "Noted."
+
+    def _kept(self, value: Value) -> str:
+        return f"the result is under {self._shelf.put(value)} ({size_of(value):,} bytes)."
+
+
+_INHERITED = (
+    *("agent", "model", "fallback_models", "max_tokens", "timeout_s"),
+    *("max_tool_iterations", "tool_timeout_s", "docs", "cite"),
+)
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"[^\s.,;:!?]+", text.casefold()))

@@ -1,0 +1,1 @@
+"""One node for each item of a list or a data room."""

@@ -1,0 +1,40 @@
+"""A run written down for people and for auditors. Nothing here needs a worker."""
+
+import asyncio
+from pathlib import Path
+from typing import Literal
+
+from smythe_temporal.client.status import state_of
+from smythe_temporal.reports.markdown import as_markdown
+from smythe_temporal.reports.page import as_page
+from smythe_temporal.reports.record import gather
+from smythe_temporal.reports.table import write_table
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import write_file
+from smythe_temporal.spec.state import RunState
+
+Format = Literal["html", "md", "json"]
+_FORMATS: dict[str, Format] = {".html": "html", ".htm": "html", ".md": "md", ".json": "json"}
+_TABLES = (".csv", ".xlsx")
+
+
+async def write_report(connection: Connection, run_id: str, path: str | Path) -> None:
+    """The file's suffix chooses the format."""
+    path = Path(path).expanduser()
+    if (suffix := path.suffix.lower()) not in (*_FORMATS, *_TABLES):
+        raise BadInput(
+            f"Cannot tell a format from {path.name!r}. End it in .html, .md, .json, .csv or .xlsx."
+        )
+    state = await state_of(connection, run_id)
+    if suffix in _TABLES:
+        await write_table(connection, state, path)
+    else:
+        write_file(path, (await render_report(connection, state, _FORMATS[suffix])).encode())
+
+
+async def render_report(connection: Connection, state: RunState, format: Format) -> str:
+    report = await gather(connection, state, every_output=format == "json")
+    if format == "json":
+        return report.model_dump_json(indent=2) + "\n"
+    return await asyncio.to_thread(as_page if format == "html" else as_markdown, report)

@@ -1,0 +1,104 @@
+"""The report as Markdown, which stays text in a viewer that would render HTML and images."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from smythe_temporal.client import coverage
+from smythe_temporal.reports import words
+from smythe_temporal.reports.outputs import PLACEHOLDER, Output, Source, visible
+from smythe_temporal.reports.page import data_url
+from smythe_temporal.reports.record import Report
+from smythe_temporal.spec.base import counted, dollars
+
+
+def as_markdown(report: Report) -> str:
+    return "\n\n".join(filter(None, _blocks(report))) + "\n"
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    run, sources = report.run, report.citations
+    yield f"# {_plain(report.goal or run.id)}"
+    yield f"Run {_plain(run.id)}: {run.status}. Written {words.moment(report.written_at)}."
+    if standing := words.standing(run):
+        yield f"**{_plain(standing)}**"
+    if lacking := words.lacking(run):
+        yield f"**{_plain(lacking)}** See Coverage, below."
+    if failed := sum(not source.verified for source in sources):
+        yield f"**{counted(failed, 'quote')} of {len(sources):,} could not be verified.**"
+    for output in report.memo:
+        yield f"## {_plain(output.node)}" if output.node else ""
+        yield _text(output, sources)
+    yield from (f"![From {_plain(image.node)}]({data_url(image)})" for image in report.images)
+    if sources:
+        yield f"## Sources\n\n{words.verified(sources)}. {words.WHAT_A_CHECK_PROVES}"
+        yield from map(_source, sources)
+    yield from _coverage(report)
+    if run.decisions:
+        yield "## Decisions"
+        yield _table(
+            ["When", "Gate", "Decision", "By", "Comment"],
+            (
+                [words.moment(d.at), d.gate, words.VERDICTS[d.decision], d.by, d.comment or ""]
+                for d in run.decisions
+            ),
+        )
+    yield f"## Work and cost\n\n{_plain(words.spend(run))}"
+    yield _table(
+        ["Node", "Status", "By", "Time", "Cost"],
+        (
+            [n.id, n.status, words.workers(n), words.duration(n.seconds), dollars(n.cost_usd)]
+            for n in run.nodes
+        ),
+    )
+
+
+def _coverage(report: Report) -> Iterator[str]:
+    run, files = report.run, report.documents
+    gaps = [*coverage.not_read(files, run), *coverage.not_done(run)]
+    if gaps or files:
+        yield "## Coverage"
+        yield f"Documents: {coverage.tally(files, run)}." if files else ""
+        yield "\n".join(f"- {_plain(str(gap))}" for gap in gaps)
+
+
+def _text(output: Output, sources: Sequence[Source]) -> str:
+    def citation(found: re.Match[str]) -> str:
+        source = sources[int(found[1]) - 1]
+        page = f" p.{source.page}" if source.page else ""
+        mark = "" if source.verified else " [UNVERIFIED]"
+        written = f'[{source.file}{page}: "{" ".join(visible(source.quote).split())}"]{mark}'
+        return written.replace("|", "\\|")
+
+    text = PLACEHOLDER.sub(citation, "\n".join(_outline(output.body)))
+    return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", text).replace("![", "!&#91;")
+
+
+def _outline(value: Any) -> list[str]:
+    """Text as it is, and JSON as nested lists."""
+    if not isinstance(value, dict | list):
+        return value.split("\n") if isinstance(value, str) else [json.dumps(value)]
+    lines = []
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
+        inner = _outline(item)
+        first = "" if isinstance(item, dict | list) else inner.pop(0)
+        lines += [f"- **{key}:** {first}".rstrip(), *(f"  {line}" for line in inner)]
+    return lines
+
+
+def _source(source: Source) -> str:
+    head = f"{source.number}. **{_plain(words.place(source))}**"
+    if found := source.passage:
+        quoted = f"{_plain(found.before)}**{_plain(found.quote)}**{_plain(found.after)}"
+        return f"{head}\n\n    > {quoted}"
+    return f"{head} UNVERIFIED. {_plain(source.reason)}\n\n    > {_plain(source.quote)}"
+
+
+def _table(heads: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [heads, ["---"] * len(heads), *([_plain(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<|~]", r"\\\g<0>", re.sub(r"\s+", " ", visible(text)))

@@ -1,0 +1,67 @@
+"""All that a report says. As JSON it is the audit record, and the other formats draw on it."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from smythe_temporal.client.results import graph_of, sources_of
+from smythe_temporal.client.trace import Span, executions_of, trace_of
+from smythe_temporal.documents.spec import FileInfo
+from smythe_temporal.reports.outputs import Image, Output, Source, checked, images_of
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.base import Model
+from smythe_temporal.spec.graph import ExecutionGraph
+from smythe_temporal.spec.state import NodeState, RunState
+from smythe_temporal.spec.values import fill
+
+
+class Report(Model):
+    format: Literal["smythe-temporal/report"] = "smythe-temporal/report"
+    version: Literal[1] = 1
+    written_at: datetime
+    goal: str
+    run: RunState
+    memo: list[Output]
+    """The run's output. Until there is one, the furthest work that is finished."""
+    citations: list[Source]
+    documents: list[FileInfo] | None
+    """None for a run that was given no documents."""
+    images: list[Image]
+    graph: ExecutionGraph | None
+    """None, and the trace empty, once Temporal has dropped the run's history."""
+    trace: list[Span]
+
+
+async def gather(connection: Connection, state: RunState, every_output: bool = False) -> Report:
+    values = connection.store.of(state.id)
+    executions = await executions_of(connection, state.id)
+    plan = executions[-1].carry.journal.plan if executions else None
+    goal = await values.join(fill(plan.graph.goal, plan.values)) if plan else state.goal
+    drafts = [(node.id, node.output) for node in _furthest(state)]
+    memo, citations, documents = await checked(
+        connection, state, drafts if state.output is None else [(None, state.output)]
+    )
+    state = state.model_copy(deep=True)
+    for node in state.nodes if every_output else []:
+        node.output = node.output and await values.text(node.output)
+    return Report(
+        written_at=datetime.now(UTC),
+        goal=goal,
+        run=state,
+        memo=memo,
+        citations=citations,
+        documents=documents,
+        images=await images_of(state.nodes, values),
+        graph=await graph_of(plan, values) if plan else None,
+        trace=trace_of(state, executions),
+    )
+
+
+def _furthest(state: RunState) -> list[NodeState]:
+    """What people are asked about, or else the outputs that no finished node has taken up."""
+    asked = {id for gate in state.waiting_for for id in gate.about}
+    if asked:
+        return [node for node in state.nodes if node.id in asked]
+    done = [node for node in state.nodes if node.status == "completed" and "/" not in node.id]
+    used = {id for node in done for id in node.depends_on}
+    last = [node for node in done if node.id not in used and not node.id.startswith("_")]
+    return list({each.id: each for node in last for each in sources_of(state, node.id)}.values())

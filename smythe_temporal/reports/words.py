@@ -1,0 +1,95 @@
+"""Figures and states in a reader's words, the same in every format."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from smythe_temporal.reports.outputs import Source, visible
+from smythe_temporal.spec.base import counted, dollars
+from smythe_temporal.spec.state import NodeState, RunState
+
+VERDICTS = {"approve": "Approved", "reject": "Rejected", "revise": "Sent back"}
+WHAT_A_CHECK_PROVES = (
+    "Each quote was looked up in its file, with no model. That proves that the words are there, "
+    "not that they support the claim: read the passage around them."
+)
+
+
+def moment(at: datetime) -> str:
+    at = at.astimezone(UTC)
+    return f"{at.day} {at:%b %Y, %H:%M} UTC"
+
+
+def duration(seconds: float) -> str:
+    whole = round(seconds)
+    for size, unit, part, smaller in (
+        (86400, "d", 3600, "h"),
+        (3600, "h", 60, "min"),
+        (60, "min", 1, "s"),
+    ):
+        if whole >= size:
+            return f"{whole // size} {unit} {whole % size // part} {smaller}"
+    return f"{seconds:.1f} s"
+
+
+def node_of(gate: str) -> str:
+    return gate.partition("#")[0].partition(":")[0]
+
+
+def place(source: Source) -> str:
+    where = source.passage.place if source.passage else source.page and f"p.{source.page}"
+    return f"{source.file}, {where}" if where else source.file
+
+
+def tally(nodes: Sequence[NodeState]) -> str:
+    statuses = Counter(node.status for node in nodes)
+    trouble = [f", {statuses[each]:,} {each}" for each in ("failed", "skipped") if statuses[each]]
+    return f"{statuses['completed']:,} of {len(nodes):,} done{''.join(trouble)}"
+
+
+def verified(sources: Sequence[Source]) -> str:
+    return f"{sum(source.verified for source in sources):,} of {len(sources):,} verified"
+
+
+def lacking(state: RunState) -> str | None:
+    """The warning that stands above a result with gaps."""
+    if not state.gap_count:
+        return None
+    names = list(dict.fromkeys(gap.name for gap in state.gaps))
+    listed = ", ".join(names[:3]) + (" and more" if names[3:] or state.more_gaps else "")
+    return visible(f"This work has {counted(state.gap_count, 'gap')}: {listed}.")
+
+
+def standing(state: RunState) -> str | None:
+    """Why the text is not a finished memo."""
+    if state.status == "completed":
+        return None
+    if state.waiting_for:
+        gates = ", ".join(gate.gate for gate in state.waiting_for[:5])
+        return f"This is a draft. It is waiting for a decision at {gates}."
+    if state.is_open:
+        return "This is work in progress. The run has not finished."
+    ending = f"This work is unfinished. The run ended as {state.status.replace('_', ' ')}."
+    return f"{ending} {state.error or ''}".strip()
+
+
+def spend(state: RunState) -> str:
+    budget = "" if state.budget_usd is None else f" of a budget of {dollars(state.budget_usd)}"
+    sentences = [f"Spent: {dollars(state.cost_usd)}{budget}."]
+    if state.unconfirmed_usd:
+        lost = dollars(state.unconfirmed_usd)
+        sentences.append(f"That counts {lost} for calls that were cut off, at their worst case.")
+    if state.unpriced_models:
+        sentences.append(f"It leaves out {', '.join(state.unpriced_models)}: no price is known.")
+    return " ".join(sentences)
+
+
+def workers(node: NodeState) -> str:
+    """The agents in the order in which they worked, and the model."""
+    return visible(" · ".join(filter(None, [" → ".join(node.route), node.model])))
+
+
+def title(goal: str) -> str:
+    """A goal may be a brief of many lines."""
+    line = goal.strip().partition("\n")[0].rstrip(".")
+    return visible(line if len(line) <= 140 else f"{line[:140].rpartition(' ')[0] or line[:140]}…")

@@ -1,0 +1,123 @@
+"""The engine's own housekeeping: free, safe to repeat, and retried by Temporal until it is done."""
+
+from typing import Any, ClassVar, Literal
+
+from smythe_temporal.spec.base import Model
+from smythe_temporal.spec.carry import Carry, Resume
+from smythe_temporal.spec.coverage import Quotes
+from smythe_temporal.spec.gates import OpenGate
+from smythe_temporal.spec.journal import ENGINE_REVISION
+from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.state import RunState
+from smythe_temporal.spec.values import Input, Value
+
+
+class LifecycleCall(Model):
+    activity: ClassVar[str]
+
+
+class Begin(LifecycleCall):
+    """The first activity of every execution. It finds the one before, and checks the request.
+
+    Its id holds the engine's revision, so no other revision replays the execution.
+    """
+
+    activity = "smythe.begin"
+    id: ClassVar[str] = f"begin-{ENGINE_REVISION}"
+
+    cause: Literal["submitted", "cron", "reset", "resumed", "continued"]
+    generation: int = 0
+    """Of the journal that the execution was given."""
+    original: str | None = None
+    """The execution that was reset or retried."""
+    request: Any = None
+    plan: Plan | None = None
+    resume: Resume | None = None
+    cancel: bool = False
+
+
+class Begun(Model):
+    """What an execution starts from."""
+
+    generation: int = 0
+    carry: Carry | None = None
+    """In place of the execution's input, which a later journal has outdated."""
+    plan: Plan | None = None
+    error: str | None = None
+    """Why the request cannot be run."""
+    repeat: RunState | None = None
+    """The answer to a submission whose id has been used."""
+
+    def applied_to(self, carry: Carry) -> Carry:
+        """The execution's input, with this taken in."""
+        carry = self.carry or carry
+        carry.journal.generation, carry.journal.version = self.generation, ENGINE_REVISION
+        if self.plan:
+            carry.journal.adopt(self.plan)
+            carry.request = None
+        carry.resume = None
+        return carry
+
+
+class SignalTime(LifecycleCall):
+    """When a decision reached Temporal, which only history knows."""
+
+    activity = "smythe.signal_time"
+
+    number: int
+
+
+class Notify(LifecycleCall):
+    """Posts to the webhook, and returns whether the worker has one."""
+
+    activity = "smythe.notify"
+
+    id: str
+    state: RunState
+    gate: OpenGate | None = None
+
+
+class Lesson(Model):
+    """What the planner's memory keeps of a run, besides its state."""
+
+    key: str
+    goal: list[Value]
+    topology: list[str]
+    shape: list[str]
+    kinds: list[str] = []
+    model: str | None
+    model_nodes: int
+    revisions: list[str]
+
+
+class Retractions(Model):
+    """Which of a run's answers do not stand at its close, so that memory gives them to no other."""
+
+    sent_back: dict[str, int] = {}
+    """The nodes that have not answered since, each with its revision."""
+    rejected: list[str] = []
+    reinstate: bool = False
+    """The run has completed after a resume, so what a gate had rejected stands after all."""
+
+
+class Close(LifecycleCall):
+    """Joins the output and writes the run's record."""
+
+    activity = "smythe.close"
+
+    state: RunState
+    fingerprint: str | None = None
+    output: list[Input] | None = None
+    structured: bool = False
+    lesson: Lesson | None = None
+    retractions: Retractions | None = None
+    watched: bool = False
+
+
+class Closed(Model):
+    output: Value | None = None
+    quotes: Quotes = Quotes()
+    notify: bool = False
+
+
+LIFECYCLE_CALLS = {message.activity for message in (Begin, SignalTime, Notify, Close)}

@@ -1,1 +1,0 @@
-"""The Temporal activities: thin, over the objects that this worker was given."""

@@ -1,0 +1,1 @@
+"""What every step shares: compiling a request, the model call, the toolbox and the receipts."""

@@ -1,0 +1,117 @@
+"""From a model step to the provider's messages, and each new turn into the store."""
+
+import json
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic_core import to_json
+
+from smythe_temporal.spec.base import Frozen
+from smythe_temporal.spec.prose import quoted
+from smythe_temporal.spec.provider import Image, Message, ModelReply, ToolResult
+from smythe_temporal.spec.steps import ModelStep, Part, Transcript
+from smythe_temporal.spec.values import Input, Ref
+from smythe_temporal.storage.values import Values
+
+PER_TURN_TOKENS = 100
+
+
+class Turn(Frozen):
+    version: Literal[1]
+    before: Ref | None
+    speaker: str
+    asked: Message
+    images: list[Ref]
+    """Of `asked`."""
+    answer: Message
+
+
+async def new_message(values: Values, step: ModelStep) -> Message:
+    """Without its images, which stay values of their own."""
+    pieces = [await text_of(values, part) for part in step.prompt]
+    results = [
+        ToolResult(
+            call_id=each.call_id,
+            name=each.name,
+            text=await values.text(each.text),
+            is_error=each.is_error,
+        )
+        for each in step.results
+    ]
+    return Message(
+        role="user",
+        text="".join(pieces),
+        shared_chars=sum(map(len, pieces[: step.shared_parts])),
+        tool_results=tuple(results),
+    )
+
+
+async def messages_for(
+    values: Values, step: ModelStep, asked: Message, sees_images: bool
+) -> tuple[Message, ...]:
+    async def shown(message: Message, images: Sequence[Ref]) -> Message:
+        if images and not sees_images:
+            return message.model_copy(update={"text": message.text + UNSEEN_IMAGES})
+        loaded = [await image_of(values, image) for image in images]
+        return message.model_copy(update={"images": tuple(loaded)}) if loaded else message
+
+    newest_first = [await shown(asked, step.new_images)]
+    at, own = step.transcript.last_turn if step.transcript else None, True
+    while at:
+        turn = Turn.model_validate_json(await values.get(at.ref))
+        # A provider's signed reasoning holds only under the prompt and tools that produced it.
+        own = own and turn.speaker == step.speaker
+        answer = turn.answer if own else turn.answer.model_copy(update={"native": None})
+        newest_first += [answer, await shown(turn.asked, turn.images)]
+        at = turn.before
+    if step.history:
+        newest_first += [Message(**x) for x in json.loads(await values.text(step.history))][::-1]
+    return tuple(each if step.toolsets else _in_words(each) for each in reversed(newest_first))
+
+
+async def extended(
+    values: Values, step: ModelStep, asked: Message, reply: ModelReply
+) -> Transcript:
+    earlier = step.transcript
+    answer = Message(
+        role="assistant", text=reply.text, tool_calls=reply.tool_calls, native=reply.native
+    )
+    turn = Turn(
+        version=1,
+        before=earlier.last_turn if earlier else None,
+        speaker=step.speaker or "",
+        asked=asked,
+        images=step.new_images,
+        answer=answer,
+    )
+    stored = await values.put(turn.model_dump_json(exclude_defaults=True).encode())
+    # Reasoning that is sent back as a short signature may be billed at its full length.
+    reasoning = reply.usage.output_tokens if reply.native and reply.usage else 0
+    return Transcript(
+        last_turn=stored,
+        size=(earlier.size if earlier else 0) + stored.size + reasoning + PER_TURN_TOKENS,
+        images=(earlier.images if earlier else 0) + len(turn.images),
+    )
+
+
+async def image_of(values: Values, image: Ref) -> Image:
+    return Image(media_type=image.media_type or "image/png", data=await values.get(image.ref))
+
+
+async def text_of(values: Values, part: Part) -> str:
+    if isinstance(part, Input):
+        return quoted(part.source, None if part.text is None else await values.text(part.text))
+    return await values.text(part)
+
+
+def _in_words(message: Message) -> Message:
+    """Some providers refuse tool calls in a conversation that offers no tools."""
+    if not (message.tool_calls or message.tool_results):
+        return message
+    calls = [f"(called {c.name} with {to_json(c.arguments).decode()})" for c in message.tool_calls]
+    results = [quoted(each.name, each.text) for each in message.tool_results]
+    text = "\n".join(filter(None, [*results, message.text, *calls]))
+    return Message(role=message.role, text=text, images=message.images)
+
+
+UNSEEN_IMAGES = "\n\n(You are not shown the images that came with this. Do not guess at them.)"
