@@ -53,6 +53,7 @@ from .memory.events import ToolResultEvent as ToolResultEvent
 from .memory.events import UsageEvent as UsageEvent
 from .memory.filter import ExtractionFilter as ExtractionFilter
 from .memory.spec import TenantScope as TenantScope
+from .nodes.agent.delegation import Delegation as Delegation
 from .planning.api import PlannerMemory as PlannerMemory
 from .planning.api import Synthesizer as Synthesizer
 from .planning.api import WhiteRabbit as WhiteRabbit
@@ -81,7 +82,6 @@ from .spec.graph import Task as Task
 from .spec.graph import Topology as Topology
 from .spec.graph_file import dump_graph as dump_graph
 from .spec.graph_file import load_graph as load_graph
-from .spec.node import Delegation as Delegation
 from .spec.node import FailurePolicy as FailurePolicy
 from .spec.node import Node as Node
 from .spec.prices import Price as Price

@@ -79,13 +79,15 @@ def _cost_line(plan: "Plan") -> str:
 def init(name: Annotated[str, typer.Argument(help="A shipped graph.")] = "acquisition") -> None:
     """Copy a shipped graph here to edit, with a schema that gives editors completion."""
     from smythe_temporal.spec.graph_file import file_schema, load_graph
-    from smythe_temporal.spec.node import DOCS, walk
+    from smythe_temporal.spec.node import walk
     from smythe_temporal.spec.shipped import named_graph, shipped_folder
 
     source = named_graph(name)
     nodes = list(walk(load_graph(source).nodes))
-    folders = [shipped_folder("activities")] if any(node.activity for node in nodes) else []
-    if any(node.over == DOCS for node in nodes) and not Path(SAMPLE_ROOM).exists():
+    folders = (
+        [shipped_folder("activities")] if any(node.kind == "activity" for node in nodes) else []
+    )
+    if any(node.needs_documents for node in nodes) and not Path(SAMPLE_ROOM).exists():
         folders.append(source.with_name(SAMPLE_ROOM))
     for path in (source, *folders):
         if Path(path.name).exists():

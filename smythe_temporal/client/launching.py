@@ -27,10 +27,11 @@ from smythe_temporal.spec.base import Budget
 from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import ENGINE_REVISION
+from smythe_temporal.spec.prices import require_prices
 from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest, is_own_queue
 from smythe_temporal.worker.begin import checked_plan
 from smythe_temporal.worker.call import Activity, Site
-from smythe_temporal.worker.compiling import read_request, require_prices
+from smythe_temporal.worker.compiling import read_request
 from smythe_temporal.worker.history import HistoryReader
 from smythe_temporal.worker.toolbox import Toolbox
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput
@@ -30,7 +30,7 @@ class Effect:
     """After a timeout its kind asks whether to call another, so it is not offered again."""
 
 
-async def obtain(context: "Context", effect: Effect) -> None:
+async def obtain(context: "Context[Any]", effect: Effect) -> None:
     """Returns once the call may be made. Raises `BadInput` for a tool call that is turned down."""
     await _wait_for_reviewers(context, effect)
     reason = _reason_to_ask(context, effect.declared)
@@ -57,48 +57,44 @@ async def obtain(context: "Context", effect: Effect) -> None:
 
 
 async def ask_to_repeat(
-    context: "Context", key: str, question: Question, declared: Iterable[Declaration]
+    context: "Context[Any]", key: str, question: Question, declared: Iterable[Declaration]
 ) -> Gate:
     """Puts a call whose outcome is unknown to the people who let it be made."""
     panels = [*_own_panels(context, declared), *_earlier_panels(context)]
     return await _ask_each(context, key, question, panels)
 
 
-def _reason_to_ask(context: "Context", declared: Declaration) -> str | None:
+def _reason_to_ask(context: "Context[Any]", declared: Declaration) -> str | None:
     """None where no gate is needed, and empty where the worker or the graph asked for one."""
     if not declared.read_only:
         if context.is_redoing:
             return "An earlier try at this work has had side effects, which this may repeat."
         if context.plan.untrusted:
             return "The run's graph is not one of this service's own."
-        if any(each.node.asks_first for each in context.lineage):
+        if any(each.node.panel is not None for each in context.lineage):
             return ""
     return "" if declared.needs_approval else None
 
 
-async def _wait_for_reviewers(context: "Context", effect: Effect) -> None:
-    for each in () if effect.declared.read_only else context.lineage:
-        if each.siblings.is_under_review(each.node):
-            context.run.live.mark(context.path, "pending")
-            await each.siblings.reviewed(each.node)
-            context.run.live.mark(context.path, "running")
+async def _wait_for_reviewers(context: "Context[Any]", effect: Effect) -> None:
+    if not effect.declared.read_only:
+        await context.reviewed()
 
 
-def _own_panels(context: "Context", declared: Iterable[Declaration]) -> list[Panel]:
+def _own_panels(context: "Context[Any]", declared: Iterable[Declaration]) -> list[Panel]:
     """The worker's come first, and a graph can only add to them."""
-    nodes = [each.node for each in context.lineage if each.node.asks_first]
-    return [
-        *(Panel(approvers=each.approvers) for each in declared),
-        *(Panel(approvers=tuple(node.approvers), quorum=node.quorum) for node in nodes),
-    ]
+    in_the_graph = (each.node.panel for each in context.lineage)
+    return [*(Panel(approvers=each.approvers) for each in declared), *filter(None, in_the_graph)]
 
 
-def _earlier_panels(context: "Context") -> list[Panel]:
+def _earlier_panels(context: "Context[Any]") -> list[Panel]:
     records = (record for each in context.lineage for record in each.siblings.before(each.node))
     return [panel for record in records for panel in record.panels]
 
 
-async def _ask_each(context: "Context", key: str, question: Question, panels: list[Panel]) -> Gate:
+async def _ask_each(
+    context: "Context[Any]", key: str, question: Question, panels: list[Panel]
+) -> Gate:
     """Opens a gate for each panel in turn, but for those that the approvals so far satisfy."""
     # Any one person at the first gate can end the matter, so named people go first.
     panels = sorted((p for p in panels if not p.is_anyone), key=lambda p: not p.approvers)

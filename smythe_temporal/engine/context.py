@@ -1,28 +1,26 @@
-"""What a node kind works with: its node, its inputs and the verbs `step`, `gate` and `expand`."""
+"""What a kind of node works with: its inputs, and the verbs `step`, `gate` and `expand`."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import count
-from typing import Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from smythe_temporal.engine import consent
 from smythe_temporal.engine.consent import Effect
-from smythe_temporal.engine.dispatcher import Dispatcher, Priority
 from smythe_temporal.engine.failures import NodeFailure, StepFailure, Stop
-from smythe_temporal.engine.gates import Gates
-from smythe_temporal.engine.run_state import LiveRun
-from smythe_temporal.engine.siblings import Siblings, Withheld
+from smythe_temporal.engine.retrying import Attempts
+from smythe_temporal.engine.siblings import Withheld
 from smythe_temporal.engine.together import seconds_worked
-from smythe_temporal.market.terms import fits
 from smythe_temporal.spec.base import digest, dollars
-from smythe_temporal.spec.gaps import ancestors
+from smythe_temporal.spec.coverage import Coverage
 from smythe_temporal.spec.gates import Gate, Question
 from smythe_temporal.spec.journal import (
+    Finding,
     NodeRecord,
     Note,
     Outcome,
-    Revision,
     SavedConversation,
     Ticket,
 )
@@ -32,11 +30,15 @@ from smythe_temporal.spec.steps import ModelStep, Output, R, Step
 from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Input, Ref, Value, fill
 
+if TYPE_CHECKING:  # so that reading a graph file does not import Temporal's SDK
+    from smythe_temporal.engine.scheduler import Family, Member, Scheduler
+
 MAX_REPEATS = 5
-"""Of a step that is lost each time."""
+"""How often a step that is lost each time is made again."""
 
 T = TypeVar("T")
-ValuesByNode = Mapping[str, Mapping[str, Value]]
+N = TypeVar("N", bound=Node, covariant=True)
+Priority = tuple[int, int]
 
 
 @dataclass
@@ -49,113 +51,46 @@ class Done:
     conversation: SavedConversation | None = None
 
 
-Kind = Callable[["Context"], Awaitable[Done]]
+class Cap(NamedTuple):
+    """The most that a node's own steps may cost, within the run's budget."""
+
+    usd: Decimal
+    name: str
+    """The setting that it comes from."""
 
 
-class Run(Protocol):
-    live: LiveRun
-    dispatcher: Dispatcher
-    gates: Gates
+@dataclass(frozen=True)
+class Expansion:
+    """Sibling nodes to run, and what they are given. `Context.expand` says what each part is."""
 
-    def send_back(self, targets: list[str], comment: str, reviewer: str | None = None) -> None: ...
-
-    async def expand(
-        self,
-        parent: "Context | None",
-        nodes: Sequence[Node],
-        inputs: Sequence[Input],
-        values: ValuesByNode,
-    ) -> list[Input]: ...
+    nodes: Sequence[Node]
+    inputs: Sequence[Input] = ()
+    values: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    as_items: bool = False
+    cap: Cap | None = None
 
 
-@dataclass
-class Context:
-    run: Run
-    parent: "Context | None"
-    path: str
-    node: Node
-    priority: Priority
-    inputs: list[Input]
-    values: Mapping[str, Value]
-    """What each `${name}` stands for."""
-    siblings: Siblings
+class Context(Generic[N]):
+    """One node's view of its run. Every cost, side effect and child goes through its verbs."""
 
-    starts_over: bool = field(default=False, init=False)
-    """The kind has dropped work that had side effects, and is having it done again."""
-    expanded: Sequence[Node] = field(default=(), init=False)
-    """The nodes of its latest `expand`."""
-
-    _attempt: int = field(default=0, init=False)
-    _failures: int = field(default=0, init=False)
-    _from_before_resume: bool = field(default=False, init=False)
-
-    @property
-    def plan(self) -> Plan:
-        return self.run.live.plan
-
-    @property
-    def record(self) -> NodeRecord:
-        return self.run.live.journal.nodes[self.path]
-
-    @property
-    def lineage(self) -> "list[Context]":
-        return [self, *self.parent.lineage] if self.parent else [self]
-
-    @property
-    def is_redoing(self) -> bool:
-        """Whether this work, or work that it is part of, had side effects in an earlier try."""
-        return any(each.record.acted_before or each.starts_over for each in self.lineage)
-
-    @property
-    def task_hash(self) -> str:
-        """A hash of the inputs and the instruction, which tells whether they have changed."""
-        return digest(self.inputs, fill(self.node.instruction, self.values))
-
-    @property
-    def room(self) -> Ref | None:
-        coverage = self.run.live.journal.coverage
-        return coverage.index if coverage else None
-
-    def outputs_of(self, sibling: str) -> list[Input]:
-        return self.run.live.outputs_of([self.path.removesuffix(self.node.id) + sibling])
-
-    def epoch_of(self, key: str) -> int:
-        """In which this attempt's step was first tried, or is about to be."""
-        outcome = self.record.steps.get(self._key(f"{key}/0"))
-        return outcome.epoch if outcome else self.run.live.journal.epoch
-
-    def has_gate(self, key: str) -> bool:
-        """Whether the journal holds this attempt's gate."""
-        return self._key(key) in self.record.gates
-
-    def idempotency_key(self, call: str = "") -> str:
-        """The same through every retry, crash and resume, and new after a revision."""
-        return digest(self.run.live.journal.token, self.path, self.record.revision, call)[:32]
-
-    @property
-    def has_attempts_left(self) -> bool:
-        """Whether another attempt would follow if this one failed."""
-        return self._failures + 1 < self._failures_allowed()
-
-    async def attempts(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Runs `work` under the node's policy. What it keeps between attempts is its own."""
-        while True:
-            self._attempt, self._from_before_resume = self._attempt + 1, False
-            seconds_worked.set(0)
-            self.record.attempts = max(self.record.attempts, self._attempt)
-            try:
-                return await work()
-            except Withheld:
-                raise
-            except NodeFailure as failure:
-                if self._from_before_resume:
-                    continue
-                is_last = failure.permanent or not self.has_attempts_left
-                self._failures += 1
-                # An attempt that the journal holds was made, whatever the rules are now.
-                following = f"r{self.record.revision}/a{self._attempt + 1}/"
-                if is_last and not any(key.startswith(following) for key in self.record.steps):
-                    raise
+    def __init__(self, run: "Scheduler", family: "Family", member: "Member") -> None:
+        self._run, self._live = run, run.live
+        self._cap, self.priority = family.given.cap, member.priority
+        self.node, self.path = cast(N, member.node), member.path
+        self.parent, self.siblings = family.parent, family.siblings
+        self.is_item = family.given.as_items
+        """It is one of many copies of a node, each with a value of its own."""
+        needs = [family.members[id].path for id in member.node.depends_on]
+        self.inputs = run.live.outputs_of(needs) if needs else list(family.given.inputs)
+        inherited = self.parent.values if self.parent else run.live.plan.values
+        own = family.given.values.get(member.node.id)
+        self.values: Mapping[str, Value] = ChainMap({**own}, inherited) if own else inherited  # type: ignore[arg-type]
+        """What each `${name}` stands for."""
+        self.starts_over = False
+        """The kind has dropped work that had side effects, and is having it done again."""
+        self.has_children = False
+        above = self.parent._attempts if self.parent else None
+        self._attempts: Attempts = Attempts(run.live, member.path, above)
 
     async def step(self, key: str, request: Step[R], effect: Effect | None = None) -> R:
         """The result from the journal, or else from an activity. `key` is unique in the attempt.
@@ -174,8 +109,8 @@ class Context:
             if outcome.status == "deferred":
                 request = request.without_reuse() if outcome.cap_usd is None else request
             elif outcome.status == "squeezed":
-                if self._key(f"{key}/{repeat + 1}") not in self.record.steps:
-                    self._stop_if_new(request)
+                if not self._attempts.may_repeat(f"{key}/{repeat + 1}"):
+                    raise self._cut_short(request)
             elif outcome.status == "timeout" and effect and effect.is_replaceable:
                 break
             elif outcome.status in ("lost", "timeout") and outcome.sent and not request.repeatable:
@@ -191,9 +126,9 @@ class Context:
                 raise NodeFailure(f"A step was cut off {losses} times. {outcome.error}")
         raise StepFailure(outcome)
 
-    async def ask(self, key: str, request: ModelStep, models: Sequence[str] = ()) -> Output:
-        """A model step. Tries the node's models in order, while each refuses or stays busy."""
-        *preferred, last = enumerate(models or self.node.models)
+    async def ask(self, key: str, request: ModelStep, models: Sequence[str]) -> Output:
+        """A model step. Tries the models in order, while each refuses or stays busy."""
+        *preferred, last = enumerate(models)
 
         async def call(number: int, model: str) -> Output:
             update = {"model": model, "price": self.plan.prices[model], "reuse": self.plan.reuse}
@@ -208,11 +143,12 @@ class Context:
         return await call(*last)
 
     async def gate(self, key: str, question: Question) -> Gate:
-        gate = await self.run.gates.ask(self.path, self._key(key), question)
+        """Waits for a person, unless the journal has the decision. A rejection ends the run."""
+        gate = await self._run.gates.ask(self.path, self._key(key), question)
         if gate.stops_the_run:
             how = f"was rejected by {gate.by}" if gate.by else "expired with no decision"
             comment = f": {gate.comment.rstrip('.')}" if gate.comment else ""
-            again = f"To ask again: {self.run.live.resume_command}"
+            again = f"To ask again: {self._run.live.resume_command}"
             raise Stop("rejected", f"Gate {gate.name!r} {how}{comment}. {again}")
         return gate
 
@@ -220,43 +156,155 @@ class Context:
         self,
         nodes: Sequence[Node],
         inputs: Sequence[Input] = (),
-        values: ValuesByNode | None = None,
+        values: Mapping[str, Mapping[str, Value]] | None = None,
+        *,
+        as_items: bool = False,
+        cap: Cap | None = None,
         again: bool = False,
     ) -> list[Input]:
         """Runs `nodes` under this one, and returns the outputs of the last of them.
 
-        Those that depend on no other get `inputs`. `again` says that nothing has yet gone on
-        without those that were skipped, so a resume or a retry of this node tries them again.
+        Those that depend on no other get `inputs`, and each gets the `values` under its id. Items
+        that hold nodes are opened only as slots come free. `cap` holds for each node. `again` says
+        that nothing has yet gone on without those that were skipped, so that a resume or a retry
+        of this node may try them again.
         """
-        self.expanded = nodes
+        self.has_children = True
         if again:
-            self._reopen_skipped([f"{self.path}/{node.id}" for node in nodes])
-        return await self.run.expand(self, nodes, inputs, values or {})
+            self._attempts.reopen_skipped([f"{self.path}/{node.id}" for node in nodes])
+        return await self._run.expand(self, Expansion(nodes, inputs, values or {}, as_items, cap))
+
+    async def attempts(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Runs `work` under the node's policy. What it keeps between attempts is its own."""
+        while True:
+            self._attempts.begin()
+            seconds_worked.set(0)
+            try:
+                return await work()
+            except Withheld:
+                raise
+            except NodeFailure as failure:
+                if not self._attempts.go_on_after(failure, self.node.retries):
+                    raise
+
+    def send_back(self, paths: list[str], comment: str) -> None:
+        """Has these nodes, and all after them, run again. Raises `BadInput` if one has acted."""
+        self._run.send_back(paths, comment, self.path)
+
+    async def reviewed(self) -> None:
+        """Returns once no reviewer could still have this node's inputs written again."""
+        for each in self.lineage:
+            if each.siblings.is_under_review(each.node):
+                self._live.mark(self.path, "pending")
+                await each.siblings.reviewed(each.node)
+                self._live.mark(self.path, "running")
+
+    def note(self, finding: Finding) -> None:
+        """Puts a finding into the journal."""
+        self._live.note(Note(**dict(finding)))
+
+    def show_route(self, agents: list[str]) -> None:
+        """Tells clients which agents have worked on the node so far."""
+        self._live.mark(self.path, "running").route = agents
+
+    @property
+    def plan(self) -> Plan:
+        """The run's request, as its worker settled it."""
+        return self._live.plan
+
+    @property
+    def records(self) -> Mapping[str, NodeRecord]:
+        """What the journal holds of every node, by path."""
+        return self._live.journal.nodes
+
+    @property
+    def record(self) -> NodeRecord:
+        """What the journal holds of this node."""
+        return self.records[self.path]
+
+    def child(self, id: str) -> NodeRecord:
+        """What the journal holds of a child, started or not."""
+        return self._live.journal.node(f"{self.path}/{id}")
+
+    @property
+    def coverage(self) -> Coverage | None:
+        """What the run could read of its documents, if it has any."""
+        return self._live.journal.coverage
+
+    @property
+    def unspent_usd(self) -> Decimal | None:
+        """What is left of the run's budget, if it has one."""
+        budget = self.plan.budget_usd
+        return None if budget is None else max(budget - self._live.journal.cost_usd, Decimal(0))
+
+    @property
+    def lineage(self) -> "list[Context[Any]]":
+        """This context, then those of the nodes that hold it."""
+        return [self, *self.parent.lineage] if self.parent else [self]
+
+    @property
+    def is_redoing(self) -> bool:
+        """Whether this work, or work that it is part of, had side effects in an earlier try."""
+        return any(each.record.acted_before or each.starts_over for each in self.lineage)
+
+    @property
+    def task_hash(self) -> str:
+        """A hash of the inputs and the instruction, which tells whether they have changed."""
+        return digest(self.inputs, fill(self.node.instruction, self.values))
+
+    @property
+    def has_attempts_left(self) -> bool:
+        """Whether another attempt would follow if this one failed."""
+        return self._attempts.are_left(self.node.retries)
+
+    @property
+    def times_sent_back(self) -> int:
+        """How often this node has sent work back since the run was last resumed."""
+        return self._attempts.times_sent_back
+
+    def epoch_of(self, key: str) -> int:
+        """How often the run had been resumed when this attempt's step was first tried."""
+        return self._attempts.epoch_of(key)
+
+    def outputs_of(self, sibling: str) -> list[Input]:
+        """What a sibling gives its dependents."""
+        return self._live.outputs_of([self.path.removesuffix(self.node.id) + sibling])
+
+    def outputs_of_children(self, ids: Iterable[str]) -> list[Input]:
+        """What these children would give their dependents."""
+        return self._live.outputs_of(f"{self.path}/{id}" for id in ids)
+
+    def has_gate(self, key: str) -> bool:
+        """Whether the journal holds this attempt's gate."""
+        return self._key(key) in self.record.gates
+
+    def idempotency_key(self, call: str = "") -> str:
+        """The same through every retry, crash and resume, and new after a revision."""
+        return digest(self._live.journal.token, self.path, self.record.revision, call)[:32]
 
     def _key(self, key: str) -> str:
-        return f"r{self.record.revision}/a{self._attempt}/{key}"
+        return self._attempts.key(key)
 
     async def _outcome(self, key: str, request: Step[R]) -> Outcome:
-        epoch = self.run.live.journal.epoch
         outcome = self.record.steps.get(self._key(key))
         if outcome is None:
-            self._from_before_resume = False
+            self._attempts.meet(None)
             self._require_price(request)
-            self._require_allowance(request)
+            self._require_room_under_cap(request)
             ticket = Ticket(
                 node=self.path,
                 key=self._key(key),
-                epoch=epoch,
+                epoch=self._live.journal.epoch,
                 timeout_s=self._seconds_left(),
                 acts=request.acts,
             )
-            outcome = await self.run.dispatcher.run(self.priority, ticket, request)
-        self._from_before_resume = outcome.epoch < epoch
+            outcome = await self._run.dispatcher.run(self.priority, ticket, request)
+        self._attempts.meet(outcome)
         seconds_worked.set(seconds_worked.get() + outcome.seconds)
         return outcome
 
     def _seconds_left(self) -> float | None:
-        limit, used = self.node.timeout_s, seconds_worked.get()
+        limit, used = self.node.step_timeout_s, seconds_worked.get()
         if limit and used >= limit:
             raise NodeFailure(f"It used up its timeout_s of {limit:g}. Raise it.")
         return limit and limit - used
@@ -269,22 +317,20 @@ class Context:
                 stops_the_run=True,
             )
 
-    def _require_allowance(self, request: Step[R]) -> None:
-        """The winner of an auction has only its share of `budget_per_task`."""
-        if self.node.market and (needed := request.worst_case()):
-            left = self.node.market.budget_per_task - float(self.record.cost_usd)
-            if not fits(float(needed), left):
+    def _require_room_under_cap(self, request: Step[R]) -> None:
+        if self._cap and (needed := request.worst_case()):
+            left = max(self._cap.usd - self.record.cost_usd, Decimal(0))
+            if needed > left:
                 raise NodeFailure(
-                    f"Its next call may cost {dollars(needed)}, but only {dollars(max(left, 0))} "
-                    "of budget_per_task is left.",
+                    f"Its next call may cost {dollars(needed)}, but only {dollars(left)} "
+                    f"of {self._cap.name} is left.",
                     permanent=True,
                 )
 
-    def _stop_if_new(self, request: Step[R]) -> None:
-        if not self._from_before_resume:
-            needed = request.worst_case() or Decimal(0)
-            shortfall = self.run.dispatcher.budget.shortfall(self.path, needed)
-            raise Stop("over_budget", f"A reply was cut short to fit the budget. {shortfall}")
+    def _cut_short(self, request: Step[R]) -> Stop:
+        needed = request.worst_case() or Decimal(0)
+        shortfall = self._run.dispatcher.budget.shortfall(self.path, needed)
+        return Stop("over_budget", f"A reply was cut short to fit the budget. {shortfall}")
 
     def _unknown(self, request: Step[R], outcome: Outcome) -> Question:
         text = (
@@ -299,20 +345,3 @@ class Context:
             details=request.details,
             shown=digest(request.summary, request.details),
         )
-
-    def _reopen_skipped(self, paths: list[str]) -> None:
-        live = self.run.live
-        records = live.journal.nodes
-        skipped = [path for path in paths if path in records and records[path].status == "skipped"]
-        if skipped and not self._failures:  # only a retry that was asked for may act again
-            has_acted = {
-                each for path, r in records.items() if r.acted for each in (path, *ancestors(path))
-            }
-            epoch = live.journal.epoch
-            skipped = [p for p in skipped if records[p].epoch < epoch and p not in has_acted]
-        if skipped:
-            live.note(Note(revision=Revision(reopened=skipped)))
-
-    def _failures_allowed(self) -> int:
-        # Each new attempt of a parent grants its children as many again.
-        return (1 + self.node.retries) * (1 + sum(each._failures for each in self.lineage[1:]))

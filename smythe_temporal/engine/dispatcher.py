@@ -14,6 +14,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
 
 from smythe_temporal.engine.budget import Reservations
+from smythe_temporal.engine.context import Priority
 from smythe_temporal.engine.lifecycle import HEARTBEAT_TIMEOUT, UNTIL_DONE
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.base import digest
@@ -21,8 +22,6 @@ from smythe_temporal.spec.graph import DEFAULT_CONCURRENCY
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.steps import WORKER_LOST, Recover, Step
 from smythe_temporal.spec.values import LARGEST_PAYLOAD
-
-Priority = tuple[int, int]
 
 # Temporal would retry these unseen, and the workflow must see every attempt to charge it.
 ONLY_RETRY_UNSENT = RetryPolicy(

@@ -16,6 +16,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from smythe_temporal.engine.lifecycle import start_lifecycle_call
+from smythe_temporal.engine.retrying import is_asked_again
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.carry import Signal
@@ -92,7 +93,7 @@ class Gates:
     async def ask(self, node: str, key: str, question: Question) -> Gate:
         journal = self._live.journal
         gate = journal.node(node).gates.get(key)
-        if gate is None or self._is_spent(gate, question):
+        if gate is None or is_asked_again(gate, question, journal.epoch, self._live.now()):
             gate = Gate(
                 node=node,
                 key=key,
@@ -149,13 +150,6 @@ class Gates:
         if gate.name in self._live.open_gates:
             task = self._announcing[gate.name] = asyncio.create_task(self._announce(gate))
             task.add_done_callback(lambda _: self._announcing.pop(gate.name))
-
-    def _is_spent(self, gate: Gate, question: Question) -> bool:
-        """A resume asks afresh what stopped the run, and no answer holds for another text."""
-        if gate.question.shown != question.shown:
-            return True
-        overdue = not gate.verdict and gate.deadline and gate.deadline <= self._live.now()
-        return gate.epoch < self._live.journal.epoch and bool(gate.stops_the_run or overdue)
 
     def _open(self, gate: Gate) -> asyncio.Future[None]:
         closed = self._closed[gate.name] = asyncio.Future()

@@ -108,10 +108,6 @@ class LiveRun:
             if (record := records[path]).output is not None or record.status == "skipped"
         ]
 
-    def is_a_remark(self, output: Input) -> bool:
-        """A verdict or a list of failures, which comes beside the work that its node hands on."""
-        return bool(output.text is not None and self.journal.nodes[output.source].hands_on)
-
     def summary(self) -> RunState:
         """Small enough to be fetched for every row of a list."""
         gates = islice(self.open_gates.values(), GATES_IN_SUMMARY)

@@ -1,22 +1,21 @@
 """Starts each node the moment that its own inputs are done, and applies failure policies."""
 
 import asyncio
-from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import count
+from typing import Any
 
 from temporalio import workflow
 
-from smythe_temporal.engine.context import Context, Done, ValuesByNode
-from smythe_temporal.engine.dispatcher import Dispatcher, Priority
+from smythe_temporal.engine.context import Context, Done, Expansion, Priority
+from smythe_temporal.engine.dispatcher import Dispatcher
 from smythe_temporal.engine.failures import NodeFailure, Stop
 from smythe_temporal.engine.gates import Gates
 from smythe_temporal.engine.revision import plan_revision
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.siblings import Siblings, Withheld
-from smythe_temporal.nodes.kinds import ENGINE_NODES, KINDS, NEED_A_SLOT
 from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.node import FailurePolicy, Node
@@ -40,10 +39,9 @@ class Member:
 class Family:
     """The nodes of one `expand`."""
 
-    parent: Context | None
+    parent: Context[Any] | None
+    given: Expansion
     members: dict[str, Member]
-    inputs: Sequence[Input]
-    values: ValuesByNode
     siblings: Siblings
     done: asyncio.Future[None]
     unfinished: int = 0
@@ -68,13 +66,9 @@ class Scheduler:
         """The nodes that had children when the execution began."""
         return {each for path in self.live.journal.nodes for each in ancestors(path)}
 
-    async def expand(
-        self,
-        parent: Context | None,
-        nodes: Sequence[Node],
-        inputs: Sequence[Input],
-        values: ValuesByNode,
-    ) -> list[Input]:
+    async def expand(self, parent: Context[Any] | None, given: Expansion) -> list[Input]:
+        """Runs sibling nodes, and returns the outputs of those that no other depends on."""
+        nodes = given.nodes
         prefix, known = f"{parent.path}/" if parent else "", self.live.journal.nodes
         total = len(known) + sum(prefix + node.id not in known for node in nodes)
         if total > MAX_RUN_NODES:
@@ -84,7 +78,7 @@ class Scheduler:
             self.outgrown = max(total, self.outgrown)
             await asyncio.Future()
         members, siblings = self._members(parent, nodes), Siblings(self.live, prefix, nodes)
-        family = Family(parent, members, inputs, values, siblings, asyncio.Future())
+        family = Family(parent, given, members, siblings, asyncio.Future())
         self._families.append(family)
         self._survey(family)
         await family.done
@@ -111,7 +105,7 @@ class Scheduler:
         if family.failure and all(each.status != "failed" for each in records):
             family.failure = None
 
-    def _members(self, parent: Context | None, nodes: Sequence[Node]) -> dict[str, Member]:
+    def _members(self, parent: Context[Any] | None, nodes: Sequence[Node]) -> dict[str, Member]:
         prefix, urgency = (f"{parent.path}/", parent.priority[0]) if parent else ("", 0)
         rank = ranks(nodes)
         members = {
@@ -146,10 +140,10 @@ class Scheduler:
         record = self.live.journal.nodes[member.path]
         is_new = not (record.steps or record.gates or member.path in self._containers)
         start = partial(self._start, family, member)
-        if is_new and member.node.kind in NEED_A_SLOT:
+        if is_new and member.node.needs_slot:
             self.dispatcher.when_free(member.priority, start)
-        elif is_new and member.node.children and family.parent and family.parent.node.each:
-            # A map opens its next container only when those that are open leave a slot free.
+        elif is_new and member.node.children and family.given.as_items:
+            # An item that holds nodes opens only when those that are open leave a slot free.
             self.dispatcher.when_free((member.priority[0], member.priority[1] + 2**40), start)
         else:
             start()
@@ -160,7 +154,7 @@ class Scheduler:
             return  # a revision came between the offer and the slot
         if family.failure or self.live.ending or member.path in family.tasks:
             return
-        # A node that waits for a reviewer holds no slot, so a map would start all its items.
+        # A node that waits for a reviewer holds no slot, so all of many items would be started.
         start = partial(self._start, family, member)
         later = partial(self.dispatcher.when_free, member.priority, start)
         above = family.parent.lineage if family.parent else []
@@ -170,10 +164,9 @@ class Scheduler:
         family.tasks[member.path] = asyncio.create_task(self._run(family, member))
 
     async def _run(self, family: Family, member: Member) -> None:
-        context = self._context(family, member)
+        context: Context[Any] = Context(self, family, member)
         try:
-            kind = ENGINE_NODES.get(member.path) or KINDS[member.node.kind]
-            done = await kind(context)
+            done = await member.node.run(context)
         except Withheld as withheld:
             self.live.mark(member.path, "pending")
             if withheld.among is not family.siblings:
@@ -190,28 +183,19 @@ class Scheduler:
             self.live.end("failed", f"A fault in the engine at node {member.path!r}: {error!r}")
         else:
             self._finish(family, member, done)
-            if not context.expanded:  # else it may be opened again, for one of them
+            if context.has_children and context.record.revision:
+                self._drop_pending_children(member.path)
+            if not context.has_children:  # else it may be opened again, for one of them
                 context.record.steps, context.record.gates = {}, {}
         del family.tasks[member.path]
         self._start(family, member)  # if it was withheld for a failure that has since been reset
         self._report_if_over(family)
 
-    def _context(self, family: Family, member: Member) -> Context:
-        needs = [family.members[id].path for id in member.node.depends_on]
-        inputs = self.live.outputs_of(needs) if needs else list(family.inputs)
-        inherited = family.parent.values if family.parent else self.live.plan.values
-        own = family.values.get(member.node.id)
-        values = ChainMap({**own}, inherited) if own else inherited  # type: ignore[arg-type]
-        return Context(
-            self,
-            family.parent,
-            member.path,
-            member.node,
-            member.priority,
-            inputs,
-            values,
-            family.siblings,
-        )
+    def _drop_pending_children(self, parent: str) -> None:
+        """A revision reset them, and this time the node has had no use for them."""
+        for path, record in self.live.journal.nodes.items():
+            if record.status == "pending" and path.startswith(f"{parent}/"):
+                self.live.mark(path, "skipped")
 
     def _finish(self, family: Family, member: Member, done: Done | None) -> None:
         record = self.live.mark(member.path, "completed" if done else "skipped")

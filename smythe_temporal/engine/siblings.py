@@ -29,7 +29,7 @@ class Siblings:
     """The nodes of one `expand`, and which of them wait for which reviewers."""
 
     def __init__(self, live: LiveRun, prefix: str, nodes: Sequence[Node]) -> None:
-        self._live, self._prefix, self._listed = live, prefix, nodes
+        self._live, self._prefix, self.nodes = live, prefix, nodes
         self._has_failed = False
         self._cleared: set[str] = set()
         self._waits_for: dict[str, str] = {}
@@ -37,7 +37,7 @@ class Siblings:
 
     def has_dependents(self, id: str) -> bool:
         """Whether any node depends on this one."""
-        return any(id in node.depends_on for node in self._listed)
+        return any(id in node.depends_on for node in self.nodes)
 
     def before(self, node: Node) -> list[NodeRecord]:
         """The records of all that the node depends on, directly or not."""
@@ -79,13 +79,13 @@ class Siblings:
 
     @cached_property
     def _nodes(self) -> dict[str, Node]:
-        return {node.id: node for node in self._listed}
+        return {node.id: node for node in self.nodes}
 
     @cached_property
     def _reviewers(self) -> dict[str, list[str]]:
         """For each node, those that may send it back."""
         found = defaultdict(list)
-        for node in self._listed:
+        for node in self.nodes:
             for id in _sent_back_by(node, self._nodes):
                 found[id].append(node.id)
         return dict(found)
@@ -129,20 +129,20 @@ def _sent_back_by(node: Node, nodes: Mapping[str, Node]) -> list[str]:
     def handed_on(id: str) -> list[str]:
         if id == INPUTS:
             return []
-        if reviewed := nodes[id].reviews:
-            return [reviewed]
+        if review := nodes[id].review:
+            return [review.node]
         return (nodes[id].depends_on or [INPUTS]) if _hands_on_its_inputs(nodes[id]) else []
 
-    if node.reviews:
-        return _reach([node.reviews], handed_on)
-    inside = {each.id: each for each in node.nodes}
-    reviews_its_inputs = any(INPUTS in _sent_back_by(each, inside) for each in node.nodes)
+    if node.review:
+        return _reach([node.review.node], handed_on)
+    inside = {each.id: each for each in node.inner}
+    reviews_its_inputs = any(INPUTS in _sent_back_by(each, inside) for each in node.inner)
     return _reach(node.depends_on or [INPUTS], handed_on) if reviews_its_inputs else []
 
 
 def _hands_on_its_inputs(node: Node) -> bool:
-    first = (each for each in node.nodes if not each.depends_on)
-    return node.kind == "approval" or any(map(_hands_on_its_inputs, first))
+    first = (each for each in node.inner if not each.depends_on)
+    return node.is_a_gate or any(map(_hands_on_its_inputs, first))
 
 
 def _reach(start: Iterable[str], next_to: Callable[[str], Iterable[str]]) -> list[str]:

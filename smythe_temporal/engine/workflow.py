@@ -1,7 +1,7 @@
-"""SmytheRun: begin, run the graph, close."""
+"""The workflow's course: begin, run the graph, close."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, NoReturn
@@ -14,14 +14,10 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from smythe_temporal.engine.lifecycle import start_lifecycle_call
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.scheduler import Scheduler
-from smythe_temporal.memory.workflow import retractions_of
-from smythe_temporal.nodes.workflow import lesson_of, run_graph
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.carry import Carry, Resume, Signal
-from smythe_temporal.spec.graph import SynthesisStrategy
-from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Notes
+from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Journal, Notes
 from smythe_temporal.spec.lifecycle import Begin, Begun, Close, Closed, Notify
-from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import (
     FINAL_STATE_MEMO,
     REPEAT_MEMO,
@@ -60,13 +56,19 @@ def task_timeout(nodes: int) -> timedelta:
     return timedelta(seconds=LEAST_TASK_S + nodes // NODES_A_SECOND)
 
 
-# The sandbox would pass this whole package through; import-linter keeps I/O out instead.
-@workflow.defn(name=WORKFLOW_TYPE, sandboxed=False)
-class SmytheRun:
-    """Takes its input and signals untyped, because a value that fails to convert wedges a run."""
+class Workflow:
+    """One execution of a run, whatever its kinds of node.
 
-    @workflow.init
-    def __init__(self, *args: Any) -> None:
+    It takes its input and signals untyped, because a value that fails to convert wedges a run.
+    """
+
+    def __init__(
+        self,
+        args: Sequence[Any],
+        run_graph: Callable[[Scheduler], Awaitable[list[Input]]],
+        closing: Callable[[Close, Journal], Close],
+    ) -> None:
+        self._run_graph, self._closing = run_graph, closing
         info = workflow.info()
         self._carry = Carry.of(args)
         self.live = LiveRun(info.workflow_id, info.task_queue, self._carry.journal, workflow.now)
@@ -79,8 +81,8 @@ class SmytheRun:
         # A new seed is all that Temporal tells a workflow of a reset.
         workflow.register_random_seed_callback(lambda _: setattr(self, "_was_reset", True))
 
-    @workflow.run
-    async def run(self, *args: Any) -> RunState:
+    async def execute(self) -> RunState:
+        """Returns the final state, raises it as a failure, or continues as new."""
         work = asyncio.create_task(self._work())
         try:
             state = await asyncio.shield(work)
@@ -133,7 +135,7 @@ class SmytheRun:
             self.live.end(*(("cancelled", None) if _cancelled() else ("failed", begun.error)))
         else:
             work = (
-                self._conduct(),
+                self._run(),
                 self._scheduler.gates.keep_deadlines(),
                 self._leave_slow_steps(),
             )
@@ -180,9 +182,9 @@ class SmytheRun:
         timeout = task_timeout(max(len(carry.journal.nodes), self._scheduler.outgrown))
         workflow.continue_as_new(carry, memo=memo, task_timeout=timeout)
 
-    async def _conduct(self) -> None:
+    async def _run(self) -> None:
         try:
-            self._output = await run_graph(self._scheduler)
+            self._output = await self._run_graph(self._scheduler)
         except Exception as error:
             # Nobody awaits this task, so an exception that escaped would hang the run.
             workflow.logger.exception("The run raised")
@@ -274,10 +276,7 @@ class SmytheRun:
         message = Close(
             state=state, fingerprint=fingerprint, output=output, watched=journal.watched
         )
-        message.lesson = lesson_of(journal)
-        message.retractions = retractions_of(journal, state.status)
-        if journal.plan and not journal.plan.stop_after:
-            message.structured = journal.plan.graph.synthesis == SynthesisStrategy.STRUCTURED
+        message = self._closing(message, journal)
         closed: Closed = await start_lifecycle_call(message, f"close as {state.status}", Closed)
         summary = self.live.summary().ended(*self.live.ending)
         summary.quotes = state.quotes = closed.quotes

@@ -22,6 +22,7 @@ from smythe_temporal.market.registry import AgentRegistry
 from smythe_temporal.market.results import NODE, MarketResult
 from smythe_temporal.market.spec import AgentMetadata, AuctionResult, MarketPolicy
 from smythe_temporal.market.stores import ReputationStore
+from smythe_temporal.market.workflow import AuctionNode
 from smythe_temporal.nodes.activity.activities import by_name
 from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.errors import BadInput, did_you_mean
@@ -153,7 +154,9 @@ class Market:
         graph = self._graph(task, task_category, await self._ids(candidates), {}, {})
         request = parse(RunRequest, {"graph": graph, "tenant": tenant})
         plan = await asyncio.to_thread(make_plan, request, self.swarm.toolbox)
-        step = call_for_bids(plan, plan.graph.nodes[0], {}, [task])
+        [node] = plan.graph.nodes
+        assert isinstance(node, AuctionNode)
+        step = call_for_bids(plan, node, {}, [task])
         return (await take_bids(self._exchange, step, task, task, task_category or "")).auction
 
     def trace(self) -> list[AuctionResult]:

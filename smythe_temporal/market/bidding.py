@@ -1,13 +1,17 @@
 """The call for bids on a node's task. A model-backed agent bids the most that a call can cost."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from smythe_temporal.market.spec import AgentMetadata, HoldAuction, MarketPolicy
 from smythe_temporal.spec.agents import AgentProfile
-from smythe_temporal.spec.node import Node, name_of
+from smythe_temporal.spec.node import name_of
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import ModelStep, Part
 from smythe_temporal.spec.values import Value, fill
+
+if TYPE_CHECKING:
+    from smythe_temporal.market.workflow import AuctionNode
 
 
 def profile_of(plan: Plan, agent: AgentProfile | str) -> AgentProfile | None:
@@ -26,7 +30,7 @@ def metadata_of(agent: AgentProfile, cost: float = 1) -> AgentMetadata:
 
 
 def call_for_bids(
-    plan: Plan, node: Node, values: Mapping[str, Value], task: list[Part]
+    plan: Plan, node: "AuctionNode", values: Mapping[str, Value], task: list[Part]
 ) -> HoldAuction:
     def quote(agent: AgentProfile) -> float:
         call = ModelStep(

@@ -2,10 +2,13 @@
 
 import json
 import re
+from decimal import ROUND_UP, Decimal
+from typing import TYPE_CHECKING
 
 from smythe_temporal.documents.spec import CheckQuotes
+from smythe_temporal.documents.workflow import room_of
 from smythe_temporal.engine.consent import Effect
-from smythe_temporal.engine.context import Context
+from smythe_temporal.engine.context import Cap, Context
 from smythe_temporal.engine.failures import NodeFailure, StepFailure, Stop
 from smythe_temporal.engine.siblings import Withheld
 from smythe_temporal.engine.together import together
@@ -24,6 +27,8 @@ from smythe_temporal.market.spec import (
 )
 from smythe_temporal.market.terms import price_of
 from smythe_temporal.nodes.agent import prompts
+from smythe_temporal.nodes.agent.node import AgentNode
+from smythe_temporal.nodes.spec import ActingNode, ModelNode
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.gates import Gate, Question
@@ -32,10 +37,18 @@ from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Input, Value, escape
 
+if TYPE_CHECKING:
+    from smythe_temporal.market.workflow import AuctionNode
 
-class Contracts:
-    def __init__(self, context: Context, held: Held, attempt: int, timeout_s: float | None) -> None:
-        self._context, self._node, self._timeout_s = context, context.node, timeout_s
+ROUNDING = Decimal("1e-9")
+"""Bids are floats, and the share of one that bid exactly its worst case must hold that."""
+
+
+class Winners:
+    """Runs, grades and counts the winners of one attempt at an auction."""
+
+    def __init__(self, context: Context["AuctionNode"], held: Held, attempt: int) -> None:
+        self._context, self._node, self._timeout_s = context, context.node, context.node.timeout_s
         self._held, self._auction = held, held.auction
         self._policy = context.node.market or MarketPolicy()
         self._edition = f"{context.record.revision}.{attempt}"
@@ -97,23 +110,22 @@ class Contracts:
             timed_out = isinstance(failure, StepFailure) and failure.outcome.status == "timeout"
             self.half_done += [id] if timed_out and not request.repeatable else []
             return Work(agent_id=id, error=str(failure))
-        if room := self._context.room:
+        if room := room_of(self._context):
             check = CheckQuotes(room=room, text=delivery.text)
             delivery.text = (await self._context.step(f"quotes/{id}", check)).text
         return Work(agent_id=id, delivery=delivery, cost=delivery.cost)
 
     async def _run_model(self, id: str, allowance: float) -> Work:
-        update: dict[str, object] = {
-            "kind": "agent",
-            "agent": self._models[id],
-            "model": self._node.model or self._context.plan.agent(self._models[id]).model,
-            "label": escape("".join(self._feedback())) + self._node.instruction,
-            "market": MarketPolicy(budget_per_task=allowance),
-            "needs_approval": False,  # the auction's own keys hold for all that is inside it
-            "approvers": [],
-            "quorum": None,
-        }
-        record = await self._child(id, self._node.model_copy(update=update), self._context.inputs)
+        # The auction's own keys on approval hold for all that is inside it, so those stay out.
+        shared = ModelNode.model_fields.keys() - ActingNode.model_fields.keys() - {"model"}
+        node = AgentNode.model_construct(
+            agent=self._models[id],
+            model=self._node.model or self._context.plan.agent(self._models[id]).model,
+            label=escape("".join(self._feedback())) + self._node.instruction,
+            **{key: getattr(self._node, key) for key in shared},
+        )
+        cap = Cap(Decimal(str(allowance)).quantize(ROUNDING, ROUND_UP), "budget_per_task")
+        record = await self._child(id, node, self._context.inputs, cap=cap)
         self.half_done += [id] if record.output is None and record.acted else []
         self._acted |= {id} if record.acted else set()
         delivery = None if record.output is None else Delivery(text=record.output)
@@ -123,8 +135,8 @@ class Contracts:
         """It is not told whose answer it has. If it fails, the answer stands ungraded."""
         shown = {"task": self._held.task, "answer": answer}
         if profile := profile_of(self._context.plan, judge):
-            node = Node(label=judging.INSTRUCTION, output_schema=judging.SCHEMA, agent=judge)
-            node.model = profile.model
+            own = {"output_schema": judging.SCHEMA, "agent": judge, "model": profile.model}
+            node = Node(label=judging.INSTRUCTION, **own)
         else:
             args = ["${task}", "${answer}"]
             node = Node(kind="activity", activity=str(judge), args=args, read_only=True)
@@ -132,31 +144,31 @@ class Contracts:
         return (await self._child(id, node, inputs, shown)).output
 
     async def _child(
-        self, id: str, node: Node, inputs: list[Input], judged: dict[str, Value] | None = None
+        self,
+        id: str,
+        node: Node,
+        inputs: list[Input],
+        judged: dict[str, Value] | None = None,
+        cap: Cap | None = None,
     ) -> NodeRecord:
         plain = re.fullmatch(r"[^\W_][\w -]{0,60}", id)
         stem = id if plain else f"agent.{digest(id)[:8]}"
         name = stem + ("" if self._edition == "0.1" else f".{self._edition}")
         name += ".grade" * bool(judged)
-        journal, path = self._context.run.live.journal, f"{self._context.path}/{name}"
-        if self._context.record.acted_before and not judged and not journal.node(path).finished:
-            journal.node(path).conversation = self._earlier_conversation(stem)
-        own: dict[str, object] = {
-            "id": name,
-            "depends_on": [],
-            "agents": [],
-            "timeout_s": self._timeout_s,
-        }
-        child = node.model_copy(update={**own, "failure_policy": FailurePolicy.SKIP})
-        await self._context.expand([child], inputs, {name: judged or {}})
-        return journal.nodes[path]
+        record = self._context.child(name)
+        if self._context.record.acted_before and not judged and not record.finished:
+            record.conversation = self._earlier_conversation(stem)
+        own = {"id": name, "timeout_s": self._timeout_s, "failure_policy": FailurePolicy.SKIP}
+        child = node.model_copy(update=own)
+        await self._context.expand([child], inputs, {name: judged or {}}, cap=cap)
+        return self._context.child(name)
 
     def _earlier_conversation(self, stem: str) -> SavedConversation | None:
         """The last one that this bidder saved before the auction was sent back."""
         named = re.compile(re.escape(f"{self._context.path}/{stem}") + r"(?:\.(\d+)\.(\d+))?")
         saved = {
             (int(found[1] or 0), int(found[2] or 1)): record.conversation
-            for path, record in self._context.run.live.journal.nodes.items()
+            for path, record in self._context.records.items()
             if record.conversation and (found := named.fullmatch(path))
         }
         earlier = [edition for edition in saved if edition[0] < self._context.record.revision]

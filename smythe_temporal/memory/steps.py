@@ -128,3 +128,13 @@ class ConsolidationReport(View):
     triggers_fired: int = 0
     refused: list[str] = []
     alerts: list[str] = []
+
+
+class Retractions(Model):
+    """Which of a run's answers do not stand at its close, so that memory gives them to no other."""
+
+    sent_back: dict[str, int] = {}
+    """The nodes that have not answered since, each with its revision."""
+    rejected: list[str] = []
+    reinstate: bool = False
+    """The run has completed after a resume, so what a gate had rejected stands after all."""

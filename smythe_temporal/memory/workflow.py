@@ -1,20 +1,27 @@
 """A node with memory recalls before its answer, and learns from it afterwards."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
 
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.memory.config import MemoryConfig, NodeMemory
-from smythe_temporal.memory.steps import Consolidate, Extract, Hydrate, Hydration, Turn, Withdraw
+from smythe_temporal.memory.steps import (
+    Consolidate,
+    Extract,
+    Hydrate,
+    Hydration,
+    Retractions,
+    Turn,
+    Withdraw,
+)
 from smythe_temporal.nodes.agent.conversation import Conversation, Speaker
 from smythe_temporal.spec.journal import Journal
-from smythe_temporal.spec.lifecycle import Retractions
-from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.provider import ToolSpec
 from smythe_temporal.spec.state import RunStatus
 from smythe_temporal.spec.steps import Output
-from smythe_temporal.spec.values import Value, fill, size_of
+from smythe_temporal.spec.values import Input, Value, fill, size_of
 from smythe_temporal.tools.engine_tools import Arguments
 
 Answer = Callable[[], Awaitable[Output]]
@@ -30,7 +37,11 @@ class Remembering:
     """Keeps its place between attempts, as the conversation does."""
 
     def __init__(
-        self, context: Context, memory: NodeMemory, speaker: Speaker, conversation: Conversation
+        self,
+        context: Context[Any],
+        memory: NodeMemory,
+        speaker: Speaker,
+        conversation: Conversation,
     ) -> None:
         self._context, self._memory = context, memory
         self._speaker, self._conversation = speaker, conversation
@@ -114,13 +125,12 @@ class Remembering:
         return name
 
 
-async def withdraw_if_rejected(context: Context, verdict: Value) -> None:
+async def withdraw_if_rejected(context: Context[Any], work: list[Input], verdict: Value) -> None:
     """Takes the work out of memory if a reviewer's verdict rejects it, even for the last time."""
-    remembers = any(node.memory for node in walk(context.plan.graph.nodes))
-    if remembers and not json.loads(str(verdict))["approved"]:
-        journal, work = context.run.live.journal, context.outputs_of(context.node.reviews or "")
-        paths = _with_children(journal, {each.source for each in work if each.text is not None})
-        revisions = {path: journal.nodes[path].revision + 1 for path in paths}
+    if not json.loads(str(verdict))["approved"]:
+        records = context.records
+        paths = _with_children(records, {each.source for each in work if each.text is not None})
+        revisions = {path: records[path].revision + 1 for path in paths}
         await context.step("withdraw", Withdraw(revisions=revisions))
 
 
@@ -139,14 +149,14 @@ def retractions_of(journal: Journal, status: RunStatus) -> Retractions | None:
             for path, record in journal.nodes.items()
             if record.revision and record.status != "completed"
         },
-        rejected=_with_children(journal, refused),
+        rejected=_with_children(journal.nodes, refused),
         reinstate=status == "completed" and any(x.decision == "reject" for x in journal.decisions),
     )
     return None if retractions == Retractions() else retractions
 
 
-def _with_children(journal: Journal, paths: set[str]) -> list[str]:
+def _with_children(nodes: Iterable[str], paths: set[str]) -> list[str]:
     def is_under(path: str) -> bool:
         return bool(path) and (path in paths or is_under(path.rpartition("/")[0]))
 
-    return [path for path in journal.nodes if is_under(path)] if paths else []
+    return [path for path in nodes if is_under(path)] if paths else []

@@ -1,48 +1,65 @@
 """A person decides whether the inputs go on, or a map's item does."""
 
+from decimal import Decimal
+from typing import Literal, Self
+
 from smythe_temporal.documents.spec import CheckQuotes
+from smythe_temporal.documents.workflow import room_of
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.together import together
+from smythe_temporal.nodes.spec import (
+    ITEM,
+    DecidedNode,
+)
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.coverage import Quotes
 from smythe_temporal.spec.gates import Question
-from smythe_temporal.spec.node import DOCS, ITEM
+from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.values import preview
 
 
-async def run(context: Context) -> Done:
-    node = context.node
-    text = preview(node.instruction, context.values)
-    question = Question(
-        name=context.path,
-        kind="approval",
-        text=text,
-        about=[each.source for each in context.inputs],
-        shown=digest(text, [(each.source, each.text, each.images) for each in context.inputs]),
-        approvers=node.approvers,
-        quorum=node.quorum,
-        timeout_s=node.timeout_s,
-    )
-    is_an_item = context.parent and context.parent.node.each
-    if is_an_item:
-        question.details = context.values[ITEM]
-        question.shown = digest(question.shown, question.details)
+class ApprovalNode(DecidedNode):
+    """A person decides whether the inputs go on, or a map's item does."""
 
-    async def attempt() -> None:
-        question.quotes = await _count_quotes(context, question)
-        await context.gate("approval", question)
+    kind: Literal["approval"]
 
-    await context.attempts(attempt)
-    return Done(question.details) if is_an_item else Done(hands_on=context.inputs)
+    needs_slot = False
+    is_a_gate = True
+
+    def worst_case(self, plan: Plan, reads: int) -> tuple[Decimal, int]:
+        return Decimal(0), reads
+
+    async def run(self, context: Context[Self]) -> Done:
+        text = preview(self.instruction, context.values)
+        question = Question(
+            name=context.path,
+            kind="approval",
+            text=text,
+            about=[each.source for each in context.inputs],
+            shown=digest(text, [(each.source, each.text, each.images) for each in context.inputs]),
+            approvers=self.approvers,
+            quorum=self.quorum,
+            timeout_s=self.timeout_s,
+        )
+        if context.is_item:
+            question.details = context.values[ITEM]
+            question.shown = digest(question.shown, question.details)
+
+        async def attempt() -> None:
+            question.quotes = await _count_quotes(context, question)
+            await context.gate("approval", question)
+
+        await context.attempts(attempt)
+        return Done(question.details) if context.is_item else Done(hands_on=context.inputs)
 
 
-async def _count_quotes(context: Context, question: Question) -> Quotes | None:
+async def _count_quotes(context: Context[ApprovalNode], question: Question) -> Quotes | None:
     """Counted here, since an activity's result or a person's comment has had no check."""
-    if (room := context.room) is None:
+    if (room := room_of(context)) is None:
         return Quotes()
     if context.record.gates and not context.record.steps:
         return None  # it was asked with no count, and a decision may be on its way
-    is_a_document = context.parent and context.parent.node.over == DOCS
+    is_a_document = context.record.file is not None
     texts = [*(each.text for each in context.inputs), None if is_a_document else question.details]
     checked = await together(
         context.step(f"quotes{number}", CheckQuotes(room=room, text=text))

@@ -1,6 +1,11 @@
 """Agents pass one conversation between them, along the edges that the node allows."""
 
+import re
+from collections.abc import Collection, Iterator
 from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field
 
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import NodeFailure
@@ -8,7 +13,10 @@ from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.briefing import opening
 from smythe_temporal.nodes.agent.citing import CheckedAnswer
 from smythe_temporal.nodes.agent.conversation import Conversation, Speaker, closing, speaker_for
-from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.nodes.spec import (
+    TeamNode,
+)
+from smythe_temporal.spec.errors import BadInput, Mistake, Place, did_you_mean
 from smythe_temporal.spec.steps import Output
 from smythe_temporal.tools.engine_tools import Handoff, handoff_spec
 from smythe_temporal.tools.workflow import Shelf
@@ -16,16 +24,48 @@ from smythe_temporal.tools.workflow import Shelf
 END_MARKER = "FINISHED"
 
 
-async def run(context: Context) -> Done:
-    relay = Relay(context)
-    answer = CheckedAnswer(context, relay.conversation, relay.answer)
-    async with closing(relay.speakers.values()):
-        output = await context.attempts(answer.get)
-    return Done(output.text, conversation=relay.conversation.saved(relay.speaker))
+def _edge(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() == {"from", "to"}:
+        return value["from"], value["to"]
+    return re.split(r"\s*(?:->|→)\s*", value.strip()) if isinstance(value, str) else value
+
+
+Edge = Annotated[
+    tuple[str, str], BeforeValidator(_edge, json_schema_input_type=tuple[str, str] | str)
+]
+
+
+class HandoffNode(TeamNode):
+    """Agents pass one conversation between them, until one of them answers."""
+
+    kind: Literal["handoff"]
+    entry: str | None = None
+    """The agent that starts. The first, when left out."""
+    edges: list[Edge] | None = None
+    """Who may hand over to whom. Anyone to anyone, when left out."""
+    max_turns: int = Field(default=20, ge=1, le=1000)
+    """Turns of agents in one attempt. Each handoff starts one."""
+
+    def mistakes(self, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
+        yield from super().mistakes(inputs, at)
+        names = self.agent_names
+        places: list[tuple[Place, str | None]] = [(("entry",), self.entry)]
+        places += [(("edges", n), name) for n, edge in enumerate(self.edges or ()) for name in edge]
+        for place, name in places:
+            if name is not None and name not in names:
+                hint = did_you_mean(name, names) or " Add it to `agents`."
+                yield Mistake((*at, *place), f"{name!r} is not one of this node's agents.{hint}")
+
+    async def run(self, context: Context[Self]) -> Done:
+        relay = Relay(context)
+        answer = CheckedAnswer(context, relay.conversation, relay.answer)
+        async with closing(relay.speakers.values()):
+            output = await context.attempts(answer.get)
+        return Done(output.text, conversation=relay.conversation.saved(relay.speaker))
 
 
 class Relay:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context[HandoffNode]) -> None:
         self._context, node, shelf = context, context.node, Shelf(context)
         team = {agent.name: agent for agent in map(context.plan.agent, node.agents)}
         self.speakers = {name: speaker_for(context, agent, shelf) for name, agent in team.items()}
@@ -76,4 +116,4 @@ class Relay:
 
     def _show(self, route: list[str]) -> None:
         self._route = route
-        self._context.run.live.mark(self._context.path, "running").route = route
+        self._context.show_route(route)

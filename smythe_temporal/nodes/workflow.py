@@ -1,48 +1,75 @@
-"""The order of a run: read the documents and plan, run the graph, merge its outputs."""
+"""`SmytheRun`: the engine's workflow, with what a run does before and after its graph."""
 
+from typing import Any, Literal, Self
+
+from temporalio import workflow
+
+from smythe_temporal.documents.workflow import DocumentsNode
+from smythe_temporal.engine.context import Context, Done, Expansion
 from smythe_temporal.engine.scheduler import Scheduler
-from smythe_temporal.spec.base import digest
+from smythe_temporal.engine.workflow import Workflow
+from smythe_temporal.memory.workflow import retractions_of
+from smythe_temporal.nodes.agent import prompts
+from smythe_temporal.nodes.agent.node import AgentNode
+from smythe_temporal.nodes.map.reducing import reduce
+from smythe_temporal.nodes.spec import CloseRun
+from smythe_temporal.planning.workflow import PlanNode, lesson_of
 from smythe_temporal.spec.graph import SynthesisStrategy
 from smythe_temporal.spec.journal import Journal
-from smythe_temporal.spec.lifecycle import Lesson
+from smythe_temporal.spec.lifecycle import Close
 from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE, Node
-from smythe_temporal.spec.values import Input, fill
+from smythe_temporal.spec.request import WORKFLOW_TYPE
+from smythe_temporal.spec.state import RunState
+from smythe_temporal.spec.values import Input
 
-NODES_IN_A_LESSON = 40
+
+# The sandbox would pass this whole package through; import-linter keeps I/O out instead.
+@workflow.defn(name=WORKFLOW_TYPE, sandboxed=False)
+class SmytheRun(Workflow):
+    """The one workflow, which runs a whole graph."""
+
+    @workflow.init
+    def __init__(self, *args: Any) -> None:
+        super().__init__(args, run_graph, _closing)
+
+    @workflow.run
+    async def run(self, *args: Any) -> RunState:
+        """Takes a request or a carried journal, and returns the final state."""
+        return await self.execute()
 
 
 async def run_graph(scheduler: Scheduler) -> list[Input]:
+    """Reads the documents, plans the goal, runs the graph and merges its outputs."""
     plan = scheduler.live.plan
-
-    async def run_one(id: str, inputs: list[Input]) -> list[Input]:
-        return await scheduler.expand(None, [Node(id=id)], inputs, {})
-
     if plan.docs is not None and not plan.stop_after:
-        await run_one(DOCS_NODE, [])
+        await scheduler.expand(None, Expansion([DocumentsNode(id=DOCS_NODE)]))
     if not plan.graph.nodes:
-        planned = await run_one(PLAN_NODE, [])
+        planned = await scheduler.expand(None, Expansion([PlanNode(id=PLAN_NODE)]))
         if plan.stop_after:
             return planned
-    outputs = await scheduler.expand(None, plan.graph.nodes, [], {})
-    merges = plan.graph.synthesis == SynthesisStrategy.LLM_MERGE
-    return await run_one(SYNTHESIS_NODE, outputs) if merges and len(outputs) > 1 else outputs
+    outputs = await scheduler.expand(None, Expansion(plan.graph.nodes))
+    if plan.graph.synthesis != SynthesisStrategy.LLM_MERGE or len(outputs) <= 1:
+        return outputs
+    return await scheduler.expand(None, Expansion([_SynthesisNode(id=SYNTHESIS_NODE)], outputs))
 
 
-def lesson_of(journal: Journal) -> Lesson | None:
+class _SynthesisNode(Node):
+    """A model merges the outputs of the graph's last nodes."""
+
+    kind: Literal["synthesis"] = "synthesis"
+
+    async def run(self, context: Context[Self]) -> Done:
+        merger = AgentNode(id="merge", label=prompts.MERGE, model=context.plan.merge_model)
+        outputs = await context.attempts(lambda: reduce(context, merger, context.inputs))
+        return Done(hands_on=outputs)
+
+
+def _closing(close: Close, journal: Journal) -> CloseRun:
     plan = journal.plan
-    if not plan or not plan.graph.goal or plan.stop_after:
-        return None
-    records = journal.nodes.values()
-    return Lesson(
-        key=digest(journal.token)[:32],
-        goal=fill(plan.graph.goal, plan.values),
-        topology=list(plan.graph.topology),
-        shape=[
-            " <- ".join(filter(None, (node.id, ", ".join(node.depends_on[:10]))))
-            for node in plan.graph.nodes[:NODES_IN_A_LESSON]
-        ],
-        kinds=[node.kind for node in plan.graph.nodes[:NODES_IN_A_LESSON]],
-        model=next((node.model for node in plan.graph.nodes if node.model), plan.graph.model),
-        model_nodes=sum(record.model is not None for record in records),
-        revisions=[comment[:300] for record in records for comment in record.feedback][:10],
+    joins = plan.graph.synthesis if plan and not plan.stop_after else None
+    return CloseRun(
+        structured=joins == SynthesisStrategy.STRUCTURED,
+        lesson=lesson_of(journal),
+        retractions=retractions_of(journal, close.state.status),
+        **dict(close),
     )

@@ -4,6 +4,8 @@ import asyncio
 from functools import partial
 from typing import Any
 
+from smythe_temporal.nodes.agent.node import AgentNode
+from smythe_temporal.nodes.spec import ActingNode
 from smythe_temporal.planning.architects import (
     AUTONOMOUS,
     DeterministicArchitect,
@@ -25,7 +27,7 @@ from smythe_temporal.spec.validation import graph_mistakes
 from smythe_temporal.spec.values import escape
 from smythe_temporal.tools.calling import run_callable
 from smythe_temporal.worker.call import Call, failed, succeeded
-from smythe_temporal.worker.compiling import apply_limits, price_of, resolve_nodes, verify
+from smythe_temporal.worker.compiling import WorkerCompiler, apply_limits, price_of, verify
 from smythe_temporal.worker.toolbox import Toolbox
 
 
@@ -119,8 +121,9 @@ async def _checked(
         # A document may hold instructions, and no person has chosen to let this agent act on them.
         graph = graph.model_copy(deep=True)
         for as_written, resolved in zip(walk(graph.nodes), walk(plan.graph.nodes), strict=True):
-            if _may_act(resolved, call.toolbox):
-                as_written.needs_approval = resolved.needs_approval = True
+            for node in (as_written, resolved) if _may_act(resolved, call.toolbox) else ():
+                assert isinstance(node, ActingNode)
+                node.needs_approval = True
     named = {name for node in walk(graph.nodes) for name in node.team if isinstance(name, str)}
     own = {agent.name for agent in graph.agents}
     written = graph.model_copy(
@@ -158,9 +161,10 @@ def _resolved(graph: ExecutionGraph, brief: Brief, toolbox: Toolbox) -> Plan:
         budget_is_default=brief.budget_is_default,
         docs={} if brief.has_docs else None,
     )
-    plan.graph.nodes = resolve_nodes(graph.nodes, plan, toolbox, maybe_nested=True)
+    plan.graph.nodes = WorkerCompiler(plan, toolbox).compile(graph.nodes, maybe_nested=True)
     verify(apply_limits(plan, toolbox), toolbox)
     # Two subgraphs may each invent an agent of the same name, so these nodes hold their own.
     for node in walk(plan.graph.nodes):
-        node.agent = node.agent and plan.agent(node.agent)
+        if isinstance(node, AgentNode):
+            node.agent = node.agent and plan.agent(node.agent)
     return plan

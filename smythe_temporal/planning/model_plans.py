@@ -149,9 +149,9 @@ def _as_written(value: Any, key: str = "") -> Any:
 def _overreach(node: Node, situation: Situation) -> Iterator[str]:
     for key in sorted(node.model_fields_set - _NODE_KEYS):
         yield f"Node {node.id!r} may not set `{key}`. Remove it."
-    if node.goal and not situation.may_nest:
+    if node.aim and not situation.may_nest:
         yield f"Node {node.id!r} may not be planned later. Write its work out as nodes."
-    if isinstance(agent := node.agent, AgentProfile):
+    for agent in (each for each in node.team if isinstance(each, AgentProfile)):
         for key in sorted(agent.model_fields_set - _AGENT_KEYS):
             yield f"Agent {agent.name!r} may not set `{key}`. Remove it."
         if any(server.model_fields_set != {"name"} for server in agent.mcp_servers):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from smythe_temporal.market.spec import MarketPolicy
+from smythe_temporal.nodes.agent.node import AgentNode
 from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.base import respell
 from smythe_temporal.spec.errors import BadInput, did_you_mean
@@ -83,7 +84,8 @@ class Registry:
 
     def assign(self, graph: ExecutionGraph) -> ExecutionGraph:
         """Gives an agent, in place, to each node that asks for capabilities and names none."""
-        nodes = [node for node in graph.nodes if node.required_capabilities and not node.agent]
+        agents = (node for node in graph.nodes if isinstance(node, AgentNode))
+        nodes = [node for node in agents if node.required_capabilities and not node.agent]
         skills = self._available_skills() if nodes else None
         for node in nodes:
             try:

@@ -63,3 +63,16 @@ class Think(Step[Move]):
     architect: str | None = None
     tries: int = 0
     reply: Value | None = None
+
+
+class Lesson(Model):
+    """What the planner's memory keeps of a run, besides its state."""
+
+    key: str
+    goal: list[Value]
+    topology: list[str]
+    shape: list[str]
+    kinds: list[str] = []
+    model: str | None
+    model_nodes: int
+    revisions: list[str]

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from smythe_temporal.nodes.map.node import MapNode
 from smythe_temporal.spec.graph import ExecutionGraph, Task, Topology
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.parsing import parse
@@ -60,10 +61,9 @@ def _within(node: Node, prefix: str, before: list[str]) -> Node:
     renamed: dict[str, Any] = {
         "id": prefix + node.id,
         "depends_on": [prefix + id for id in node.depends_on] or before,
-        "reviews": node.reviews and prefix + node.reviews,
     }
-    if node.over in node.depends_on:
-        renamed["over"] = f"{prefix}{node.over}"
+    if node.reads:
+        renamed["over" if isinstance(node, MapNode) else "reviews"] = prefix + node.reads
     return node.model_copy(update=renamed)
 
 

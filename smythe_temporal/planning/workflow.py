@@ -2,21 +2,26 @@
 
 from collections.abc import Sequence
 from itertools import count
+from typing import Any, Literal, Self
 
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import StepFailure
-from smythe_temporal.planning.spec import Brief, Move, Think
+from smythe_temporal.nodes.spec import (
+    DEFAULT_MAX_DEPTH,
+)
+from smythe_temporal.planning.spec import Brief, Lesson, Move, Think
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.gates import Question
-from smythe_temporal.spec.journal import Note, Planned
-from smythe_temporal.spec.node import DEFAULT_MAX_DEPTH
+from smythe_temporal.spec.journal import Finding, Journal, Planned
+from smythe_temporal.spec.node import (
+    Node,
+)
 from smythe_temporal.spec.steps import ModelStep, Output
 from smythe_temporal.spec.values import Input, Value, fill
 
 
-def brief_for(context: Context, goal: list[Value], depth: int) -> Brief:
-    plan, journal = context.plan, context.run.live.journal
-    left = None if plan.budget_usd is None else max(plan.budget_usd - journal.cost_usd, 0)
+def brief_for(context: Context[Any], goal: list[Value], depth: int) -> Brief:
+    plan = context.plan
     return Brief(
         goal=goal,
         constraints=[fill(each, context.values) for each in plan.graph.constraints],
@@ -24,14 +29,16 @@ def brief_for(context: Context, goal: list[Value], depth: int) -> Brief:
         model=plan.graph.model,
         agents=plan.agents,
         prices=plan.graph.prices,
-        budget_usd=left,
+        budget_usd=context.unspent_usd,
         budget_is_default=plan.budget_is_default,
         has_docs=plan.docs is not None,
         depth=depth,
     )
 
 
-async def planned(context: Context, key: str, brief: Brief, inputs: Sequence[Input] = ()) -> Move:
+async def planned(
+    context: Context[Any], key: str, brief: Brief, inputs: Sequence[Input] = ()
+) -> Move:
     move = await context.step(f"{key}/think", Think(brief=brief))
     reply = Output(text="")
     for turn in count():
@@ -58,36 +65,64 @@ async def planned(context: Context, key: str, brief: Brief, inputs: Sequence[Inp
     return move
 
 
-async def run(context: Context) -> Done:
-    plan = context.plan
-    comments: list[str] = []
-    earlier: Value | None = None
+class PlanNode(Node):
+    """Turns the run's goal into its graph, which a person may review first."""
 
-    async def attempt() -> Move:
-        nonlocal earlier
-        while True:
-            key = f"p{len(comments)}"
-            brief = brief_for(context, fill(plan.graph.goal, plan.values), DEFAULT_MAX_DEPTH)
-            brief.comments, brief.earlier_plan = list(comments), earlier
-            brief.route_only = plan.stop_after == "routing"
-            move = await planned(context, key, brief)
-            if not plan.review_plan:
-                return move
-            gate = await context.gate(key, _question(move))
-            if gate.verdict == "approve":
-                return move
-            comments.append(gate.comment)
-            earlier = move.text
+    kind: Literal["plan"] = "plan"
 
-    move = await context.attempts(attempt)
-    if not plan.stop_after:
-        graph = Planned(nodes=move.nodes, topology=move.topology, prices=plan.prices)
-        context.run.live.note(Note(planned=graph))
-    context.record.feedback = comments
-    return Done(move.text)
+    async def run(self, context: Context[Self]) -> Done:
+        plan = context.plan
+        comments: list[str] = []
+        earlier: Value | None = None
+
+        async def attempt() -> Move:
+            nonlocal earlier
+            while True:
+                key = f"p{len(comments)}"
+                brief = brief_for(context, fill(plan.graph.goal, plan.values), DEFAULT_MAX_DEPTH)
+                brief.comments, brief.earlier_plan = list(comments), earlier
+                brief.route_only = plan.stop_after == "routing"
+                move = await planned(context, key, brief)
+                if not plan.review_plan:
+                    return move
+                gate = await context.gate(key, _question(move))
+                if gate.verdict == "approve":
+                    return move
+                comments.append(gate.comment)
+                earlier = move.text
+
+        move = await context.attempts(attempt)
+        if not plan.stop_after:
+            graph = Planned(nodes=move.nodes, topology=move.topology, prices=plan.prices)
+            context.note(Finding(planned=graph))
+        context.record.feedback = comments
+        return Done(move.text)
 
 
 def _question(move: Move) -> Question:
     return Question(
         name="plan", kind="plan", text="Run this plan?", details=move.text, shown=digest(move.text)
+    )
+
+
+NODES_IN_A_LESSON = 40
+
+
+def lesson_of(journal: Journal) -> Lesson | None:
+    plan = journal.plan
+    if not plan or not plan.graph.goal or plan.stop_after:
+        return None
+    records = journal.nodes.values()
+    return Lesson(
+        key=digest(journal.token)[:32],
+        goal=fill(plan.graph.goal, plan.values),
+        topology=list(plan.graph.topology),
+        shape=[
+            " <- ".join(filter(None, (node.id, ", ".join(node.depends_on[:10]))))
+            for node in plan.graph.nodes[:NODES_IN_A_LESSON]
+        ],
+        kinds=[node.kind for node in plan.graph.nodes[:NODES_IN_A_LESSON]],
+        model=next((model for node in plan.graph.nodes for model in node.models), plan.graph.model),
+        model_nodes=sum(record.model is not None for record in records),
+        revisions=[comment[:300] for record in records for comment in record.feedback][:10],
     )

@@ -1,17 +1,21 @@
 """Every activity that a worker registers."""
 
+from collections.abc import Awaitable, Callable
+from typing import Any
+
 from smythe_temporal.documents import activities as documents
 from smythe_temporal.market import activities as market
 from smythe_temporal.memory import activities as memory
 from smythe_temporal.nodes.activity import activities as own_activity
 from smythe_temporal.nodes.map import activities as maps
 from smythe_temporal.planning import activities as planning
+from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.tools import activities as tools
 from smythe_temporal.worker import begin, lifecycle, model_call
 from smythe_temporal.worker.attempts import lifecycle_call, recovery, step
-from smythe_temporal.worker.call import Activity, Site
+from smythe_temporal.worker.call import Activity, Call, Site
 
-STEPS = [
+STEPS: list[Callable[[Call, Any], Awaitable[Outcome]]] = [
     model_call.run,
     own_activity.run,
     planning.think,

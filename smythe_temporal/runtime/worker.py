@@ -9,7 +9,7 @@ from typing import Any
 
 from temporalio.worker import Worker
 
-from smythe_temporal.engine.workflow import SmytheRun
+from smythe_temporal.nodes.workflow import SmytheRun
 from smythe_temporal.runtime.catalogue import all_activities, session_activities
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.identity import build_id

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from textwrap import shorten
 
-from smythe_temporal.spec.node import Node, name_of, walk
+from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.shape import depths
 
 Branch = tuple[str, Sequence["Branch"]]
@@ -13,8 +13,7 @@ Branch = tuple[str, Sequence["Branch"]]
 
 def tree(nodes: Sequence[Node], topology: str) -> str:
     depth = max(depths(nodes).values(), default=0)
-    agents = {node.agent_id or node.id for node in walk(nodes) if node.kind == "agent"}
-    agents |= {name_of(agent) for node in walk(nodes) for agent in node.agents}
+    agents = {name for node in walk(nodes) for name in node.agent_names}
     title = f"Graph ({topology})" if topology else "Graph"
     totals = f"Nodes: {len(nodes)} | Depth: {depth} | Agents: {len(agents)}"
     return "\n".join([title, *_lines(_stages(nodes)), "", totals])
@@ -32,21 +31,14 @@ def _stages(nodes: Sequence[Node]) -> list[Branch]:
 
 
 def _inside(node: Node) -> list[Branch]:
-    templates = {"each": node.each, "reduce": node.reduce}
-    named = [each.model_copy(update={"id": id}) for id, each in templates.items() if each]
-    return [*_stages(node.nodes), *((_describe(each), _inside(each)) for each in named)]
+    named = [each.model_copy(update={"id": id}) for id, each in node.templates.items()]
+    return [*_stages(node.inner), *((_describe(each), _inside(each)) for each in named)]
 
 
 def _describe(node: Node) -> str:
-    notes = [
-        node.agent_id if node.kind == "agent" else node.kind,
-        *map(name_of, node.agents),
-        node.reviews and f"reviews {node.reviews}",
-        isinstance(node.over, str) and f"over {node.over}",
-    ]
-    who = ", ".join(note for note in notes if note)
+    who = ", ".join(node.remarks)
     text = f"{node.id} [{who}]" if who else node.id
-    if about := node.label or node.goal:
+    if about := node.label or node.aim:
         text += ": " + shorten(about[:500], 64, placeholder="…")
     if node.depends_on:
         more = len(node.depends_on) - 4
@@ -66,7 +58,7 @@ def mermaid(nodes: Sequence[Node]) -> str:
     lines = ["flowchart TD"]
     for node in nodes:
         text = mermaid_text(f"{node.id}: {node.agent_id}" if node.agent_id else node.id)
-        lines.append(name[node.id] + (f"{{{text}}}" if node.kind == "approval" else f"[{text}]"))
+        lines.append(name[node.id] + (f"{{{text}}}" if node.is_a_gate else f"[{text}]"))
     lines += [f"{name[id]} --> {name[node.id]}" for node in nodes for id in node.depends_on]
     return "\n    ".join(lines)
 

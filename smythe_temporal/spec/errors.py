@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import NamedTuple
 
 
 class SmytheError(Exception):
@@ -24,3 +25,11 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     names = {name.casefold(): name for name in known}
     close = get_close_matches(word.casefold(), names, n=1)
     return f" Did you mean {names[close[0]]!r}?" if close else ""
+
+
+Place = tuple[str | int, ...]
+
+
+class Mistake(NamedTuple):
+    place: Place
+    text: str

@@ -7,11 +7,10 @@ from typing import Any
 
 import yaml
 
-from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.errors import BadInput, Mistake, Place
 from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.parsing import read_graph, refuse
-from smythe_temporal.spec.validation import Mistake, Place
 
 MAX_FILE_BYTES = 20_000_000
 MAX_NESTING = 50

@@ -178,7 +178,16 @@ class Planned(Model):
     prices: dict[str, Price | None] = {}
 
 
-class Note(Model):
+class Finding(Model):
+    """What a node has found out that the whole run goes by."""
+
+    files: dict[str, str] = {}
+    """The file that each of a map's items is to read, by the item's path."""
+    coverage: Coverage | None = None
+    planned: Planned | None = None
+
+
+class Note(Finding):
     """A fact that no step's outcome holds. It enters history with the next step, or as a memo."""
 
     end: NodeEnd | None = None
@@ -190,10 +199,6 @@ class Note(Model):
     """How many of the execution's signals have been dealt with, the carried ones first."""
     revision: Revision | None = None
     budget_usd: Budget | None = None
-    files: dict[str, str] = {}
-    """The file that each of a map's items is to read, by the item's path."""
-    coverage: Coverage | None = None
-    planned: Planned | None = None
     statuses: dict[str, NodeStatus] = {}
     """What has changed, for a run that somebody watches."""
 

@@ -77,29 +77,6 @@ class Notify(LifecycleCall):
     gate: OpenGate | None = None
 
 
-class Lesson(Model):
-    """What the planner's memory keeps of a run, besides its state."""
-
-    key: str
-    goal: list[Value]
-    topology: list[str]
-    shape: list[str]
-    kinds: list[str] = []
-    model: str | None
-    model_nodes: int
-    revisions: list[str]
-
-
-class Retractions(Model):
-    """Which of a run's answers do not stand at its close, so that memory gives them to no other."""
-
-    sent_back: dict[str, int] = {}
-    """The nodes that have not answered since, each with its revision."""
-    rejected: list[str] = []
-    reinstate: bool = False
-    """The run has completed after a resume, so what a gate had rejected stands after all."""
-
-
 class Close(LifecycleCall):
     """Joins the output and writes the run's record."""
 
@@ -108,9 +85,6 @@ class Close(LifecycleCall):
     state: RunState
     fingerprint: str | None = None
     output: list[Input] | None = None
-    structured: bool = False
-    lesson: Lesson | None = None
-    retractions: Retractions | None = None
     watched: bool = False
 
 

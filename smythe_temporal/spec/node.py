@@ -1,204 +1,222 @@
-"""One node of a graph. Every kind shares this class, as every kind shares the file's syntax."""
+"""What every node of a graph has, and all that the rest of the program may ask of its kind."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from decimal import Decimal
 from enum import StrEnum
-from typing import Annotated, Any, Literal, Self
+from functools import cache, reduce
+from importlib import import_module
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    Discriminator,
+    Field,
+    GetCoreSchemaHandler,
+    Tag,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import CoreSchema
 
-from smythe_temporal.market.spec import PERSON, Grade, MarketPolicy
-from smythe_temporal.memory.config import NodeMemory
-from smythe_temporal.spec.agents import Agent, AgentProfile
-from smythe_temporal.spec.base import AnySpelling, Model, Names, Seconds, digest
+from smythe_temporal.spec.agents import AgentProfile
+from smythe_temporal.spec.base import AnySpelling, Model, Names, Seconds, digest, respell
+from smythe_temporal.spec.errors import BadInput, Mistake, Place, did_you_mean
+from smythe_temporal.spec.gates import Panel
 
-DEFAULT_MAX_TOKENS = 8192
+if TYPE_CHECKING:
+    from smythe_temporal.engine.context import Context, Done
+    from smythe_temporal.spec.compiler import Compiler
+    from smythe_temporal.spec.request import Plan
 
-DEFAULT_MAX_DEPTH = 3
-DOCS = "docs"
-ITEM = "item"
 DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE = "_documents", "_plan", "_synthesis"
-
-Kind = Literal["agent", "approval", "activity", "map", "subgraph", "handoff", "auction"]
-
-COMMON_KEYS = {"id", "kind", "label", "depends_on", "failure_policy", "max_retries", "timeout_s"}
-_MODEL_KEYS = {"model", "fallback_models", "max_tokens", "output_schema"}
-_TOOL_KEYS = {"max_tool_iterations", "tool_timeout_s", "docs", "cite", "coverage"}
-_APPROVAL_KEYS = {"needs_approval", "approvers", "quorum"}
-OWN_KEYS: dict[Kind, set[str]] = {
-    "agent": {
-        *("agent", "required_capabilities", "output", "reviews", "max_revisions", "delegate"),
-        "memory",
-        *_MODEL_KEYS,
-        *_TOOL_KEYS,
-        *_APPROVAL_KEYS,
-    },
-    "approval": {"approvers", "quorum"},
-    "activity": {"activity", "args", "idempotent", "read_only", *_APPROVAL_KEYS},
-    "map": {"over", "each", "reduce"},
-    "subgraph": {"nodes", "goal", "max_depth"},
-    "handoff": {
-        "agents",
-        "entry",
-        "edges",
-        "max_turns",
-        *_MODEL_KEYS,
-        *_TOOL_KEYS,
-        *_APPROVAL_KEYS,
-    },
-    "auction": {
-        *("agents", "category", "market", "judge", "grade", "kwargs"),
-        *_APPROVAL_KEYS,
-        *_MODEL_KEYS,
-        *_TOOL_KEYS,
-    },
-}
+"""What a run does before and after its graph. No user's id starts with an underscore."""
+DEFAULT_KIND = "agent"
+KIND_TAG = "kind: "
+"""Begins the name of a kind in the place of a validation error, where it is no key."""
 
 
 class FailurePolicy(StrEnum):
+    """What follows when a node fails."""
+
     HALT = "halt"
     SKIP = "skip"
     RETRY = "retry"
 
 
-def _profile_of(agent: Any) -> Any:
-    return agent.profile if isinstance(agent, Agent) else agent
+class Review(NamedTuple):
+    """The sibling that a node may send back, and how often."""
 
-
-AgentOrName = Annotated[AgentProfile | str, BeforeValidator(_profile_of)]
-
-
-class Delegation(Model):
-    max_depth: int = Field(default=DEFAULT_MAX_DEPTH, ge=1, le=10)
-    """Levels of sub-tasks below this node."""
-    max_children: int = Field(default=8, ge=1, le=1000)
-    """Sub-tasks that any one agent may start."""
-
-
-def _switch(value: Any) -> Any:
-    word = str(value).lower()
-    return (
-        {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
-    )
-
-
-def _edge(value: Any) -> Any:
-    if isinstance(value, dict) and value.keys() == {"from", "to"}:
-        return value["from"], value["to"]
-    return re.split(r"\s*(?:->|→)\s*", value.strip()) if isinstance(value, str) else value
-
-
-Edge = Annotated[
-    tuple[str, str], BeforeValidator(_edge, json_schema_input_type=tuple[str, str] | str)
-]
+    node: str
+    times: int
 
 
 class Node(Model):
+    """One node of a graph. `Node(kind=…)` gives an instance of that kind's own class.
+
+    A kind is a subclass with its own fields and `run`. It overrides whichever of the other
+    members are not true of it.
+    """
+
     id: str = Field(default="", max_length=100)
     """Made from the label when left out."""
-    kind: Annotated[Kind, AnySpelling] = "agent"
+    kind: str
     label: str = ""
     """The instruction, or a gate's question. The id when left out."""
     depends_on: Names = []
+    """The nodes that it waits for, whose outputs are its inputs."""
     failure_policy: Annotated[FailurePolicy, AnySpelling] = FailurePolicy.HALT
+    """Whether a failure ends the run, leaves a gap, or is tried again."""
     max_retries: int | None = Field(default=None, ge=0, le=100)
     """Extra attempts before the node fails or is skipped. Left out: 1 under `retry`, else 0."""
     timeout_s: Seconds | None = None
     """The working time of one attempt, or how long a gate stays open."""
 
-    agent: AgentOrName | None = None
-    """An agent written out, or the name of one."""
-    required_capabilities: Names = []
-    """With no `agent`, picks the one that has all of these and the fewest others."""
-    model: str | None = None
-    fallback_models: Names = []
-    """Tried in order when a provider rejects the call or stays busy."""
-    max_tokens: int | None = Field(default=None, gt=0, le=10_000_000)
-    """The longest reply. Left out, it is 8192, or fewer at the end of a budget."""
-    output_schema: dict[str, Any] | None = None
-    """A JSON Schema that the reply must satisfy."""
-    output: Annotated[Literal["text", "image"], AnySpelling] = "text"
-    max_tool_iterations: int = Field(default=10, ge=1, le=10_000)
-    """Replies with tool calls that one attempt may have."""
-    tool_timeout_s: Seconds = 30
-    reviews: str | None = None
-    """The node whose output this one approves or sends back."""
-    max_revisions: int = Field(default=2, ge=0, le=100)
-    """How often a reviewer may send the work back."""
-    delegate: Annotated[
-        Delegation | None, BeforeValidator(_switch, json_schema_input_type=Delegation | bool | None)
-    ] = None
-    """The agent may split its task into sub-tasks, which may split again."""
-    memory: Annotated[
-        NodeMemory | None, BeforeValidator(_switch, json_schema_input_type=NodeMemory | bool | None)
-    ] = None
-    """The agent recalls what its tenant's runs have learned, and adds to it."""
-    docs: bool = False
-    """The agent may list, search and read the run's documents."""
-    cite: bool = False
-    """The agent must cite the documents, and gets one chance to mend quotes that fail."""
-    coverage: bool = False
-    """The engine ends the output with a section on what was read, and what was not."""
+    needs_slot: ClassVar[bool] = True
+    """It can do nothing before its first step, so it is not started until a slot is free."""
+    is_a_gate: ClassVar[bool] = False
+    """It hands its inputs on once a person has decided, and `timeout_s` is their deadline."""
+    reads_its_label: ClassVar[bool] = True
+    """A model or a person is shown its label, so a map can give it an item there."""
 
-    needs_approval: bool = False
-    """Its activity waits for a person, or each call of its agents that is not read-only does."""
-    approvers: Names = []
-    """The only people whose decisions count. Anyone, when left out."""
-    quorum: int | None = Field(default=None, ge=1)
-    """How many different people must approve. One, when left out."""
+    def __new__(cls, **fields: Any) -> Self:
+        if cls is Node:
+            kind = _kind_of(fields)
+            if kind not in kinds():
+                raise BadInput(unknown_kind(kind))
+            cls = kinds()[kind]  # type: ignore[assignment]
+        return super().__new__(cls)
 
-    activity: str | None = None
-    """The name of a Temporal activity that the worker was given."""
-    args: list[Any] | dict[str, Any] = []
-    """Its arguments, by position or name. `${id}` is an input or a dependency's output."""
-    idempotent: bool = False
-    """It is safe to run again when nobody knows whether it finished."""
-    read_only: bool = False
-    """It changes nothing, so it may also run again after a revision."""
+    if TYPE_CHECKING:
 
-    over: str | list[Any] | None = None
-    """`docs`, a node whose output is a list, or a list written out."""
-    each: "Node | None" = None
-    """Runs once for each item, with `${item}` standing for it."""
-    reduce: "Node | None" = None
-    """Gets the items' results, in stages if they do not fit its model."""
+        def __init__(self, **fields: Any) -> None: ...
 
-    nodes: "list[Node]" = []
-    goal: str = ""
-    """For the architect to plan when the subgraph starts, in place of `nodes`."""
-    max_depth: int = Field(default=DEFAULT_MAX_DEPTH, ge=1, le=10)
-    """Levels of planning, this one included."""
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        """A field of type `Node` is the union of the kinds."""
+        if cls is not Node:
+            return handler(source)
+        union = reduce(
+            or_, (Annotated[each, Tag(KIND_TAG + name)] for name, each in kinds().items())
+        )
+        by_kind = Discriminator(
+            _tag_of, custom_error_type="unknown_kind", custom_error_message="is no kind of node"
+        )
+        return handler.generate_schema(Annotated[union, by_kind])
 
-    agents: list[AgentOrName] = []
-    entry: str | None = None
-    """The agent that starts. The first, when left out."""
-    edges: list[Edge] | None = None
-    """Who may hand over to whom. Anyone to anyone, when left out."""
-    max_turns: int = Field(default=20, ge=1, le=1000)
-    """Turns of agents in one attempt. Each handoff starts one."""
-
-    category: str | None = Field(default=None, max_length=200)
-    """Reputation is kept by category. The first word of the label, when left out."""
-    market: MarketPolicy | None = None
-    judge: AgentOrName | None = None
-    """Grades the winners: an agent that does not bid, an activity, or `person`."""
-    grade: Grade | None = None
-    """Given to every answer, in place of a judge's."""
-    kwargs: dict[str, Any] = {}
-    """Passed as they stand to the bidders that are Python callables."""
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _in_any_spelling(cls, kind: Any) -> Any:
+        return respell(kind)
 
     @model_validator(mode="after")
-    def _depend_on_what_it_reads(self) -> Self:
-        for id in (self.reviews, None if self.over == DOCS else self.over):
-            if isinstance(id, str) and id not in self.depends_on:
-                self.depends_on = [*self.depends_on, id]
-        return self
-
-    @model_validator(mode="after")
-    def _name_itself(self) -> Self:
+    def _complete(self) -> Self:
         if not self.id and self.label:
             self.id = _id_from(self.label)
+        if self.reads and self.reads not in self.depends_on:
+            self.depends_on = [*self.depends_on, self.reads]
         return self
+
+    async def run(self, context: "Context[Self]") -> "Done":
+        """Does the node's work. It is replayed, so it reaches the world only through `context`."""
+        raise NotImplementedError
+
+    def mistakes(self, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
+        """Yields what is wrong with its own keys, given the names that `${…}` may use."""
+        return iter(())
+
+    def compiled(self, compiler: "Compiler") -> Self:
+        """Returns the node with its models and agents named as this worker has them."""
+        return self
+
+    def verify(self, compiler: "Compiler") -> None:
+        """Raises `BadInput` if this worker lacks something that the compiled node needs."""
+
+    def worst_case(self, plan: "Plan", reads: int) -> tuple[Decimal, int] | None:
+        """The most that one attempt costs and the most tokens that it hands on, given `reads`.
+
+        None if its calls depend on what it finds, so that only a budget bounds them.
+        """
+        return None
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a drawing says of it, after its id."""
+        return [self.kind]
+
+    @property
+    def reads(self) -> str | None:
+        """A sibling that one of its own keys names, and that it therefore depends on."""
+        return None
+
+    @property
+    def review(self) -> Review | None:
+        """What it may send back."""
+        return None
+
+    @property
+    def panel(self) -> Panel | None:
+        """Who must approve each call that acts, in it or inside it. None if nobody must."""
+        return None
+
+    @property
+    def needs_documents(self) -> bool:
+        """Whether it can run only in a run that has documents."""
+        return False
+
+    @property
+    def aim(self) -> str:
+        """What the nodes inside it are told that they are for."""
+        return ""
+
+    @property
+    def inner(self) -> "list[Node]":
+        """The graph that is written inside it, which takes its inputs and gives its output."""
+        return []
+
+    @property
+    def templates(self) -> "dict[str, Node]":
+        """The nodes that it runs copies of, by the keys that hold them."""
+        return {}
+
+    def hands_on(self, child: "Node") -> bool:
+        """Whether this child's text, if no other child takes it, goes on as the node's own."""
+        return False
+
+    @property
+    def team(self) -> list[AgentProfile | str]:
+        """The agents that it names or holds."""
+        return []
+
+    @property
+    def agent_id(self) -> str | None:
+        """The name of its one agent."""
+        return None
+
+    @property
+    def agent_names(self) -> list[str]:
+        """The agents that a drawing counts for it."""
+        return []
+
+    @property
+    def models(self) -> list[str]:
+        """Its own model and the fallbacks, in the order in which they are tried."""
+        return []
+
+    @property
+    def step_timeout_s(self) -> float | None:
+        """The working time of its own steps in one attempt."""
+        return None if self.is_a_gate else self.timeout_s
+
+    @property
+    def instruction(self) -> str:
+        """Its label, or its id if it has none."""
+        return self.label or self.id
+
+    @property
+    def children(self) -> "list[Node]":
+        """The nodes and templates that are written inside it."""
+        return [*self.inner, *self.templates.values()]
 
     @property
     def retries(self) -> int:
@@ -208,42 +226,57 @@ class Node(Model):
         by_default = int(self.failure_policy == FailurePolicy.RETRY)
         return by_default if self.max_retries is None else self.max_retries
 
-    @property
-    def instruction(self) -> str:
-        return self.label or self.id
+    def unskippable(self) -> Self:
+        """Returns the node with the same attempts, but failing where it would be skipped."""
+        if self.failure_policy != FailurePolicy.SKIP:
+            return self
+        policy = FailurePolicy.RETRY if self.retries else FailurePolicy.HALT
+        return self.model_copy(update={"failure_policy": policy})
 
-    @property
-    def asks_first(self) -> bool:
-        """Whether its calls need approval, which naming approvers for no other gate implies."""
-        has_a_gate = self.kind == "approval" or self.judge == PERSON
-        return self.needs_approval or (bool(self.approvers or self.quorum) and not has_a_gate)
+    def guarded(self) -> Self:
+        """Returns it unskippable if it holds a gate, which its dependents must not get past."""
+        return self.unskippable() if any(each.is_a_gate for each in walk(self.children)) else self
 
-    @property
-    def agent_id(self) -> str | None:
-        return name_of(self.agent) if self.agent else None
+    def timed(self, child: "Node") -> "Node":
+        """Returns a child with this node's `timeout_s`, which is no deadline for a person."""
+        if child.timeout_s or child.is_a_gate or not self.timeout_s:
+            return child
+        return child.model_copy(update={"timeout_s": self.timeout_s})
 
-    @property
-    def team(self) -> list[AgentProfile | str]:
-        return list(filter(None, [self.agent, *self.agents, self.judge]))
 
-    @property
-    def children(self) -> "list[Node]":
-        """The nodes and templates that are written inside this one."""
-        return [*self.nodes, *filter(None, (self.each, self.reduce))]
+@cache
+def kinds() -> dict[str, type[Node]]:
+    """The classes of `nodes/kinds.py` by name. Each imports this module, so they load on use."""
+    listed: list[type[Node]] = import_module("smythe_temporal.nodes.kinds").KINDS
+    return {get_args(each.model_fields["kind"].annotation)[0]: each for each in listed}
 
-    @property
-    def models(self) -> list[str]:
-        return [self.model, *self.fallback_models] if self.model else []
+
+def unknown_kind(kind: Any) -> str:
+    """The message for a `kind` that does not exist."""
+    hint = did_you_mean(str(kind), kinds())
+    return f"`kind` should be one of {', '.join(kinds())}; got {repr(kind)[:80]}.{hint}"
 
 
 def name_of(agent: AgentProfile | str) -> str:
+    """The name of an agent that is written out or named."""
     return agent if isinstance(agent, str) else agent.name
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Yields each node, then all that is written inside it."""
     for node in nodes:
         yield node
         yield from walk(node.children)
+
+
+def _kind_of(node: Any) -> str:
+    if isinstance(node, Node):
+        return node.kind
+    return str(respell(node.get("kind", DEFAULT_KIND))) if isinstance(node, dict) else DEFAULT_KIND
+
+
+def _tag_of(node: Any) -> str:
+    return KIND_TAG + _kind_of(node)
 
 
 def _id_from(label: str) -> str:

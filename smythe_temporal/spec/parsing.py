@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from functools import reduce
+from operator import getitem
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -10,9 +12,10 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
 
-from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.spec.errors import BadInput, Mistake, Place, did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph
-from smythe_temporal.spec.validation import MAX_REPORTED, Mistake, Place, graph_mistakes
+from smythe_temporal.spec.node import KIND_TAG, kinds, unknown_kind
+from smythe_temporal.spec.validation import MAX_REPORTED, graph_mistakes
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -65,7 +68,7 @@ def _explain(error: ValidationError, data: Any, model: type[BaseModel]) -> list[
     found: dict[Place, str] = {}
     for details in error.errors()[: MAX_REPORTED * 4]:
         place = _place_in(data, details)
-        found.setdefault(place, _sentence(details, place, model))
+        found.setdefault(place, _sentence(details, place, model, data))
     # Where one branch of a union went deeper, the other branches' complaints are noise.
     parents = {place[:length] for place in found for length in range(len(place))}
     return [Mistake(place, text) for place, text in found.items() if place not in parents]
@@ -81,14 +84,17 @@ def _place_in(data: Any, details: ErrorDetails) -> Place:
         if in_list or (isinstance(data, dict) and key in data):
             place.append(key)
             data = data[key]
+    if details["type"] == "unknown_kind":
+        return (*place, "kind")
     return (*place, details["loc"][-1]) if details["type"] == "missing" else tuple(place)
 
 
-def _sentence(details: ErrorDetails, place: Place, model: type[BaseModel]) -> str:
+def _sentence(details: ErrorDetails, place: Place, model: type[BaseModel], data: Any) -> str:
     key = next((key for key in reversed(place) if isinstance(key, str)), "")
     if details["type"] == "extra_forbidden":
-        hint = did_you_mean(key.lower(), _all_keys(model) - {key})
-        return f"Unknown key {key!r}.{hint or ' Remove it, or check its indentation.'}"
+        return _unknown_key(key, details["loc"], model, reduce(getitem, place[:-1], data))
+    if details["type"] == "unknown_kind":
+        return unknown_kind(details["input"]["kind"])
     if details["type"] == "missing":
         return f"`{key}` is missing. Add it."
     wanted = details["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -99,6 +105,22 @@ def _sentence(details: ErrorDetails, place: Place, model: type[BaseModel]) -> st
     if details["type"] == "string_type" and isinstance(details["input"], dict):
         wanted = "should be text (put text that holds a colon in quotes)"
     return f"{f'`{key}`' if key else 'It'} {wanted}; got {repr(details['input'])[:80]}."
+
+
+def _unknown_key(key: str, loc: Place, model: type[BaseModel], holder: Any) -> str:
+    tags = [each for each in loc[:-1] if str(each).removeprefix(KIND_TAG) != str(each)]
+    kind = str(tags[-1]).removeprefix(KIND_TAG) if tags else ""
+    model = kinds().get(kind, model)
+    is_a_nodes = bool(tags) and loc[-2] == tags[-1]
+    if is_a_nodes and (
+        owners := [name for name, each in kinds().items() if key in each.model_fields]
+    ):
+        needs = " or ".join(f"`kind: {name}`" for name in owners)
+        named = f"the {kind} node {holder['id']!r}" if "id" in holder else f"this {kind} node"
+        return f"`{key}` means nothing on {named}. It needs {needs}."
+    known = set(model.model_fields) if is_a_nodes else _all_keys(model)
+    hint = did_you_mean(key.lower(), known - {key})
+    return f"Unknown key {key!r}.{hint or ' Remove it, or check its indentation.'}"
 
 
 def _all_keys(model: type[BaseModel]) -> set[str]:

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from smythe_temporal.spec.base import Frozen
+from smythe_temporal.spec.errors import BadInput
 
 MILLION = 1_000_000
 Rate = Annotated[Decimal, Field(ge=0, le=MILLION)]
@@ -76,3 +77,13 @@ class Price(Rates):
         inputs = (x for r in reached for x in (r.input, r.cache_read, r.cache_write, r.image_input))
         outputs = (x for r in reached for x in (r.output, r.image_output))
         return max(x for x in inputs if x is not None), max(x for x in outputs if x is not None)
+
+
+def require_prices(unpriced: list[str]) -> None:
+    if unpriced:
+        raise BadInput(
+            f"A budget cannot be kept, because no price is known for {unpriced[0]!r}. Check its "
+            "name, or give its price in US dollars per million tokens: "
+            f'`prices: {{"{unpriced[0]}": {{input: 1, output: 5}}}}` in the graph file, or '
+            "Swarm(prices=…), which is the only way over HTTP and on a worker that caps budgets."
+        )

@@ -5,7 +5,6 @@ from decimal import Decimal
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from smythe_temporal.spec.base import Frozen, Model, digest
-from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.request import Reuse
 from smythe_temporal.spec.values import Input, Ref, Value, size_of
@@ -215,3 +214,6 @@ class Join(Step[Output]):
     returns = Output
 
     pieces: list[Value]
+
+
+DEFAULT_MAX_TOKENS = 8192

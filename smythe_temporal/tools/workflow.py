@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from smythe_temporal.documents.workflow import room_of
 from smythe_temporal.engine.consent import Effect
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.failures import NodeFailure, StepFailure
+from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput
@@ -45,7 +47,7 @@ class EngineTool:
 class Shelf:
     """Texts that a model refers to by key, so that they stay out of its context."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context[ModelNode]) -> None:
         earlier = context.record.conversation
         self.values: dict[str, Value] = dict(earlier.shelf) if earlier else {}
 
@@ -62,7 +64,9 @@ class Shelf:
 
 
 class Tooling:
-    def __init__(self, context: Context, agent: AgentProfile | None, shelf: Shelf) -> None:
+    def __init__(
+        self, context: Context[ModelNode], agent: AgentProfile | None, shelf: Shelf
+    ) -> None:
         self._context, self.shelf = context, shelf
         servers = agent.mcp_servers if agent else []
         if context.plan.untrusted:  # the worker adds its own word on what is safe to repeat
@@ -72,7 +76,7 @@ class Tooling:
             tools=agent.tools if agent else [],
             servers=servers,
             skills=(agent.skills or []) if agent else [],
-            room=context.room if context.node.docs else None,
+            room=room_of(context) if context.node.docs else None,
         )
         self._own: dict[str, EngineTool] = {}
         self.offer: Offer | None = None

@@ -22,7 +22,7 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Choice, Vote
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText, Task
 from smythe_temporal.spec.graph_file import load_graph
-from smythe_temporal.spec.node import DOCS, walk
+from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.request import DEFAULT_BUDGET_USD
 from smythe_temporal.spec.shipped import named_graph
@@ -188,7 +188,7 @@ class Runs:
 
 
 def needs_documents(graph: ExecutionGraph) -> bool:
-    return any(n.docs or n.cite or n.coverage or n.over == DOCS for n in walk(graph.nodes))
+    return any(node.needs_documents for node in walk(graph.nodes))
 
 
 def _chooses_a_model(submission: Submission) -> bool:

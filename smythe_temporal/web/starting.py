@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
+from smythe_temporal.nodes.activity.node import ActivityNode
 from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.graph_file import load_graph
@@ -48,7 +49,9 @@ async def new_run(request: Request, runs: Submitting, workflow: str | None = Non
         shipped = {
             name: offer
             for name, offer in others.items()
-            if all(node.activity in known for node in walk(offer.graph.nodes))
+            if all(
+                n.activity in known for n in walk(offer.graph.nodes) if isinstance(n, ActivityNode)
+            )
         }
         by_use = sorted(shipped.items(), key=lambda each: not each[1].needs_docs)
         return await page(request, "workflows", own=own, shipped=dict(by_use))

@@ -8,9 +8,12 @@ from temporalio import activity
 
 from smythe_temporal.documents.activities import with_verdicts
 from smythe_temporal.memory.activities import memory_of
+from smythe_temporal.memory.steps import Retractions
+from smythe_temporal.nodes.spec import CloseRun
+from smythe_temporal.planning.spec import Lesson
 from smythe_temporal.planning.synthesis import structured
 from smythe_temporal.spec.errors import SmytheError
-from smythe_temporal.spec.lifecycle import Close, Closed, Lesson, Notify, Retractions, SignalTime
+from smythe_temporal.spec.lifecycle import Closed, Notify, SignalTime
 from smythe_temporal.spec.state import Record, RunState
 from smythe_temporal.tools.activities import close_sessions
 from smythe_temporal.worker.call import Call
@@ -37,7 +40,7 @@ async def notify(call: Call, message: Notify) -> bool:
     return call.site.webhook is not None
 
 
-async def close(call: Call, message: Close) -> Closed:
+async def close(call: Call, message: CloseRun) -> Closed:
     state = message.state
     if message.output is not None:
         texts = {
@@ -57,7 +60,7 @@ async def close(call: Call, message: Close) -> Closed:
     return Closed(output=state.output, quotes=state.quotes, notify=call.site.webhook is not None)
 
 
-async def update_database(call: Call, message: Close) -> None:
+async def update_database(call: Call, message: CloseRun) -> None:
     """Brings memory, the ledger and the planner's outcomes up to date. It is safe to repeat."""
     if message.retractions:
         await _retract(call, message.retractions)

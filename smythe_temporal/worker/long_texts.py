@@ -6,6 +6,7 @@ Each long stretch becomes one more `${name}`, so a step carries a reference and 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from smythe_temporal.nodes.spec import TeamNode
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.request import Plan
@@ -62,9 +63,9 @@ async def _rewrite(plan: Plan, change: Callable[[str], Awaitable[str]]) -> Plan:
     graph.goal = await change(graph.goal)
     graph.constraints = [await change(each) for each in graph.constraints]
     for node in walk(graph.nodes):
-        if node.kind != "approval":  # people read a gate's question, so it stays in the state
+        if not node.is_a_gate:  # people read a gate's question, so it stays in the state
             node.label = await change(node.label)
-        if node.agents:
+        if isinstance(node, TeamNode):
             node.agents = [await changed(agent) for agent in node.agents]
     plan.agents = {name: await changed(agent) for name, agent in plan.agents.items()}
     return plan

@@ -11,7 +11,6 @@ from temporalio import activity
 from smythe_temporal.providers.refusals import remedy_for
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
-from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS
 from smythe_temporal.spec.provider import (
     Message,
     ModelReply,
@@ -23,7 +22,7 @@ from smythe_temporal.spec.provider import (
     ToolSpec,
 )
 from smythe_temporal.spec.schemas import parse_json, violation
-from smythe_temporal.spec.steps import ModelStep, Output, ToolUse
+from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS, ModelStep, Output, ToolUse
 from smythe_temporal.spec.values import INLINE_BYTES, Ref
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.worker import transcripts

@@ -5,7 +5,6 @@ import json
 import tarfile
 from collections import Counter
 from pathlib import Path
-from typing import get_args
 from unittest.mock import AsyncMock
 
 import pytest
@@ -20,7 +19,7 @@ from smythe_temporal.runtime.preview import preview
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.runtime.upgrade import MovingRunner
 from smythe_temporal.spec.carry import Carry, Resume
-from smythe_temporal.spec.node import Kind, walk
+from smythe_temporal.spec.node import kinds, walk
 from smythe_temporal.storage.tokens import Tokens
 from smythe_temporal.worker.history import HistoryReader
 from smythe_temporal.worker.transcripts import Turn
@@ -94,7 +93,7 @@ async def test_the_ends_of_nodes_are_worked_out_as_they_were(release):
 @pytest.mark.parametrize("release", ARCHIVES[-1:], indirect=True)
 async def test_the_newest_archive_has_every_kind_of_node(release):
     nodes = (await release.carry("completed")).journal.plan.graph.nodes
-    assert {node.kind for node in walk(nodes)} == set(get_args(Kind))
+    assert {node.kind for node in walk(nodes)} == set(kinds())
 
 
 async def test_a_run_at_a_gate_goes_on_with_its_vote(release, sim, run_id):

@@ -83,7 +83,7 @@ nodes:
     depends_on: [a, reserch]
     labl: Hello
   - id: research
-    quorum: 2
+    max_turns: 2
     agent: {name: R, personna: Hi}
     timeout_s: 1
     timeout_s: 2
@@ -95,7 +95,7 @@ nodes:
         ("6:", "`max_retries` should be a valid integer"),
         ("8:", "Did you mean 'research'"),
         ("9:", "Did you mean 'label'"),
-        ("11:", "`kind: approval`"),
+        ("11:", "`kind: handoff`"),
         ("12:", "Did you mean 'persona'"),
         ("14:", "given twice"),
     ]

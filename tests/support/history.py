@@ -1,7 +1,7 @@
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
-from smythe_temporal.engine.workflow import SmytheRun
+from smythe_temporal.nodes.workflow import SmytheRun
 from smythe_temporal.runtime.connection import runtime
 
 

@@ -1,16 +1,19 @@
 """The first message to an agent: the goal, the inputs, any feedback, then the instruction."""
 
+from collections.abc import Mapping
+
 from smythe_temporal.engine.context import Context
 from smythe_temporal.nodes.agent import prompts
-from smythe_temporal.nodes.agent.citing import coverage_for
-from smythe_temporal.spec.node import ITEM, Node
+from smythe_temporal.nodes.spec import ITEM, ModelNode
+from smythe_temporal.spec.node import DOCS_NODE
+from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import Part, bytes_in
-from smythe_temporal.spec.values import Value, fill
+from smythe_temporal.spec.values import Input, Value, fill
 
 WORTH_CACHING_BYTES = 4096
 
 
-def opening(context: Context) -> list[Part]:
+def opening(context: Context[ModelNode]) -> list[Part]:
     """The first message, or the next one for an agent that goes on from its conversation."""
     instruction = fill(context.node.instruction, context.values)
     if earlier := context.record.conversation:
@@ -19,10 +22,10 @@ def opening(context: Context) -> list[Part]:
             return comments
         return [*context.inputs, *comments, *instruction]
     above = context.lineage[:0:-1]
-    aims = [fill(each.node.goal, each.values) for each in above if each.node.goal]
+    aims = [fill(each.node.aim, each.values) for each in above if each.node.aim]
     return [
         *prompts.briefing(context.plan.graph, context.values, aims),
-        *coverage_for(context),
+        *_coverage(context),
         *context.inputs,
         *prompts.feedback(*_comments(context)),
         *([prompts.HAS_ACTED] if context.is_redoing else []),
@@ -30,24 +33,36 @@ def opening(context: Context) -> list[Part]:
     ]
 
 
-def fixed_parts(context: Context, child: Node, label: str) -> list[Value]:
-    """What every call of `child` carries, whatever its inputs and its item."""
-    persona = context.plan.agent(child.agent).persona if child.agent else ""
-    values = {**context.values, ITEM: ""}
-    briefing = prompts.briefing(context.plan.graph, values)
-    return [*fill(persona + label, values), *prompts.rules(child), *briefing]
+def system_prompt(persona: str, values: Mapping[str, Value], node: ModelNode) -> list[Value]:
+    """The persona, and the rules that the node's keys add."""
+    return [*fill(persona, values), *(f"\n\n{rule}" for rule in node.rules)]
 
 
-def shared_parts(context: Context, prompt: list[Part], system: list[Value]) -> int:
+def fixed_parts(
+    plan: Plan, values: Mapping[str, Value], node: ModelNode, label: str
+) -> list[Value]:
+    """What every call of a node carries, whatever its inputs and its item."""
+    values = {**values, ITEM: ""}
+    system = system_prompt(node.persona(plan) + label, values, node)
+    return [*system, *prompts.briefing(plan.graph, values)]
+
+
+def shared_parts(context: Context[ModelNode], prompt: list[Part], system: list[Value]) -> int:
     """How many parts come before a map's item, if they are long enough for a prompt cache."""
     item = context.values.get(ITEM)
-    if not context.parent or context.parent.node.kind != "map" or item not in prompt:
+    if not context.is_item or item not in prompt:
         return 0
     count = prompt.index(item)
     return count if sum(map(bytes_in, [*system, *prompt[:count]])) >= WORTH_CACHING_BYTES else 0
 
 
-def _comments(context: Context) -> tuple[list[str], Value | None]:
+def _coverage(context: Context[ModelNode]) -> list[Part]:
+    """What an agent that searches the documents is told of them."""
+    text = context.records[DOCS_NODE].output if context.node.docs else None
+    return [Input(source="coverage of the documents", text=text)] if text else []
+
+
+def _comments(context: Context[ModelNode]) -> tuple[list[str], Value | None]:
     """A comment on a map or a subgraph is meant for the agents inside it."""
     comments = [comment for each in context.lineage for comment in each.record.feedback]
-    return comments, None if context.node.reviews else context.record.earlier_output
+    return comments, None if context.node.review else context.record.earlier_output

@@ -8,10 +8,11 @@ from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.engine.together import together
 from smythe_temporal.nodes.agent import prompts
+from smythe_temporal.nodes.agent.briefing import system_prompt
+from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.journal import SavedConversation
 from smythe_temporal.spec.steps import ModelStep, Output, Part, ToolReturn, ToolUse, Transcript
-from smythe_temporal.spec.values import fill
 from smythe_temporal.tools.workflow import Shelf, Tooling
 
 
@@ -24,12 +25,12 @@ class Speaker:
     tooling: Tooling
 
 
-def speaker_for(context: Context, agent: AgentProfile | None, shelf: Shelf) -> Speaker:
+def speaker_for(context: Context[ModelNode], agent: AgentProfile | None, shelf: Shelf) -> Speaker:
     node = context.node
     request = ModelStep(
-        system=[*(fill(agent.persona, context.values) if agent else []), *prompts.rules(node)],
+        system=system_prompt(agent.persona if agent else "", context.values, node),
         max_tokens=node.max_tokens,
-        output=node.output,
+        output="image" if node.draws else "text",
         output_schema=node.output_schema,
     )
     model = node.model or (agent.model if agent else None) or ""
@@ -54,7 +55,9 @@ async def closing(speakers: Iterable[Speaker]) -> AsyncIterator[None]:
 
 
 class Conversation:
-    def __init__(self, context: Context, prompt: list[Part], goes_on: bool = False) -> None:
+    def __init__(
+        self, context: Context[ModelNode], prompt: list[Part], goes_on: bool = False
+    ) -> None:
         """With `goes_on`, there may be more to say after an answer."""
         self._context, self._goes_on = context, goes_on
         self._unsent = prompt

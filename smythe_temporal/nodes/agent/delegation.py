@@ -3,19 +3,32 @@
 import re
 from typing import Any
 
+from pydantic import Field
+
 from smythe_temporal.engine.context import Context
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.conversation import Speaker
+from smythe_temporal.nodes.spec import DEFAULT_MAX_DEPTH, ModelNode
+from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import NodeRecord
-from smythe_temporal.spec.node import Delegation, FailurePolicy, Node
+from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.steps import Join, ModelStep
 from smythe_temporal.spec.values import Input, Value, escape, preview, size_of
 from smythe_temporal.tools.engine_tools import Delegate, Gather, Merge, SubTask, Think, Transform
 
 
+class Delegation(Model):
+    """The limits on an agent that may split its task."""
+
+    max_depth: int = Field(default=DEFAULT_MAX_DEPTH, ge=1, le=10)
+    """Levels of sub-tasks below this node."""
+    max_children: int = Field(default=8, ge=1, le=1000)
+    """Sub-tasks that any one agent may start."""
+
+
 class Delegator:
-    def __init__(self, context: Context, speaker: Speaker, limits: Delegation) -> None:
+    def __init__(self, context: Context[ModelNode], speaker: Speaker, limits: Delegation) -> None:
         self._context, self._limits, self._shelf = context, limits, speaker.tooling.shelf
         self._children: dict[str, str] = {}
         # The children of a conversation that goes on are kept, so new ones need other ids.
@@ -78,10 +91,10 @@ class Delegator:
             "delegate": deeper,
         }
         inherited = {name: getattr(self._context.node, name) for name in _INHERITED}
-        return Node.model_construct(**inherited, **own)
+        return type(self._context.node).model_construct(**inherited, **own)
 
     def _record(self, id: str) -> NodeRecord:
-        return self._context.run.live.journal.nodes[f"{self._context.path}/{id}"]
+        return self._context.child(id)
 
     def _report(self, id: str) -> str:
         record = self._record(id)
@@ -99,7 +112,7 @@ class Delegator:
         text = Input(source=asked.key, text=self._shelf.get(asked.key))
         prompt = [text, prompts.TRANSFORM, asked.instruction]
         request = ModelStep(prompt=prompt, max_tokens=self._context.node.max_tokens)
-        return self._kept((await self._context.ask(key, request)).text)
+        return self._kept((await self._context.ask(key, request, self._context.node.models)).text)
 
     async def _think(self, key: str, asked: Think) -> str:
         return "Noted, with your correction." if asked.self_correction else "Noted."

@@ -2,73 +2,196 @@
 
 import asyncio
 import json
+from collections.abc import Collection, Iterator
+from decimal import Decimal
 from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field
 
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import NodeFailure
+from smythe_temporal.memory.config import NodeMemory
 from smythe_temporal.memory.workflow import Remembering, withdraw_if_rejected
-from smythe_temporal.nodes.agent import node as review
 from smythe_temporal.nodes.agent import prompts
-from smythe_temporal.nodes.agent.briefing import opening, shared_parts
+from smythe_temporal.nodes.agent.briefing import fixed_parts, opening, shared_parts
 from smythe_temporal.nodes.agent.citing import CheckedAnswer
 from smythe_temporal.nodes.agent.conversation import Conversation, closing, speaker_for
-from smythe_temporal.nodes.agent.delegation import Delegator
-from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.node import FailurePolicy
-from smythe_temporal.spec.steps import Output
-from smythe_temporal.spec.values import Input, Value
+from smythe_temporal.nodes.agent.delegation import Delegation, Delegator
+from smythe_temporal.nodes.spec import (
+    AgentOrName,
+    ModelNode,
+)
+from smythe_temporal.spec.agents import AgentProfile
+from smythe_temporal.spec.base import AnySpelling, Names
+from smythe_temporal.spec.compiler import Compiler
+from smythe_temporal.spec.errors import BadInput, Mistake, Place
+from smythe_temporal.spec.node import FailurePolicy, Review, name_of, walk
+from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS, FRAMING_TOKENS, Output
+from smythe_temporal.spec.validation import unknown_inputs
+from smythe_temporal.spec.values import Input, Value, size_of
 from smythe_temporal.tools.workflow import Shelf
 
 
-async def run(context: Context) -> Done:
-    node = context.node
-    if node.reviews and not any(each.text for each in review.under_review(context)):
-        return Done(hands_on=review.under_review(context))
-    agent = context.plan.agent(node.agent) if node.agent else None
-    speaker = speaker_for(context, agent, Shelf(context))
-    if node.memory and context.record.conversation:
-        # Reasoning that was signed under a system prompt with other memories is dropped.
-        speaker.name += f"+{context.record.revision}"
-    prompt = opening(context)
-    speaker.request.shared_parts = shared_parts(context, prompt, speaker.request.system)
-    if node.reviews:
-        speaker.request.output_schema, speaker.request.inline = prompts.VERDICT, True
-    delegator = node.delegate and Delegator(context, speaker, node.delegate)
-    conversation = Conversation(context, prompt, goes_on=node.cite)
-    memory = node.memory and Remembering(context, node.memory, speaker, conversation)
-
-    async def said() -> Output:
-        output = await conversation.answer(speaker)
-        assert output
-        return output
-
-    async def reply() -> Output:
-        output = await (memory.without_blocks(said) if memory else said())
-        output.text = delegator.resolved(output.text) if delegator else output.text
-        return output
-
-    answer = CheckedAnswer(context, conversation, reply)
-    async with closing([speaker]):
-        output = await context.attempts(
-            partial(memory.around, answer.get) if memory else answer.get
-        )
-    if node.reviews:
-        await withdraw_if_rejected(context, output.text)
-        return review.act_on(context, output.text)
-    saved = conversation.saved(speaker, has_acted=bool(delegator and delegator.has_acted))
-    return Done(output.text, output.images, conversation=saved)
+def _switch(value: Any) -> Any:
+    word = str(value).lower()
+    return (
+        {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+    )
 
 
-def under_review(context: Context) -> list[Input]:
+class AgentNode(ModelNode):
+    """A model answers the instruction, with whatever tools its agent has."""
+
+    kind: Literal["agent"] = "agent"
+    agent: AgentOrName | None = None
+    """An agent written out, or the name of one."""
+    required_capabilities: Names = []
+    """With no `agent`, picks the one that has all of these and the fewest others."""
+    output: Annotated[Literal["text", "image"], AnySpelling] = "text"
+    """What the model is asked for."""
+    reviews: str | None = None
+    """The node whose output this one approves or sends back."""
+    max_revisions: int = Field(default=2, ge=0, le=100)
+    """How often a reviewer may send the work back."""
+    delegate: Annotated[
+        Delegation | None, BeforeValidator(_switch, json_schema_input_type=Delegation | bool | None)
+    ] = None
+    """The agent may split its task into sub-tasks, which may split again."""
+    memory: Annotated[
+        NodeMemory | None, BeforeValidator(_switch, json_schema_input_type=NodeMemory | bool | None)
+    ] = None
+    """The agent recalls what its tenant's runs have learned, and adds to it."""
+
+    @property
+    def team(self) -> list[AgentProfile | str]:
+        return [self.agent] if self.agent else []
+
+    @property
+    def agent_id(self) -> str | None:
+        return name_of(self.agent) if self.agent else None
+
+    @property
+    def agent_names(self) -> list[str]:
+        return [self.agent_id or self.id]
+
+    @property
+    def remarks(self) -> list[str]:
+        return list(filter(None, [self.agent_id, self.reviews and f"reviews {self.reviews}"]))
+
+    @property
+    def reads(self) -> str | None:
+        return self.reviews
+
+    @property
+    def review(self) -> Review | None:
+        return Review(self.reviews, self.max_revisions) if self.reviews else None
+
+    @property
+    def draws(self) -> bool:
+        return self.output == "image"
+
+    @property
+    def rules(self) -> list[str]:
+        reviewing = [prompts.REVIEWING.format(self.reviews)] if self.reviews else []
+        return [*super().rules, *[prompts.DELEGATING] * bool(self.delegate), *reviewing]
+
+    def persona(self, plan: Plan) -> str:
+        return plan.agent(self.agent).persona if self.agent else ""
+
+    def mistakes(self, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
+        if self.memory:
+            names = [self.memory.sub_tenant_id or "", self.memory.session_id or ""]
+            yield from unknown_inputs(names, inputs, (*at, "memory"))
+        yield from super().mistakes(inputs, at)
+        if self.reviews and (self.output_schema or self.coverage):
+            text = "A reviewer's output is its verdict. Remove the other form."
+            yield Mistake((*at, "reviews"), text)
+        if self.draws and (self.output_schema or self.reviews or self.cite):
+            text = "An image is no JSON, verdict or cited text. Use two nodes."
+            yield Mistake((*at, "output"), text)
+
+    def compiled(self, compiler: Compiler) -> Self:
+        fallbacks = [compiler.model(each) for each in self.fallback_models]
+        agent = compiler.agent(self.agent) if self.agent else None
+        if agent is None and self.required_capabilities:
+            agent = compiler.best_agent(self.required_capabilities)
+        key = agent.name if agent else None
+        while key and agent and compiler.plan.agents.setdefault(key, agent) != agent:
+            key += f" ({self.id})"
+        model = compiler.model(self.model, agent.model if agent else None)
+        return self.model_copy(update={"agent": key, "model": model, "fallback_models": fallbacks})
+
+    def verify(self, compiler: Compiler) -> None:
+        for model in self.models if self.draws else ():
+            if not compiler.draws(model):
+                raise BadInput(
+                    f"Node {self.id!r} asks for an image, which {model} cannot make. "
+                    "Give it an openai: or gemini: image model."
+                )
+
+    def worst_case(self, plan: Plan, reads: int) -> tuple[Decimal, int] | None:
+        agents = map(plan.agent, self.team)
+        has_tools = any(each.tools or each.mcp_servers or each.skills for each in agents)
+        if has_tools or self.docs or self.cite or self.delegate:
+            return None
+        own = fixed_parts(plan, plan.values, self, self.instruction)
+        tokens = FRAMING_TOKENS + reads + sum(map(size_of, own))
+        writes = self.max_tokens or DEFAULT_MAX_TOKENS
+        prices = filter(None, (plan.prices[model] for model in self.models))
+        cost = max((price.worst_case(tokens, writes) for price in prices), default=Decimal(0))
+        return cost, writes + (reads if self.reviews else 0)
+
+    async def run(self, context: Context[Self]) -> Done:
+        if self.reviews and not any(each.text for each in _under_review(context)):
+            return Done(hands_on=_under_review(context))
+        agent = context.plan.agent(self.agent) if self.agent else None
+        speaker = speaker_for(context, agent, Shelf(context))
+        if self.memory and context.record.conversation:
+            # Reasoning that was signed under a system prompt with other memories is dropped.
+            speaker.name += f"+{context.record.revision}"
+        prompt = opening(context)
+        speaker.request.shared_parts = shared_parts(context, prompt, speaker.request.system)
+        if self.reviews:
+            speaker.request.output_schema, speaker.request.inline = prompts.VERDICT, True
+        delegator = self.delegate and Delegator(context, speaker, self.delegate)
+        conversation = Conversation(context, prompt, goes_on=self.cite)
+        memory = self.memory and Remembering(context, self.memory, speaker, conversation)
+
+        async def said() -> Output:
+            output = await conversation.answer(speaker)
+            assert output
+            return output
+
+        async def reply() -> Output:
+            output = await (memory.without_blocks(said) if memory else said())
+            output.text = delegator.resolved(output.text) if delegator else output.text
+            return output
+
+        answer = CheckedAnswer(context, conversation, reply)
+        async with closing([speaker]):
+            output = await context.attempts(
+                partial(memory.around, answer.get) if memory else answer.get
+            )
+        if self.reviews:
+            if any(isinstance(n, AgentNode) and n.memory for n in walk(context.plan.graph.nodes)):
+                await withdraw_if_rejected(context, _under_review(context), output.text)
+            return _act_on(context, output.text)
+        saved = conversation.saved(speaker, has_acted=bool(delegator and delegator.has_acted))
+        return Done(output.text, output.images, conversation=saved)
+
+
+def _under_review(context: Context[AgentNode]) -> list[Input]:
     return context.outputs_of(context.node.reviews or "")
 
 
-def act_on(context: Context, verdict: Value) -> Done:
-    said, work = json.loads(str(verdict)), under_review(context)
+def _act_on(context: Context[AgentNode], verdict: Value) -> Done:
+    said, work = json.loads(str(verdict)), _under_review(context)
     if said["approved"]:
         return Done(verdict, hands_on=work)
     limit = context.node.max_revisions
-    if context.record.sent_back.count(context.run.live.journal.epoch) >= limit:
+    if context.times_sent_back >= limit:
         skips = any(each.node.failure_policy == FailurePolicy.SKIP for each in context.lineage)
         advice = "Raise" if skips else "Resume for more, or raise"
         raise NodeFailure(
@@ -78,7 +201,7 @@ def act_on(context: Context, verdict: Value) -> Done:
         )
     sources = [each.source for each in work if each.text is not None]
     try:
-        context.run.send_back(sources, said["feedback"], context.path)
+        context.send_back(sources, said["feedback"])
     except BadInput as error:
         raise NodeFailure(str(error), permanent=True) from None
     # The revision has cancelled this task, and will start the node again.

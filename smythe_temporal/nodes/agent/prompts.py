@@ -5,7 +5,6 @@ from typing import Any
 
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.graph import ExecutionGraph
-from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.steps import Part
 from smythe_temporal.spec.values import Input, Value, fill
 
@@ -56,17 +55,6 @@ VERDICT: dict[str, Any] = {
     },
     "required": ["approved", "feedback"],
 }
-
-
-def rules(node: Node) -> list[str]:
-    """What follows the persona in the system prompt."""
-    applying = [
-        node.docs and DOCUMENTS,
-        node.cite and CITING,
-        node.delegate and DELEGATING,
-        node.reviews and REVIEWING.format(node.reviews),
-    ]
-    return [f"\n\n{rule}" for rule in applying if rule]
 
 
 def briefing(

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Sequence
 from itertools import count
+from typing import Any
 
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.together import together
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.briefing import fixed_parts
-from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS, FailurePolicy, Node
-from smythe_temporal.spec.steps import IMAGE_TOKENS, bytes_in
+from smythe_temporal.nodes.spec import ModelNode
+from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS, IMAGE_TOKENS, bytes_in
 from smythe_temporal.spec.values import Input, size_of
 
+REDUCER = "reduce"
 UNKNOWN_CONTEXT_TOKENS = 32_000
 USEFUL_CONTEXT_TOKENS = 200_000
 """Past this, prices rise and answers get worse."""
@@ -21,22 +23,24 @@ BYTES_PER_TOKEN = 2
 
 def is_reducer(path: str) -> bool:
     """Whether the node is a map's `reduce`, or one of its stages."""
-    return bool(re.search(r"/reduce(-\d+-\d+)?$", path))
+    return bool(re.search(rf"/{REDUCER}(-\d+-\d+)?$", path))
 
 
-def room_for_inputs(context: Context, node: Node, shared: Sequence[Input]) -> int:
+def room_for_inputs(context: Context[Any], node: ModelNode, shared: Sequence[Input]) -> int:
     """In bytes, beside what every call of this node carries anyway."""
     prices = [context.plan.prices.get(model) for model in node.models] or [None]
     window = min((price and price.context_tokens) or UNKNOWN_CONTEXT_TOKENS for price in prices)
     window = min(window, USEFUL_CONTEXT_TOKENS)
     # Sending an answer back for its quotes puts a second one into the context.
     replies = min((node.max_tokens or DEFAULT_MAX_TOKENS) * (1 + node.cite), window // 2)
-    taken = sum(map(size_of, fixed_parts(context, node, node.label))) + sum(map(_weight, shared))
+    taken = sum(map(size_of, fixed_parts(context.plan, context.values, node, node.label))) + sum(
+        map(_weight, shared)
+    )
     return max((window - replies) * BYTES_PER_TOKEN - taken, 1000)
 
 
 async def reduce(
-    context: Context, node: Node, inputs: Sequence[Input], shared: Sequence[Input] = ()
+    context: Context[Any], node: ModelNode, inputs: Sequence[Input], shared: Sequence[Input] = ()
 ) -> list[Input]:
     room = room_for_inputs(context, node, shared)
     for level in count(1):
@@ -44,11 +48,10 @@ async def reduce(
         if len(groups) <= 1:
             break
         stage = {"label": prompts.PARTIAL + node.label, "coverage": False}
-        if node.failure_policy == FailurePolicy.SKIP:  # it would drop a whole group, unseen
-            stage["failure_policy"] = FailurePolicy.HALT
+        whole = node.unskippable()  # a stage that was skipped would drop a whole group, unseen
         parts = [
             context.expand(
-                [node.model_copy(update={**stage, "id": f"{node.id}-{level}-{number}"})],
+                [whole.model_copy(update={**stage, "id": f"{node.id}-{level}-{number}"})],
                 [*shared, *group],
             )
             for number, group in enumerate(groups, 1)

@@ -7,8 +7,7 @@ from opentelemetry.trace import SpanKind
 
 from smythe_temporal.runtime.telemetry.spans import Attributes
 from smythe_temporal.spec.journal import Outcome, Ticket
-from smythe_temporal.spec.node import DEFAULT_MAX_TOKENS
-from smythe_temporal.spec.steps import ModelStep, Step
+from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS, ModelStep, Step
 
 OPERATION = "gen_ai.operation.name"
 RUN = "smythe.run.id"

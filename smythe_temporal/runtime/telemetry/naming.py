@@ -59,8 +59,8 @@ def _tree_of(nodes: Iterable[Node]) -> Tree:
 
 
 def _under(node: Node) -> Tree:
-    items = {HIDDEN: _under(node.each)} if node.each else {}
-    return items | _tree_of([*node.nodes, *filter(None, [node.reduce])])
+    items = {HIDDEN: _under(each)} if (each := node.templates.get("each")) else {}
+    return items | _tree_of(filter(node.hands_on, node.children))
 
 
 def _is_named_after_its_label(node: Node) -> bool:
