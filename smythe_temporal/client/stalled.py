@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+from contextlib import suppress
 
 from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState, TaskQueueType
@@ -96,7 +97,9 @@ async def _trouble(connection: Connection, activity: PendingActivityInfo) -> str
             return f"A step is waiting to be tried again: {why}"
         return None
     beats = activity.heartbeat_details.payloads
-    pulses = await connection.client.data_converter.decode(beats, [Pulse]) if beats else []
+    pulses = []
+    with suppress(ValueError):  # any client can write a heartbeat
+        pulses = await connection.client.data_converter.decode(beats, [Pulse]) if beats else []
     return next(
         (f"A step is waiting for the store: {p.trouble}" for p in pulses if p.trouble), None
     )
@@ -108,7 +111,8 @@ async def _task_failure(connection: Connection, run: WorkflowExecutionDescriptio
             break
         failure = event.workflow_task_failed_event_attributes.failure
         if why := await message_of(connection.client.data_converter, failure):
-            if NO_VALUE[:12] in why or "Nondeterminism" in why:
+            seal = connection.seals.known.get(run.id)
+            if NO_VALUE[:12] in why or "Nondeterminism" in why or (seal and seal.key.id in why):
                 return "A worker of another release takes its tasks. Stop the older workers."
             return why[:500].rstrip(".") + "."
     return None
