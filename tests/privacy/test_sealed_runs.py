@@ -14,6 +14,7 @@ from temporalio.api.common.v1 import Payload, Payloads, WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RawValue
+from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import ApplicationError
 
 from smythe_temporal import BadInput, Swarm
@@ -159,7 +160,7 @@ async def test_a_signal_counts_once_and_in_one_execution(swarm, connection, thei
 
 
 @pytest.mark.parametrize("how", ["plain", "copied", "empty"])
-async def test_a_forged_result_is_not_taken(swarm, sim, stock, theirs, run_id, how):
+async def test_a_forged_result_is_not_taken(swarm, sim, connection, stock, theirs, run_id, how):
     work = graph(node("a"), node("b", ["a"], sim={"hold": 0}))
     handle = await swarm.start_async(work, id=run_id)
     await eventually(lambda: sim.of("b"))
@@ -172,6 +173,8 @@ async def test_a_forged_result_is_not_taken(swarm, sim, stock, theirs, run_id, h
     await pending.complete(*result.get(how, []))
     sim.release()
     assert (await asyncio.wait_for(handle.wait(), 60)).output == "<b> done"
+    ours = connection.client.get_workflow_handle(run_id)
+    assert [len(await events(each, "activity_task_failed")) for each in (theirs, ours)] == [0, 1]
 
 
 async def test_a_payment_that_is_failed_from_outside_is_not_made_again(home, stock, theirs, run_id):
@@ -300,6 +303,14 @@ async def test_the_encryption_key_covers_a_runs_own(home, monkeypatch, run_id):
     async with connect(Settings.from_environment()) as keyless:
         with pytest.raises(MissingKey, match="SMYTHE_ENCRYPTION_KEY is not set"):
             await state_of(keyless, run_id)
+
+
+async def test_a_client_takes_no_plain_result_for_a_sealed_runs(swarm, connection, run_id):
+    state = await finish(swarm, graph(node("a")), id=run_id)
+    converter = connection.client.data_converter
+    plain = converter.payload_converter.to_payloads([state])
+    own = converter.with_context(WorkflowSerializationContext("default", run_id))
+    assert await own.decode(plain) == [OUTSIDER]
 
 
 async def test_another_store_is_named(swarm, monkeypatch, tmp_path, run_id):
