@@ -73,7 +73,7 @@ async def test_a_key_leaves_nothing_of_a_run_readable(keyed, keys, stock, home, 
     assert (await resumed(swarm, run_id)).status == "failed"
     stored = [path.read_bytes() for path in home.glob(f"values/*/*/{safe_name(run_id)}/*")]
     assert len(stored) >= 2
-    for data in [await as_temporal_has_it(stock, run_id), *stored]:
+    for data in [await as_temporal_has_it(stock, run_id), b"".join(stored)]:
         assert (b"Heron" in data) == (not keys)
 
 

@@ -117,10 +117,10 @@ def test_a_home_of_the_last_release_opens_and_its_run_is_sealed(app, sim, last_r
 @pytest.mark.slow
 def test_a_worker_of_the_last_release_leaves_a_sealed_run_alone(app, sim, last_release):  # noqa: F811
     app.env["PYTHONPATH"] = last_release
-    old = app.worker()
+    app.worker()
     del app.env["PYTHONPATH"]
     app.ok("run", app.graph([node("a"), node("b", ["a"])]), "--id", "r", "--detach")
-    until(lambda: "is encrypted with the key" in old.log())
+    until(lambda: "another release" in (app.json("status", "r")["stalled"] or ""))
     app.worker()
     until(lambda: app.json("status", "r")["status"] == "completed", 180)
     assert sim.counts == {"a": 1, "b": 1}
@@ -175,7 +175,6 @@ async def test_plain_history_is_scrubbed_while_the_server_runs(own_home):
         await finish(Swarm(), graph(node("b")), id="kept")
         assert holding().stdout and await connection.seals.has_plain_history("r")
         await Eraser(connection).delete("r")
-        await connection.scrub(now=True)
         assert not holding().stdout
         assert (await finish(Swarm(), graph(node("b")), id="kept")).output == "<b> done"
         lease.release()
