@@ -10,9 +10,14 @@ from tests.erasing.traces import MARKER, files_holding, has_marker, tables_holdi
 from tests.memory.operations import block, fact
 from tests.support import programs
 from tests.support.graphs import gate, node, until
-from tests.support.product import processes_in
 
 pytestmark = pytest.mark.slow
+
+
+def plain_server(app):
+    """Runs are not sealed while it stands, so their words reach Temporal's file."""
+    app.cluster()
+    del app.env["TEMPORAL_ADDRESS"]
 
 
 @pytest.mark.parametrize("fleet", [False, True], ids=["one machine", "S3 and PostgreSQL"])
@@ -22,8 +27,7 @@ def test_no_word_of_a_deleted_deal_is_left(app, sim, fleet):
             settings = stack.enter_context(programs.s3())
             url, s3 = stack.enter_context(programs.postgres()), programs.s3_client(settings)
             app.env |= {**settings, "SMYTHE_STORE": "s3://smythe/deals", "SMYTHE_DATABASE": url}
-            app.cluster()
-            server = app._started[-1]
+            plain_server(app)
 
         def places():
             found = {path.relative_to(app.home).parts[0] for path in files_holding(app.home)}
@@ -38,7 +42,7 @@ def test_no_word_of_a_deleted_deal_is_left(app, sim, fleet):
         reply = f"It costs {MARKER}." + block(fact(MARKER, "A price", usd=MARKER))
         memory = {"sub_tenant_id": MARKER, "session_id": MARKER}
         work = [node("note", sim={"say": reply}, docs=True, memory=memory), gate("ok", ["note"])]
-        file, id = app.graph(work, goal=f"Buy {MARKER}"), f"buy-{MARKER}"
+        file, id = app.graph(work, goal=f"Buy {MARKER}"), "deal"
         run = app.start("run", file, "--docs", "room", "--id", id)
         until(lambda: app.open_gates(id) == ["ok"])
         app.ok("revise", id, "ok", "--comment", f"Walk away at {MARKER}", "--by", "ana")
@@ -50,19 +54,15 @@ def test_no_word_of_a_deleted_deal_is_left(app, sim, fleet):
         ) <= places()
 
         app.ok("delete", id)
-        assert places() <= {"server"}, "which has the run's id until it stops"
+        assert places() == set()
         [row] = app.json("spend")
         assert row == {"tenant": "default", "cost_usd": pytest.approx(sim.billed_usd)}
-        if fleet:
-            server.terminate()
-        until(lambda: not processes_in(app.folder))
-        assert places() == set()
         assert not [path for path in app.home.rglob("*") if has_marker(os.fsencode(path))]
 
 
 def test_a_delete_that_is_killed_is_finished_by_the_next(app, sim):
     file = app.graph([node("note", sim={"say": MARKER}, memory=True)])
-    app.cluster()
+    plain_server(app)
     for id in "abc":
         app.ok("run", file, "--id", id, "--tenant", "acme")
     until(lambda: [run["status"] for run in app.json("list")] == ["completed"] * 3)
