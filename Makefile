@@ -41,3 +41,4 @@ bench: install build/peers/installed
 schema: install
 	$(BIN)/python -c "import json, smythe_temporal.spec.graph_file as f; \
 		print(json.dumps(f.file_schema(), indent=1))" > workflows/graph.schema.json
+	$(BIN)/python docs/write_nodes.py

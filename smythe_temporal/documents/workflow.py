@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from smythe_temporal.documents.spec import Index, Indexed, ReadBatch, Snapshot
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.together import together
-from smythe_temporal.spec.journal import Finding
+from smythe_temporal.spec.journal import Discovery
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.values import Ref
 
@@ -30,5 +30,5 @@ class DocumentsNode(Node):
             return await context.step("index", Index(batches=[b for r in read for b in r.batches]))
 
         indexed = await context.attempts(attempt)
-        context.note(Finding(coverage=indexed.coverage))
+        context.note(Discovery(coverage=indexed.coverage))
         return Done(indexed.text)

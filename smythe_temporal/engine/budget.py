@@ -10,25 +10,31 @@ CENT = Decimal("0.01")
 
 
 class Reservations:
+    """The worst cases of the steps in flight. Parallel steps would all pass a check of spend."""
+
     def __init__(self, live: LiveRun) -> None:
         self._live = live
 
     @property
     def left(self) -> Decimal:
+        """What the budget has beyond the spend so far and the reservations."""
         budget = self._live.plan.budget_usd
         if budget is None:
             return Decimal("Infinity")
         return max(budget - self._live.journal.cost_usd - self._live.reserved_usd, Decimal(0))
 
     def reserve(self, ticket: Ticket) -> None:
+        """Sets a step's worst case aside."""
         self._live.reserved_usd += ticket.reserved_usd
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
+        """Frees a step's reservation, and journals its outcome and its charge."""
         if not ticket.recovers:
             self._live.reserved_usd -= ticket.reserved_usd
         self._live.journal.settle(ticket, outcome)
 
     def shortfall(self, node: str, needed: Decimal) -> str:
+        """The message for a step that does not fit, with a budget that would do."""
         journal, cap = self._live.journal, self._live.plan.budget_cap_usd
         unfinished = sum(not record.finished for record in journal.nodes.values())
         enough = (journal.cost_usd + needed * unfinished).quantize(CENT, ROUND_UP)

@@ -17,7 +17,7 @@ from smythe_temporal.spec.base import digest, dollars
 from smythe_temporal.spec.coverage import Coverage
 from smythe_temporal.spec.gates import Gate, Question
 from smythe_temporal.spec.journal import (
-    Finding,
+    Discovery,
     NodeRecord,
     Note,
     Outcome,
@@ -199,9 +199,9 @@ class Context(Generic[N]):
                 await each.siblings.reviewed(each.node)
                 self._live.mark(self.path, "running")
 
-    def note(self, finding: Finding) -> None:
-        """Puts a finding into the journal."""
-        self._live.note(Note(**dict(finding)))
+    def note(self, discovery: Discovery) -> None:
+        """Puts a discovery into the journal."""
+        self._live.note(Note(**dict(discovery)))
 
     def show_route(self, agents: list[str]) -> None:
         """Tells clients which agents have worked on the node so far."""
@@ -290,7 +290,7 @@ class Context(Generic[N]):
         if outcome is None:
             self._attempts.meet(None)
             self._require_price(request)
-            self._require_room_under_cap(request)
+            self._require_fit_under_cap(request)
             ticket = Ticket(
                 node=self.path,
                 key=self._key(key),
@@ -317,7 +317,7 @@ class Context(Generic[N]):
                 stops_the_run=True,
             )
 
-    def _require_room_under_cap(self, request: Step[R]) -> None:
+    def _require_fit_under_cap(self, request: Step[R]) -> None:
         if self._cap and (needed := request.worst_case()):
             left = max(self._cap.usd - self.record.cost_usd, Decimal(0))
             if needed > left:

@@ -47,6 +47,8 @@ MAX_BYTES_PER_TASK = 2_000_000
 
 @dataclass
 class Order:
+    """A step that waits for a slot, and the future that its node waits on."""
+
     ticket: Ticket
     request: Step[Any]
     worst_case: Decimal
@@ -54,6 +56,8 @@ class Order:
 
 
 class Dispatcher:
+    """Starts steps as activities, within the run's concurrency and budget."""
+
     def __init__(self, live: LiveRun) -> None:
         self._live = live
         self.budget = Reservations(live)
@@ -68,6 +72,7 @@ class Dispatcher:
 
     @property
     def idle(self) -> bool:
+        """Whether no step is in flight."""
         return not self._in_flight
 
     def when_free(self, priority: Priority, start: Callable[[], None]) -> None:
@@ -84,6 +89,7 @@ class Dispatcher:
         return await order.outcome
 
     def can_move(self) -> bool:
+        """Whether `move` has something to do."""
         if self._has_inherited_losses():
             return True
         if not self._queue or len(self._in_flight) >= self._live.plan.max_concurrency:
@@ -126,8 +132,8 @@ class Dispatcher:
         for handle, ticket in stopped.items():
             handle.cancel()
             self.budget.settle(ticket, Outcome.lost())
-            has_room = len(stopped) + len(self._in_flight) < MAX_PENDING  # or a resume reads it
-            if has_room and (ticket.reserved_usd or ticket.acts):
+            may_add = len(stopped) + len(self._in_flight) < MAX_PENDING  # or a resume reads it
+            if may_add and (ticket.reserved_usd or ticket.acts):
                 self._recover(ticket)
 
     def leave_behind(self) -> None:
@@ -212,5 +218,6 @@ class Dispatcher:
 
 
 def outcome_of(error: ActivityError) -> Outcome:
+    """The outcome of a step whose activity failed, so that no worker reported one."""
     timeout = error.cause.type if isinstance(error.cause, TimeoutError) else None
     return Outcome.unsent() if timeout == TimeoutType.SCHEDULE_TO_START else Outcome.lost()

@@ -18,6 +18,8 @@ class NodeFailure(Exception):
 
 
 class StepFailure(NodeFailure):
+    """A node's failure that a step's outcome caused."""
+
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(
             outcome.error,

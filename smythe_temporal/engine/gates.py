@@ -87,10 +87,12 @@ class Gates:
         self.inbox.extendleft(Received(signal, True) for signal in reversed(carried))
 
     def receive(self, signal: Signal) -> None:
+        """Puts a signal into the inbox."""
         number = next(self._numbers) if signal.name == "decide" else 0
         self.inbox.append(Received(signal, self._carried is None, number))
 
     async def ask(self, node: str, key: str, question: Question) -> Gate:
+        """Returns the gate once it has a verdict, which the journal may already hold."""
         journal = self._live.journal
         gate = journal.node(node).gates.get(key)
         if gate is None or is_asked_again(gate, question, journal.epoch, self._live.now()):
@@ -109,6 +111,7 @@ class Gates:
         return gate
 
     def withdraw(self, nodes: set[str]) -> None:
+        """Closes these nodes' gates with no verdict, since a revision has outdated them."""
         for gate in [gate for gate in self._live.open_gates.values() if gate.node in nodes]:
             self._close(gate)
 
@@ -119,6 +122,7 @@ class Gates:
             task.cancel()
 
     async def judge_next(self, send_back: SendBack) -> None:
+        """Deals with the first signal or passed deadline in the inbox."""
         entry = self.inbox.popleft()
         if isinstance(entry, Received):
             try:
@@ -143,9 +147,11 @@ class Gates:
 
     @property
     def can_announce(self) -> bool:
+        """Whether a gate waits to be announced, and few enough others are being."""
         return bool(self._unannounced) and len(self._announcing) < ANNOUNCED_AT_ONCE
 
     def announce_next(self) -> None:
+        """Starts telling the webhook of the next gate."""
         gate = self._unannounced.popleft()
         if gate.name in self._live.open_gates:
             task = self._announcing[gate.name] = asyncio.create_task(self._announce(gate))

@@ -19,6 +19,7 @@ def start_lifecycle_call(
     retry: RetryPolicy = UNTIL_DONE,
     id: str | None = None,
 ) -> workflow.ActivityHandle[Any]:
+    """Starts one, and returns the handle that gives its result."""
     return workflow.start_activity(
         message.activity,
         message,

@@ -41,6 +41,7 @@ class LiveRun:
 
     @property
     def plan(self) -> Plan:
+        """The run's plan, once its request has passed the check."""
         assert self.journal.plan
         return self.journal.plan
 
@@ -131,6 +132,7 @@ class LiveRun:
             self._summary_gaps, self._gaps_changed = (first, state.gap_count - len(first)), False
 
     def state(self, paths: Iterable[str] | None = None) -> RunState:
+        """The run's state, with these nodes or with all."""
         records = self.journal.nodes
         state = self.summary()
         state.reserved_usd = self.reserved_usd
@@ -144,6 +146,7 @@ class LiveRun:
         return state
 
     def progress(self, execution: str, cursor: str) -> Progress:
+        """The state with the nodes that have changed since `cursor`."""
         asked, _, seen = cursor.partition(":")
         news = dict.fromkeys(self._changed[int(seen) :]) if asked == execution else None
         return Progress(state=self.state(news), cursor=f"{execution}:{len(self._changed)}")

@@ -27,6 +27,8 @@ MAX_RUN_NODES = 100_000
 
 @dataclass(slots=True)
 class Member:
+    """One node of a family, with its place among the others."""
+
     node: Node
     path: str
     priority: Priority
@@ -50,6 +52,8 @@ class Family:
 
 
 class Scheduler:
+    """Runs the tree of nodes of one execution."""
+
     def __init__(self, live: LiveRun) -> None:
         self.live = live
         self.dispatcher = Dispatcher(live)
@@ -85,6 +89,7 @@ class Scheduler:
         return self.live.outputs_of(family.members[node.id].path for node in leaves(nodes))
 
     def send_back(self, targets: list[str], comment: str, reviewer: str | None = None) -> None:
+        """Revises these nodes: they, and all that came after them, run again."""
         revision, affected = plan_revision(self.live.journal, targets, comment, reviewer)
         self.gates.withdraw(affected)
         self.live.note(Note(revision=revision))

@@ -101,14 +101,17 @@ class Workflow:
 
     @workflow.signal
     def decide(self, *args: Any) -> None:
+        """Takes a person's decision at a gate."""
         self._scheduler.gates.receive(Signal(name="decide", args=list(args)))
 
     @workflow.signal
     def set_budget(self, *args: Any) -> None:
+        """Takes a new total budget."""
         self._scheduler.gates.receive(Signal(name="set_budget", args=list(args)))
 
     @workflow.signal
     def watch(self, *args: Any) -> None:
+        """Has the run keep, from now on, what watchers need."""
         self.live.journal.watched = True
 
     @workflow.signal(dynamic=True)
@@ -117,10 +120,12 @@ class Workflow:
 
     @workflow.query
     def status(self) -> RunState:
+        """Returns the run's whole state."""
         return self._final or self.live.state()
 
     @workflow.query
     def progress(self, cursor: str) -> Progress:
+        """Returns what has changed since the last answer's cursor."""
         return self.live.progress(workflow.info().run_id, cursor)
 
     async def _work(self) -> RunState | None:

@@ -65,6 +65,8 @@ class HandoffNode(TeamNode):
 
 
 class Relay:
+    """The agents of one handoff node, and whose turn it is."""
+
     def __init__(self, context: Context[HandoffNode]) -> None:
         self._context, node, shelf = context, context.node, Shelf(context)
         team = {agent.name: agent for agent in map(context.plan.agent, node.agents)}
@@ -89,6 +91,7 @@ class Relay:
         return self.speakers[self._route[-1]]
 
     async def answer(self) -> Output:
+        """Takes turns until an agent answers instead of handing over."""
         limit = self._context.node.max_turns
         for _ in range(limit):
             if self._next:

@@ -12,7 +12,7 @@ from smythe_temporal.nodes.spec import (
 from smythe_temporal.planning.spec import Brief, Lesson, Move, Think
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.gates import Question
-from smythe_temporal.spec.journal import Finding, Journal, Planned
+from smythe_temporal.spec.journal import Discovery, Journal, Planned
 from smythe_temporal.spec.node import (
     Node,
 )
@@ -94,7 +94,7 @@ class PlanNode(Node):
         move = await context.attempts(attempt)
         if not plan.stop_after:
             graph = Planned(nodes=move.nodes, topology=move.topology, prices=plan.prices)
-            context.note(Finding(planned=graph))
+            context.note(Discovery(planned=graph))
         context.record.feedback = comments
         return Done(move.text)
 

@@ -31,6 +31,8 @@ Servers = Annotated[
 
 
 class AgentProfile(Model):
+    """An agent: its name, its system prompt, its model and what it may use."""
+
     name: str = Field(min_length=1)
     persona: str = ""
     """The system prompt."""
@@ -45,8 +47,11 @@ class AgentProfile(Model):
 
 
 class Agent(Model):
+    """An agent as a `Registry` holds it."""
+
     profile: AgentProfile
 
     @property
     def id(self) -> str:
+        """The agent's name."""
         return self.profile.name

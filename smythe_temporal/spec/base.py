@@ -46,6 +46,8 @@ class Model(BaseModel):
 
 
 class Frozen(Model):
+    """A `Model` that cannot be changed, and so can be hashed."""
+
     model_config = ConfigDict(frozen=True)
 
 

@@ -12,6 +12,7 @@ Branch = tuple[str, Sequence["Branch"]]
 
 
 def tree(nodes: Sequence[Node], topology: str) -> str:
+    """Draws the nodes as text, stage by stage."""
     depth = max(depths(nodes).values(), default=0)
     agents = {name for node in walk(nodes) for name in node.agent_names}
     title = f"Graph ({topology})" if topology else "Graph"
@@ -54,6 +55,7 @@ def _lines(branches: Sequence[Branch], indent: str = "") -> Iterator[str]:
 
 
 def mermaid(nodes: Sequence[Node]) -> str:
+    """Draws the nodes as a Mermaid flowchart."""
     name = {node.id: f"n{number}" for number, node in enumerate(nodes)}
     lines = ["flowchart TD"]
     for node in nodes:
@@ -64,4 +66,5 @@ def mermaid(nodes: Sequence[Node]) -> str:
 
 
 def mermaid_text(text: str) -> str:
+    """Quotes text so that Mermaid shows it as it is."""
     return '"' + re.sub(r"[^\w .,:-]", lambda match: f"#{ord(match[0])};", text) + '"'

@@ -1,4 +1,4 @@
-"""The errors that every room may raise."""
+"""The errors that every package may raise."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -14,6 +14,7 @@ class BadInput(SmytheError, ValueError):
 
 
 def missing_extra(feature: str, extra: str) -> BadInput:
+    """The error for a feature whose optional dependencies are not installed."""
     return BadInput(
         f"{feature} needs the {extra!r} extra. In a clone of smythe-temporal, run: "
         f'pip install ".[{extra}]"'
@@ -31,5 +32,7 @@ Place = tuple[str | int, ...]
 
 
 class Mistake(NamedTuple):
+    """One thing that is wrong with a file or a request, and where."""
+
     place: Place
     text: str

@@ -10,6 +10,8 @@ EventType = Literal[
 
 
 class RunEvent(View):
+    """One thing that has happened in a run."""
+
     id: str = ""
     """Pass it as `after` to get every later event once."""
     type: EventType

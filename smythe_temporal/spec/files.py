@@ -6,6 +6,7 @@ from smythe_temporal.spec.errors import BadInput
 
 
 def read_file(path: Path, most_bytes: int = -1) -> bytes:
+    """Returns a file's bytes, or raises `BadInput`."""
     try:
         with path.expanduser().open("rb") as file:
             return file.read(most_bytes)
@@ -14,6 +15,7 @@ def read_file(path: Path, most_bytes: int = -1) -> bytes:
 
 
 def write_file(path: Path, data: bytes) -> None:
+    """Writes a file, or raises `BadInput`."""
     try:
         path.write_bytes(data)
     except OSError as error:

@@ -33,6 +33,8 @@ class Panel(Frozen):
 
 
 class Question(Model):
+    """What a gate asks, and of whom."""
+
     name: str
     """The gate's name in its first round."""
     kind: GateKind
@@ -53,6 +55,8 @@ class Question(Model):
 
 
 class OpenGate(View):
+    """A gate that waits for a decision, as clients see it."""
+
     gate: str
     question: str
     about: list[str] = []
@@ -92,6 +96,7 @@ class Gate(Model):
 
     @property
     def name(self) -> str:
+        """What decisions call it: the question's name, and the round after the first."""
         return self.question.name + (f"#{self.round}" if self.round > 1 else "")
 
     @property
@@ -100,6 +105,7 @@ class Gate(Model):
         return self.verdict in ("reject", "expired") and self.question.kind != "tool_call"
 
     def view(self) -> OpenGate:
+        """Returns it as clients see it."""
         return OpenGate(
             gate=self.name,
             question=self.question.text,
@@ -131,6 +137,8 @@ class Decision(Vote):
 
 
 class IgnoredDecision(Model):
+    """A signal that did not count, and why."""
+
     received: str
     reason: str
     at: datetime

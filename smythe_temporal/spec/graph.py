@@ -22,6 +22,8 @@ Concurrency = PositiveInt | Literal["default"] | None
 
 
 class Topology(StrEnum):
+    """A word for the shape of a graph. It describes, and changes nothing."""
+
     SERIAL = "serial"
     FORK_JOIN = "fork_join"
     BROADCAST_REDUCE = "broadcast_reduce"
@@ -29,12 +31,16 @@ class Topology(StrEnum):
 
 
 class SynthesisStrategy(StrEnum):
+    """How the outputs of a graph's last nodes become the run's one output."""
+
     CONCATENATE = "concatenate"
     LLM_MERGE = "llm_merge"
     STRUCTURED = "structured"
 
 
 class Task(Model):
+    """A goal for an architect to plan, with constraints that every node is told."""
+
     goal: str = Field(pattern=r"\S")
     constraints: Names = []
 
@@ -61,6 +67,8 @@ Stages = list[Annotated[Topology, AnySpelling]]
 
 
 class ExecutionGraph(Model):
+    """The nodes of a run, with their goal, inputs, agents and limits. A graph file holds one."""
+
     goal: str = ""
     """Told to every node."""
     constraints: Names = []
@@ -104,4 +112,5 @@ class ExecutionGraph(Model):
         return "\n".join(filter(None, [tree, " | ".join(known)]))
 
     def to_mermaid(self) -> str:
+        """Draws the graph as a Mermaid flowchart."""
         return drawing.mermaid(self.nodes)

@@ -22,6 +22,7 @@ _FREE_FORM_KEYS = {"output_schema", "args", "over"}
 
 
 def load_graph(path: str | Path) -> ExecutionGraph:
+    """Reads a graph file. Raises `BadInput` with each mistake and its line."""
     root = _compose(Path(path))
     reader = _Reader()
     graph, mistakes = read_graph(reader.read(root))
@@ -32,11 +33,13 @@ def load_graph(path: str | Path) -> ExecutionGraph:
 
 
 def dump_graph(graph: ExecutionGraph) -> str:
+    """Returns the graph as the text of a graph file."""
     data = graph.model_dump(mode="json", exclude_defaults=True)
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
 def parse_graph(dumped: str) -> ExecutionGraph:
+    """Reads back what `dump_graph` wrote."""
     return ExecutionGraph.model_validate(yaml.safe_load(dumped))
 
 
@@ -46,6 +49,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def file_schema() -> dict[str, Any]:
+    """Returns the JSON Schema of graph files, for editors."""
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **ExecutionGraph.model_json_schema(),

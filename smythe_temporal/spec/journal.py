@@ -27,6 +27,8 @@ NOTE_MEMO = "note"
 
 
 class Outcome(Model):
+    """How one step ended, and what it cost."""
+
     status: Literal[
         "ok",
         "failed",
@@ -76,6 +78,7 @@ class Outcome(Model):
 
     @classmethod
     def unsent(cls) -> Self:
+        """The outcome of a step that never reached the one worker that it was for."""
         return cls(status="unsent", error="Its worker is gone.", cost_usd=Decimal(0))
 
 
@@ -142,9 +145,11 @@ class NodeRecord(NodeResult):
 
     @property
     def finished(self) -> bool:
+        """Whether its dependents may start."""
         return self.status in ("completed", "skipped")
 
     def view(self, id: str) -> NodeState:
+        """Returns it as clients see it."""
         return NodeState(id=id, **{key: getattr(self, key) for key in _SHOWN_KEYS})
 
     def end(self, path: str) -> NodeEnd:
@@ -157,6 +162,8 @@ _SHOWN_KEYS = [key for key in NodeState.model_fields if key != "id"]
 
 
 class Revision(Model):
+    """The note that nodes are to run again, and which."""
+
     comment: str = ""
     reviewer: str | None = None
     targets: dict[str, Value | None] = {}
@@ -178,7 +185,7 @@ class Planned(Model):
     prices: dict[str, Price | None] = {}
 
 
-class Finding(Model):
+class Discovery(Model):
     """What a node has found out that the whole run goes by."""
 
     files: dict[str, str] = {}
@@ -187,7 +194,7 @@ class Finding(Model):
     planned: Planned | None = None
 
 
-class Note(Finding):
+class Note(Discovery):
     """A fact that no step's outcome holds. It enters history with the next step, or as a memo."""
 
     end: NodeEnd | None = None
@@ -266,14 +273,17 @@ class Journal(Model):
     ignored_decisions: list[IgnoredDecision] = []
 
     def begin(self, first_execution: str, at: datetime) -> None:
+        """Names and dates a run at its first execution."""
         self.token, self.started_at = self.token or first_execution, self.started_at or at
 
     def adopt(self, plan: Plan) -> None:
+        """Takes the plan that a worker has checked."""
         if self.plan is None:
             self.cost_usd += plan.graph.planning_cost_usd
         self.plan, self.watched = plan, self.watched or plan.stream
 
     def node(self, path: str) -> NodeRecord:
+        """Returns a node's record, which is made if there is none."""
         if path not in self.nodes:
             self.nodes[path] = NodeRecord()
         return self.nodes[path]
@@ -293,6 +303,7 @@ class Journal(Model):
         return RunState(id=id, started_at=self.started_at, **costs, **fields)
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
+        """Records a step's outcome, and charges it."""
         charge = ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
         if outcome.cost_usd is None:
             self.unconfirmed_usd += charge
@@ -318,6 +329,7 @@ class Journal(Model):
         record.model = outcome.model or record.model
 
     def apply(self, note: Note) -> None:
+        """Takes a note in."""
         if note.end:
             self._end(note.end)
         if gate := note.gate:

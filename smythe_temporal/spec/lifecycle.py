@@ -13,6 +13,8 @@ from smythe_temporal.spec.values import Input, Value
 
 
 class LifecycleCall(Model):
+    """The request of one of the engine's own activities."""
+
     activity: ClassVar[str]
 
 
@@ -89,6 +91,8 @@ class Close(LifecycleCall):
 
 
 class Closed(Model):
+    """What closing a run came to."""
+
     output: Value | None = None
     quotes: Quotes = Quotes()
     notify: bool = False

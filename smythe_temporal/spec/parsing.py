@@ -21,16 +21,19 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def dotted(place: Place) -> str:
+    """Writes a place as a path, such as `nodes[2].label`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place).lstrip(".")
 
 
 def refuse(mistakes: Sequence[Mistake], where: Callable[[Place], str] = dotted) -> None:
+    """Raises `BadInput` with the mistakes, if there are any."""
     if mistakes:
         lines = (f"{where(place)}: {text}".removeprefix(": ") for place, text in mistakes)
         raise BadInput("\n".join(list(dict.fromkeys(lines))[:MAX_REPORTED]))
 
 
 def parse(model: type[M], data: Any) -> M:
+    """Validates data as a model, or raises `BadInput` with every mistake."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -39,6 +42,7 @@ def parse(model: type[M], data: Any) -> M:
 
 
 def read_graph(data: Any) -> tuple[ExecutionGraph | None, list[Mistake]]:
+    """Returns the graph, if the data makes one, and every mistake in it."""
     try:
         graph = ExecutionGraph.model_validate(data)
     except ValidationError as error:

@@ -35,16 +35,21 @@ class Rates(Frozen):
 
 
 class Tier(Rates):
+    """The rates for a call whose input is longer than a threshold."""
+
     above: PositiveInt
     """With more input tokens than this, these rates apply to every token of the call."""
 
 
 class Price(Rates):
+    """What a model costs, in US dollars per million tokens."""
+
     tiers: tuple[Tier, ...] = ()
     context_tokens: PositiveInt | None = None
     """The model's context window, where it is known."""
 
     def cost(self, usage: Usage) -> Decimal:
+        """What a call with this usage costs."""
         rates = self._reached(usage.input_tokens)[-1]
         total = usage.input_tokens * rates.input + usage.output_tokens * rates.output
         for tokens, rate, plain in (
@@ -80,6 +85,7 @@ class Price(Rates):
 
 
 def require_prices(unpriced: list[str]) -> None:
+    """Raises `BadInput` if any model is listed, since a budget cannot hold it."""
     if unpriced:
         raise BadInput(
             f"A budget cannot be kept, because no price is known for {unpriced[0]!r}. Check its "

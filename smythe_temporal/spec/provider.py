@@ -12,6 +12,8 @@ from smythe_temporal.spec.prices import Usage
 
 
 class Image(Frozen):
+    """An image that a model is shown or has made."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     media_type: str
@@ -19,18 +21,24 @@ class Image(Frozen):
 
 
 class ToolSpec(Frozen):
+    """A tool as a model is told of it."""
+
     name: str
     description: str = ""
     input_schema: dict[str, Any]
 
 
 class ToolCall(Frozen):
+    """A model's request to call a tool."""
+
     id: str
     name: str
     arguments: dict[str, Any]
 
 
 class ToolResult(Frozen):
+    """What a tool call gave, for the model's next turn."""
+
     call_id: str
     name: str
     text: str
@@ -45,6 +53,8 @@ class Native(Frozen):
 
 
 class Message(Frozen):
+    """One turn of a conversation."""
+
     role: Literal["user", "assistant"]
     text: str = ""
     shared_chars: int = 0
@@ -57,6 +67,8 @@ class Message(Frozen):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelRequest:
+    """One call to a model."""
+
     model: str
     """The provider's own id, without a `provider:` prefix."""
     system: str = ""
@@ -72,6 +84,8 @@ class ModelRequest:
 
 
 class ModelReply(Frozen):
+    """A model's whole answer, with its usage and why it stopped."""
+
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     images: tuple[Image, ...] = ()
@@ -89,7 +103,8 @@ class Provider(Protocol):
     Any exception other than `ProviderBusy` and `ProviderRejected` counts as billed.
     """
 
-    async def complete(self, request: ModelRequest) -> ModelReply: ...
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        """Makes one call, with no retry of its own."""
 
 
 class ProviderBusy(SmytheError):

@@ -25,12 +25,16 @@ Docs = str | dict[str, Ref]
 
 
 class Reuse(Model):
+    """An earlier run whose model replies a new run may take."""
+
     run: str
     index: Ref
     """That run's model replies by request, as one of the new run's values."""
 
 
 class RunRequest(Model):
+    """The input of a run: a goal, a graph or a graph's name, with its options."""
+
     # Any constraint makes pydantic refuse what UTF-8 cannot hold, such as a shell's stray bytes.
     model_config = ConfigDict(str_min_length=0)
 
@@ -136,6 +140,7 @@ class Plan(Model):
 
 
 def is_own_queue(task_queue: str) -> bool:
+    """Whether the queue belongs to one attached run."""
     return task_queue.startswith(OWN_QUEUE)
 
 

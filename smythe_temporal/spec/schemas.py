@@ -8,6 +8,7 @@ _FENCE = re.compile(r"```(?:json)?[ \t]*\n(.*)\n[ \t]*```", re.DOTALL | re.IGNOR
 
 
 def schema_mistake(schema: dict[str, Any]) -> str | None:
+    """Why this is no usable JSON Schema, or None."""
     from jsonschema import Draft202012Validator, SchemaError
 
     try:
@@ -35,6 +36,7 @@ def unfenced(text: str) -> str:
 
 
 def violation(value: Any, schema: dict[str, Any]) -> str | None:
+    """How the value fails the schema, or None."""
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
     from referencing import Registry

@@ -31,5 +31,6 @@ def ranks(nodes: Sequence[Node]) -> dict[str, int]:
 
 
 def leaves(nodes: Sequence[Node]) -> list[Node]:
+    """The nodes that no other depends on."""
     needed = {id for node in nodes for id in node.depends_on}
     return [node for node in nodes if node.id not in needed]

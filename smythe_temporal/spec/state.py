@@ -27,6 +27,8 @@ REPEAT_MEMO = "repeat"
 
 
 class NodeState(View):
+    """One node of a run, as clients see it."""
+
     id: str
     status: NodeStatus = "pending"
     depends_on: list[str] = []
@@ -51,6 +53,8 @@ class NodeState(View):
 
 
 class RunState(View):
+    """All that clients see of a run: its status, output, spend, gaps, nodes and gates."""
+
     id: str
     status: RunStatus = "running"
     output: Value | None = None
@@ -82,6 +86,7 @@ class RunState(View):
 
     @property
     def is_open(self) -> bool:
+        """Whether the run has yet to end."""
         return self.status in ("running", "waiting")
 
     @property

@@ -28,6 +28,8 @@ class Pulse(Model):
 
 
 class Step(Model, Generic[R]):
+    """The request of one activity, which says what it may cost and whether it acts."""
+
     activity: ClassVar[str]
     returns: ClassVar[type[Model]]
 
@@ -92,6 +94,8 @@ class Transcript(Frozen):
 
 
 class ToolUse(Frozen):
+    """A tool call as history holds it."""
+
     id: str
     name: str
     arguments: Value
@@ -99,6 +103,8 @@ class ToolUse(Frozen):
 
 
 class Output(Model):
+    """What most steps return: a text, and for a model its images, calls and transcript."""
+
     text: Value
     images: list[Ref] = []
     calls: list[ToolUse] = []
@@ -106,6 +112,8 @@ class Output(Model):
 
 
 class ToolReturn(Frozen):
+    """A tool's result as history holds it."""
+
     call_id: str
     name: str
     text: Value
@@ -160,6 +168,7 @@ class ModelStep(Step[Output]):
 
     @property
     def new_images(self) -> list[Ref]:
+        """The images in the message that this step adds."""
         given = [image for part in self.prompt if isinstance(part, Input) for image in part.images]
         return [*(image for result in self.results for image in result.images), *given]
 
@@ -202,6 +211,7 @@ class ModelStep(Step[Output]):
 
 
 def bytes_in(part: Part) -> int:
+    """An upper bound on the size of a prompt's part, as it is sent."""
     if not isinstance(part, Input):
         return size_of(part)
     return 120 + len(html.escape(part.source).encode()) + size_of(part.text or "")

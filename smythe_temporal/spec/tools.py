@@ -74,6 +74,7 @@ class MCPServerSpec(Frozen):
 
     @property
     def is_reference(self) -> bool:
+        """Whether it only names a server that the worker has."""
         return not (self.command or self.url)
 
     @property
@@ -130,6 +131,8 @@ class OfferedTool(Declaration):
 
 
 class ToolOutput(Frozen):
+    """What a tool returned."""
+
     text: str = ""
     images: tuple[Image, ...] = ()
     is_error: bool = False

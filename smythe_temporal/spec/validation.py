@@ -20,6 +20,7 @@ _ID = re.compile(r"[^\x00-\x1f\x7f/#:_\s-][^\x00-\x1f\x7f/#:]*")
 
 
 def graph_mistakes(graph: ExecutionGraph) -> list[Mistake]:
+    """Returns the first mistakes in a graph that its fields' types do not catch."""
     return list(islice(_graph_mistakes(graph), MAX_REPORTED))
 
 

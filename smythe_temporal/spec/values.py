@@ -27,6 +27,7 @@ Value = str | Ref
 
 
 def size_of(value: Value) -> int:
+    """A value's size in bytes."""
     return value.size if isinstance(value, Ref) else len(value.encode())
 
 
@@ -44,6 +45,7 @@ _PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^{}\n]{1,100})\}")
 
 
 def escape(text: str) -> str:
+    """Returns a template that stands for exactly this text."""
     return text.replace("${", "$${")
 
 
@@ -62,6 +64,7 @@ def split_template(template: str) -> Iterator[tuple[str, str | None]]:
 
 
 def placeholders(template: str) -> list[str]:
+    """The names that a template's `${…}` stand for."""
     return [name for _, name in split_template(template) if name is not None]
 
 

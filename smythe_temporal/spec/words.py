@@ -25,16 +25,19 @@ STOP_WORDS = frozenset(_COMMONEST.split())
 
 
 def normal(text: str) -> str:
+    """Returns text without the differences of case and form that a search ignores."""
     text = text.replace("™", " ")  # NFKC would join "TM" to the name before it.
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     return _VOWEL_POINTS.sub("", text).casefold()
 
 
 def pairs(run: str) -> list[str]:
+    """Each two neighbouring characters, which stand for words where there are no spaces."""
     return [first + second for first, second in pairwise(run)]
 
 
 def words_of(text: str) -> list[str]:
+    """Splits text into the words that are searched for."""
     text = RUN.sub(lambda run: f" {' '.join(pairs(run[0])) or run[0]} ", normal(text))
     text = "".join(c if unicodedata.category(c)[0] in "LNM" or c in ".," else " " for c in text)
     # "7,060" and "12.3" stay whole.

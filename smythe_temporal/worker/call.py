@@ -75,6 +75,7 @@ class Site:
         task.add_done_callback(self._outliving.discard)
 
     def warn_of_standstill(self, seconds: float) -> None:
+        """Logs that the event loop has been blocked."""
         if time.monotonic() - self._warned_at > BLOCKED_S:
             self._warned_at = time.monotonic()
             log.warning(
@@ -84,6 +85,7 @@ class Site:
             )
 
     async def close(self) -> None:
+        """Ends what the worker still has open."""
         with suppress(TimeoutError):
             async with asyncio.timeout(self.drain_s):
                 while pending := [task for task in self._outliving if not task.done()]:
@@ -93,11 +95,13 @@ class Site:
             await self.toolbox.mcp.close(self.id)
 
     def streams(self) -> "Streams":
+        """The table of replies that are being written."""
         from smythe_temporal.storage.streams import Streams
 
         return Streams(self.database())
 
     def outcomes(self) -> "Outcomes":
+        """The planner's memory of past runs."""
         from smythe_temporal.planning.outcomes import Outcomes
 
         return Outcomes(self.database())
@@ -155,9 +159,12 @@ class Call:
                 receipts.release(self.receipt)
 
     async def keep(self, text: str) -> Value:
+        """Returns text as a value, waiting for the store if need be."""
         return await self.patiently(lambda: self.values.put_text(text))
 
     async def cached(self, value: Ref, load: Callable[[bytes], T]) -> T:
+        """Returns a large value as `load` reads it, which is done once for many steps."""
+
         async def fetch() -> T:
             return await asyncio.to_thread(load, await self.values.get(value.ref))
 
@@ -171,6 +178,7 @@ class Call:
         return await asyncio.shield(task)
 
     def drop_cached(self) -> None:
+        """Forgets the run's cached values."""
         for key in [key for key in self.site.opened if key[0] == self.run_id]:
             del self.site.opened[key]
 
@@ -188,6 +196,7 @@ class Call:
 
     @contextmanager
     def beating(self) -> Iterator[None]:
+        """Sends heartbeats while the block runs."""
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
 
@@ -217,10 +226,12 @@ class OutOfTime(Exception):
 
 
 def failed(error: str, **fields: Any) -> Outcome:
+    """The outcome of a step that failed."""
     text = error.encode(errors="replace").decode()[:LONGEST_ERROR]
     return Outcome(**{"status": "failed", "error": text, **fields})
 
 
 def succeeded(result: Any, **fields: Any) -> Outcome:
+    """The outcome of a step that gave this result. It is free unless `fields` say otherwise."""
     dumped = result.model_dump(mode="json", exclude_defaults=True)
     return Outcome(**{"status": "ok", "result": dumped, "cost_usd": Decimal(0), **fields})

@@ -29,6 +29,8 @@ _ENDED = {
 
 @dataclass
 class StepEvents:
+    """One step, as history shows it."""
+
     event_id: int
     ticket: Ticket
     activity: str
@@ -61,19 +63,23 @@ class Execution:
 
     @property
     def in_flight(self) -> list[StepEvents]:
+        """The steps that have not ended."""
         return [step for step in self.steps.values() if step.outcome is None]
 
     @property
     def signals_judged(self) -> int:
+        """How many signals a worker has dealt with, the carried ones first."""
         if self.judged is not None:
             return self.judged
         return self.seen[-1] if self.revision == 1 else 0
 
     def apply(self, note: Note) -> None:
+        """Takes a note in."""
         self.carry.journal.apply(note)
         self.judged = self.judged if note.judged is None else note.judged
 
     def end(self, step: StepEvents, outcome: Outcome, at: datetime | None) -> None:
+        """Takes a step's outcome in."""
         step.outcome, step.ended_at = outcome, at
         self.carry.journal.settle(step.ticket, outcome)
 
@@ -95,12 +101,15 @@ class Execution:
 
 
 class HistoryReader:
+    """Reads the executions of one run."""
+
     def __init__(self, client: Client, run_id: str, requests: bool = False) -> None:
         self._client, self._run_id, self._requests = client, run_id, requests
         context = WorkflowSerializationContext(client.namespace, run_id)
         self._converter = client.data_converter.with_context(context)
 
     async def events(self, execution: str | None = None) -> list[HistoryEvent]:
+        """Fetches the events of one execution, by default the latest."""
         handle = self._client.get_workflow_handle(self._run_id, run_id=execution)
         return [event async for event in handle.fetch_history_events()]
 
@@ -109,6 +118,7 @@ class HistoryReader:
         return await self.read(await self.events(id))
 
     async def input_of(self, first: HistoryEvent) -> Carry:
+        """Reads what an execution was given from its first event."""
         started = first.workflow_execution_started_event_attributes
         carry = Carry.of(await self._converter.decode(started.input.payloads))
         carry.journal.begin(started.first_execution_run_id, first.event_time.ToDatetime(UTC))
@@ -117,6 +127,7 @@ class HistoryReader:
         return carry
 
     async def read(self, events: list[HistoryEvent]) -> Execution:
+        """Reads an execution from its events."""
         execution = Execution(await self.input_of(events[0]))
         for event in events:
             await self.take(execution, event)

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 
 async def signal_time(call: Call, message: SignalTime) -> datetime:
+    """Returns when a decision reached Temporal."""
     run = activity.client().get_workflow_handle(call.run_id, run_id=activity.info().workflow_run_id)
     times = [
         event.event_time.ToDatetime(UTC)
@@ -35,12 +36,14 @@ async def signal_time(call: Call, message: SignalTime) -> datetime:
 
 
 async def notify(call: Call, message: Notify) -> bool:
+    """Posts to the webhook, and returns whether there is one."""
     if call.site.webhook:
         await call.site.webhook.post(message)
     return call.site.webhook is not None
 
 
 async def close(call: Call, message: CloseRun) -> Closed:
+    """Joins the output, writes the run's record and updates the database."""
     state = message.state
     if message.output is not None:
         texts = {

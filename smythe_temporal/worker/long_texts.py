@@ -19,6 +19,8 @@ A = TypeVar("A", AgentProfile, AgentProfile | str)
 
 
 async def move_to_store(plan: Plan, values: Values) -> Plan:
+    """Returns the plan with its long texts as references."""
+
     async def shorten(template: str) -> str:
         if len(template) <= INLINE_BYTES:
             return template
@@ -36,6 +38,8 @@ async def move_to_store(plan: Plan, values: Values) -> Plan:
 
 
 async def restore(plan: Plan, values: Values) -> Plan:
+    """Returns the plan with its long texts written out again."""
+
     async def lengthen(template: str) -> str:
         pieces = []
         for literal, name in split_template(template):

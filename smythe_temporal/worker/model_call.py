@@ -34,6 +34,7 @@ FREE = Decimal(0)
 
 
 async def run(call: Call, step: ModelStep) -> Outcome:
+    """Calls the model, or takes an earlier run's reply, and keeps what it says."""
     if earlier := await reused(call, step):
         return succeeded(earlier, model=step.model)
     if step.reuse_only:
@@ -153,6 +154,7 @@ def _without_last_word(text: str, word: str) -> str:
 
 
 async def reused(call: Call, step: ModelStep) -> Output | None:
+    """The reply of the run that is being reused, if it asked the same thing."""
     if step.reuse is None:
         return None
     index = await call.cached(step.reuse.index, json.loads)

@@ -40,11 +40,13 @@ class Models:
 
     @property
     def has_default(self) -> bool:
+        """Whether a node that names no model has one."""
         with suppress(BadInput):
             return bool(self._default or self._unnamed())
         return False
 
     def full_name(self, name: str | None) -> str:
+        """Returns `provider:id` for a model's name, or for the default model."""
         name = (name or self._default or "").strip() or self._unnamed()
         prefix, colon, _ = name.partition(":")
         if colon and prefix in self._given:
@@ -67,6 +69,7 @@ class Models:
         return usual_model(self._own) or f"{self._own}:default"
 
     def price(self, full_name: str, declared: Mapping[str, Price] = {}) -> Price | None:
+        """Returns the price that was declared, given or listed, in that order."""
         provider, id = _split(full_name)
         given = self._providers[provider] if provider in self._given else None
         for table in (declared, self._prices, getattr(given, "prices", None) or {}):
@@ -90,6 +93,7 @@ class Models:
         return provider, id
 
     async def ready(self, full_name: str) -> tuple[Provider, str]:
+        """Does what `load` does, without blocking the event loop."""
         if _split(full_name)[0] in self._providers:
             return self.load(full_name)
         return await asyncio.to_thread(self.load, full_name)

@@ -68,11 +68,13 @@ class Receipts:
         return await values.read(f"given up/{name}") is None
 
     async def write(self, values: Values, name: str, outcome: Outcome | None) -> None:
+        """Writes a step's receipt, with no outcome while its call is under way."""
         receipt = Receipt(worker=self._worker, identity=activity.client().identity, outcome=outcome)
         data = receipt.model_dump_json(exclude_defaults=True).encode()
         await values.write(f"receipt/{name}", data)
 
     async def read(self, values: Values, name: str) -> Receipt | None:
+        """Returns a step's receipt, if it has one."""
         data = await values.read(f"receipt/{name}")
         return None if data is None else Receipt.model_validate_json(data)
 
@@ -105,6 +107,7 @@ class Receipts:
         return Outcome.cut_off(sent=False)
 
     def close(self) -> None:
+        """Stops listing this worker's calls."""
         self._closed.set()
 
     def _renew(self) -> None:

@@ -18,6 +18,7 @@ _writers: set[asyncio.Task[None]] = set()
 
 @asynccontextmanager
 async def streamed(call: Call) -> AsyncIterator[Callable[[str], None]]:
+    """Gives the function that a provider calls with each piece of a reply."""
     if not call.watched:
         yield lambda text: None
         return

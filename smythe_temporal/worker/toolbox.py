@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Toolbox:
+    """A worker's models, agents, tools, activities and limits."""
+
     models: Models
     registry: Registry
     exchange: Exchange
@@ -80,6 +82,7 @@ class Toolbox:
         return self.mcp.resolve(spec)
 
     def folder(self, docs: str) -> Path:
+        """Returns a folder of documents, or raises `BadInput` if this run may not read it."""
         if digest(docs) in self.trusted:
             return Path(docs)
         root = self.docs_root and self.docs_root.resolve()

@@ -16,7 +16,9 @@ from smythe_temporal.storage.values import Values
 PER_TURN_TOKENS = 100
 
 
-class Turn(Frozen):
+class StoredTurn(Frozen):
+    """One stored turn of a conversation, which points to the one before."""
+
     version: Literal[1]
     before: Ref | None
     speaker: str
@@ -49,6 +51,8 @@ async def new_message(values: Values, step: ModelStep) -> Message:
 async def messages_for(
     values: Values, step: ModelStep, asked: Message, sees_images: bool
 ) -> tuple[Message, ...]:
+    """Returns the whole conversation for a provider, ending with `asked`."""
+
     async def shown(message: Message, images: Sequence[Ref]) -> Message:
         if images and not sees_images:
             return message.model_copy(update={"text": message.text + UNSEEN_IMAGES})
@@ -58,7 +62,7 @@ async def messages_for(
     newest_first = [await shown(asked, step.new_images)]
     at, own = step.transcript.last_turn if step.transcript else None, True
     while at:
-        turn = Turn.model_validate_json(await values.get(at.ref))
+        turn = StoredTurn.model_validate_json(await values.get(at.ref))
         # A provider's signed reasoning holds only under the prompt and tools that produced it.
         own = own and turn.speaker == step.speaker
         answer = turn.answer if own else turn.answer.model_copy(update={"native": None})
@@ -72,11 +76,12 @@ async def messages_for(
 async def extended(
     values: Values, step: ModelStep, asked: Message, reply: ModelReply
 ) -> Transcript:
+    """Stores a turn, and returns the transcript that ends with it."""
     earlier = step.transcript
     answer = Message(
         role="assistant", text=reply.text, tool_calls=reply.tool_calls, native=reply.native
     )
-    turn = Turn(
+    turn = StoredTurn(
         version=1,
         before=earlier.last_turn if earlier else None,
         speaker=step.speaker or "",
@@ -95,10 +100,12 @@ async def extended(
 
 
 async def image_of(values: Values, image: Ref) -> Image:
+    """Loads an image from the run's values."""
     return Image(media_type=image.media_type or "image/png", data=await values.get(image.ref))
 
 
 async def text_of(values: Values, part: Part) -> str:
+    """Returns a prompt's part as it is sent."""
     if isinstance(part, Input):
         return quoted(part.source, None if part.text is None else await values.text(part.text))
     return await values.text(part)

@@ -23,6 +23,8 @@ _RUN_KEYS = {"id", "status", "error", "cost_usd", "tenant", "gaps", "more_gaps",
 
 @dataclass(frozen=True)
 class Webhook:
+    """Where notifications go, and the key that signs them."""
+
     url: str = field(repr=False)
     """Often a secret in itself, so it appears in no message."""
     key: bytes = field(repr=False)
@@ -31,6 +33,7 @@ class Webhook:
 
     @classmethod
     def of(cls, url: str, secret: str, public_url: str = "") -> "Webhook":
+        """Checks the settings, and makes a webhook of them."""
         if not url.startswith(("https://", "http://")):
             raise BadInput("SMYTHE_WEBHOOK_URL must start with https:// or http://.")
         if not secret:
@@ -43,6 +46,7 @@ class Webhook:
             raise BadInput("SMYTHE_WEBHOOK_SECRET must be Base64 after `whsec_`.") from None
 
     async def post(self, notice: Notify) -> None:
+        """Sends one notification, or raises `SmytheError`."""
         import httpx2
 
         body, now = json.dumps(_message(notice, self.public_url)), str(int(time.time()))

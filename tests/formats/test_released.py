@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import tarfile
 from collections import Counter
 from pathlib import Path
@@ -22,9 +23,9 @@ from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.node import kinds, walk
 from smythe_temporal.storage.tokens import Tokens
 from smythe_temporal.worker.history import HistoryReader
-from smythe_temporal.worker.transcripts import Turn
+from smythe_temporal.worker.transcripts import StoredTurn
 from tests.chaos import everything
-from tests.support.graphs import eventually, statuses, waiting_at
+from tests.support.graphs import ROOT, eventually, statuses, waiting_at
 from tests.support.history import replay
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -159,12 +160,25 @@ async def test_a_run_that_was_open_at_any_point_ends_and_repeats_nothing(
     assert calls <= Counter(step.ticket.node for step in archived)
 
 
+async def test_the_keys_of_steps_are_those_that_the_docs_list(release):
+    """With the test above, this pins them: a renamed key would be a step taken twice."""
+    page = (ROOT / "docs/architecture.md").read_text("utf-8").partition("### Step keys")[2]
+    listed = re.findall(r"`([^`]+)`", " ".join(re.findall(r"(?m)^\| (`.*?) \|", page)))
+    patterns = [re.sub("AGENT|KEY", ".+", key).replace("N", r"\d*") for key in listed]
+    for id in release.states:
+        for events in release.histories(id):
+            for step in (await release.read(id, events)).steps.values():
+                assert re.fullmatch(rf"r\d+/a\d+/({'|'.join(patterns)})/\d+", step.ticket.key)
+
+
 async def test_records_values_and_documents_open(release):
     values, state = release.connection.store.of("completed"), release.states["completed"]
     assert (await values.read_record()).state == state
     assert all([await values.text(node.output) for node in state.nodes if node.output])
     stored = [path.read_bytes() for path in release.folder.glob("values/*/*/completed-*/*")]
-    assert all(turns := [Turn.model_validate_json(x) for x in stored if b'"speaker"' in x[:200]])
+    assert all(
+        turns := [StoredTurn.model_validate_json(x) for x in stored if b'"speaker"' in x[:200]]
+    )
     assert len(turns) > 5
     async with room_of(release.connection, state) as room:
         assert room.search("control")[0].file == "loan.txt"

@@ -35,6 +35,7 @@ def by_name(functions: Iterable[Function]) -> dict[str, Function]:
 
 
 async def run(call: Call, step: ActivityStep) -> Outcome:
+    """Calls the activity with its arguments filled in and converted."""
     function = call.toolbox.activities.get(step.name)
     if function is None:
         raise NotSent(f"A worker lacks the activity {step.name!r}. Start each with the same --app.")
@@ -66,6 +67,7 @@ async def run(call: Call, step: ActivityStep) -> Outcome:
 
 
 def bind(function: Function, args: list[Any] | dict[str, Any]) -> inspect.BoundArguments:
+    """Matches `args` to the function's parameters, or raises `TypeError`."""
     signature = inspect.signature(function)
     return signature.bind(**args) if isinstance(args, dict) else signature.bind(*args)
 

@@ -8,6 +8,8 @@ from smythe_temporal.spec.values import Value
 
 
 class ActivityStep(Step[Output]):
+    """One call to an activity that the worker was given."""
+
     activity = "smythe.activity"
     returns = Output
 

@@ -34,6 +34,7 @@ class CheckedAnswer:
         self._sent_back = False
 
     async def get(self) -> Output:
+        """Returns the answer with its quotes marked. A `cite` node may mend them once."""
         node, room = self._context.node, room_of(self._context)
         if room is None or node.draws:
             return await self._answer()

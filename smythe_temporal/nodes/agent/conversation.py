@@ -18,6 +18,8 @@ from smythe_temporal.tools.workflow import Shelf, Tooling
 
 @dataclass
 class Speaker:
+    """One agent in a conversation, with its models and its tools."""
+
     name: str
     request: ModelStep
     """All that is the same in each of its turns."""
@@ -26,6 +28,7 @@ class Speaker:
 
 
 def speaker_for(context: Context[ModelNode], agent: AgentProfile | None, shelf: Shelf) -> Speaker:
+    """Returns the speaker that an agent, or no agent, is on this node."""
     node = context.node
     request = ModelStep(
         system=system_prompt(agent.persona if agent else "", context.values, node),
@@ -55,6 +58,8 @@ async def closing(speakers: Iterable[Speaker]) -> AsyncIterator[None]:
 
 
 class Conversation:
+    """The turns of one node so far, and what is yet to be sent."""
+
     def __init__(
         self, context: Context[ModelNode], prompt: list[Part], goes_on: bool = False
     ) -> None:
@@ -68,9 +73,11 @@ class Conversation:
         self._turn = 0
 
     def preface(self, *parts: Part) -> None:
+        """Puts these before all else in the next message."""
         self._unsent = [*parts, *self._unsent]
 
     def say(self, *parts: Part) -> None:
+        """Adds these to the next message."""
         self._unsent = [*self._unsent, *parts]
 
     def saved(self, speaker: Speaker, has_acted: bool = False) -> SavedConversation | None:

@@ -28,6 +28,8 @@ class Delegation(Model):
 
 
 class Delegator:
+    """Gives an agent the tools with which it splits its task."""
+
     def __init__(self, context: Context[ModelNode], speaker: Speaker, limits: Delegation) -> None:
         self._context, self._limits, self._shelf = context, limits, speaker.tooling.shelf
         self._children: dict[str, str] = {}

@@ -69,6 +69,7 @@ def briefing(
 
 
 def feedback(comments: Sequence[str], earlier: Value | None) -> list[Part]:
+    """What an agent is told when its work has been sent back."""
     listed = "".join(f"- {comment}\n" for comment in comments)
     if not listed:
         return []
@@ -89,4 +90,5 @@ def sub_task(task: str, given: Sequence[Value]) -> str:
 
 
 def taking_over(last: str, next: str) -> str:
+    """What the next agent is told after a handoff."""
     return f"{last} has handed over. You are {next}: go on from here.\n"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from smythe_temporal.documents.activities import room_at
 from smythe_temporal.documents.spec import Document, Piece
-from smythe_temporal.nodes.map.spec import Collect, Item, Items, Result, Split, item_id
+from smythe_temporal.nodes.map.spec import Collect, Item, ItemResult, Items, Split, item_id
 from smythe_temporal.planning.synthesis import as_row, loosely_parsed
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
@@ -27,6 +27,7 @@ _NUMBERED_HEADING = re.compile(r"^(?:#+ +(?:\*\*)?|\*\*)\d+[.)] ", re.MULTILINE)
 
 
 async def split(call: Call, step: Split) -> Outcome:
+    """Makes a map's items."""
     if step.room:
         return succeeded(await _pieces(call, await room_at(call, step.room), step.max_bytes))
     listed = step.listed
@@ -39,7 +40,8 @@ async def split(call: Call, step: Split) -> Outcome:
 
 
 async def collect(call: Call, step: Collect) -> Outcome:
-    by_name: dict[str, list[Result]] = defaultdict(list)
+    """Joins the items' results, in order, and lists those that failed."""
+    by_name: dict[str, list[ItemResult]] = defaultdict(list)
     for result in step.results:
         by_name[result.name].append(result)
     rows, sections, failures = [], [], {}
@@ -59,7 +61,7 @@ async def collect(call: Call, step: Collect) -> Outcome:
     return succeeded(Output(text=await call.keep(whole)))
 
 
-def _error_of(results: list[Result], unread_parts: str) -> str:
+def _error_of(results: list[ItemResult], unread_parts: str) -> str:
     errors = [result.error for result in results if result.error]
     some = 0 < len(errors) < len(results)
     count = f"{len(errors)} of its {len(results)} parts failed." if some else ""

@@ -9,8 +9,8 @@ from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.briefing import WORTH_CACHING_BYTES, fixed_parts
 from smythe_temporal.nodes.agent.node import AgentNode
-from smythe_temporal.nodes.map.reducing import REDUCER, is_reducer, reduce, room_for_inputs
-from smythe_temporal.nodes.map.spec import Collect, Item, Items, Result, Split
+from smythe_temporal.nodes.map.reducing import REDUCER, is_reducer, reduce, space_for_inputs
+from smythe_temporal.nodes.map.spec import Collect, Item, ItemResult, Items, Split
 from smythe_temporal.nodes.spec import (
     DOCS,
     ITEM,
@@ -20,7 +20,7 @@ from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.compiler import Compiler
 from smythe_temporal.spec.errors import Mistake, Place
 from smythe_temporal.spec.gaps import ancestors, node_gaps
-from smythe_temporal.spec.journal import Finding
+from smythe_temporal.spec.journal import Discovery
 from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.prose import listing
 from smythe_temporal.spec.steps import bytes_in
@@ -110,7 +110,7 @@ class MapNode(Node):
             if results and all(result.error for result in results):
                 raise NodeFailure(f"Every item failed. The first: {results[0].error}")
             if not isinstance(self.reduce, AgentNode):
-                results += [Result(name=name, error=why) for name, why in items.unread.items()]
+                results += [ItemResult(name=name, error=why) for name, why in items.unread.items()]
                 _add_inner_gaps(context, items.items, results)
                 as_rows = isinstance(self.each, ModelNode) and bool(self.each.output_schema)
                 collect = Collect(results=results, as_rows=as_rows, partly_read=items.partly_read)
@@ -135,13 +135,13 @@ async def _split(context: Context[MapNode], sources: list[Input], shared: list[I
     readers = [
         each for each in walk(node.children[:1]) if isinstance(each, ModelNode) and each.model
     ]
-    room = min((room_for_inputs(context, each, shared) for each in readers), default=PIECE_BYTES)
+    space = min((space_for_inputs(context, each, shared) for each in readers), default=PIECE_BYTES)
     request = Split(
         room=room_of(context) if node.over == DOCS else None,
         # A verdict or a list of failures comes beside the work that its node hands on.
         texts=[each.text or "" for each in sources if not context.records[each.source].hands_on],
         listed=node.over if isinstance(node.over, list) else None,
-        max_bytes=min(room, PIECE_BYTES),
+        max_bytes=min(space, PIECE_BYTES),
     )
     return await context.step("split", request)
 
@@ -150,7 +150,7 @@ def _note_files(context: Context[MapNode], items: list[Item]) -> None:
     """From here on, a file counts as read only once its items have finished."""
     files = {item.id: item.name for item in items if item.name}
     if any(context.child(id).file != file for id, file in files.items()):
-        context.note(Finding(files={f"{context.path}/{id}": file for id, file in files.items()}))
+        context.note(Discovery(files={f"{context.path}/{id}": file for id, file in files.items()}))
 
 
 async def _run_items(
@@ -189,18 +189,20 @@ def _prefix_bytes(context: Context[MapNode], each: Node, shared: list[Input]) ->
     return sum(map(bytes_in, [*prefix, *shared]))
 
 
-def _result(context: Context[MapNode], item: Item) -> Result:
+def _result(context: Context[MapNode], item: Item) -> ItemResult:
     name, text = item.name or item.id, None if item.name else item.text
     if not context.node.each:
-        return Result(name=name, texts=[item.text])
+        return ItemResult(name=name, texts=[item.text])
     outputs = [
         each.text for each in context.outputs_of_children([item.id]) if each.text is not None
     ]
     error = None if outputs else context.child(item.id).error or "It has no output."
-    return Result(name=name, item=text, texts=outputs, error=error)
+    return ItemResult(name=name, item=text, texts=outputs, error=error)
 
 
-def _add_inner_gaps(context: Context[MapNode], items: list[Item], results: list[Result]) -> None:
+def _add_inner_gaps(
+    context: Context[MapNode], items: list[Item], results: list[ItemResult]
+) -> None:
     """An item that went on without one of its own nodes must not pass for a whole answer."""
     places = {f"{context.path}/{item.id}": place for place, item in enumerate(items)}
     for gap in node_gaps(context.records):
@@ -212,7 +214,7 @@ async def _reduced(
     context: Context[MapNode],
     reducer: AgentNode,
     items: list[Item],
-    results: list[Result],
+    results: list[ItemResult],
     shared: list[Input],
 ) -> Done:
     paths = [f"{context.path}/{item.id}" for item in items]

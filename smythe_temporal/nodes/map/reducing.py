@@ -26,7 +26,7 @@ def is_reducer(path: str) -> bool:
     return bool(re.search(rf"/{REDUCER}(-\d+-\d+)?$", path))
 
 
-def room_for_inputs(context: Context[Any], node: ModelNode, shared: Sequence[Input]) -> int:
+def space_for_inputs(context: Context[Any], node: ModelNode, shared: Sequence[Input]) -> int:
     """In bytes, beside what every call of this node carries anyway."""
     prices = [context.plan.prices.get(model) for model in node.models] or [None]
     window = min((price and price.context_tokens) or UNKNOWN_CONTEXT_TOKENS for price in prices)
@@ -42,9 +42,10 @@ def room_for_inputs(context: Context[Any], node: ModelNode, shared: Sequence[Inp
 async def reduce(
     context: Context[Any], node: ModelNode, inputs: Sequence[Input], shared: Sequence[Input] = ()
 ) -> list[Input]:
-    room = room_for_inputs(context, node, shared)
+    """Runs `node` over `inputs`, in stages if they do not fit. Every call gets `shared`."""
+    space = space_for_inputs(context, node, shared)
     for level in count(1):
-        groups = _groups(inputs, room, least=1 if level == 1 else 2)
+        groups = _groups(inputs, space, least=1 if level == 1 else 2)
         if len(groups) <= 1:
             break
         stage = {"label": prompts.PARTIAL + node.label, "coverage": False}
@@ -60,11 +61,11 @@ async def reduce(
     return await context.expand([node], [*shared, *inputs])
 
 
-def _groups(inputs: Sequence[Input], room: int, least: int) -> list[list[Input]]:
+def _groups(inputs: Sequence[Input], space: int, least: int) -> list[list[Input]]:
     groups: list[list[Input]] = []
     used = 0
     for each in inputs:
-        if not groups or (used + _weight(each) > room and len(groups[-1]) >= least):
+        if not groups or (used + _weight(each) > space and len(groups[-1]) >= least):
             groups.append([])
             used = 0
         groups[-1].append(each)

@@ -9,6 +9,8 @@ from smythe_temporal.spec.values import Ref, Value
 
 
 class Item(Frozen):
+    """One thing that a map runs over."""
+
     id: str
     text: Value
     name: str | None = None
@@ -21,6 +23,8 @@ def item_id(file: str) -> str:
 
 
 class Items(Model):
+    """A map's items, and the files that are missing from them."""
+
     items: list[Item]
     unread: dict[str, str] = {}
     """Files that gave no item, with the reason."""
@@ -40,7 +44,9 @@ class Split(Step[Items]):
     max_bytes: int
 
 
-class Result(Frozen):
+class ItemResult(Frozen):
+    """What came of one item."""
+
     name: str
     item: Value | None = None
     texts: list[Value] = []
@@ -53,6 +59,6 @@ class Collect(Step[Output]):
     activity = "smythe.collect"
     returns = Output
 
-    results: list[Result]
+    results: list[ItemResult]
     as_rows: bool
     partly_read: dict[str, str] = {}
