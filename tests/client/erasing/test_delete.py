@@ -14,7 +14,7 @@ from smythe_temporal.spec.provider import ProviderRejected
 from smythe_temporal.spec.retention import age_of
 from smythe_temporal.storage import ledger
 from smythe_temporal.storage.values import Values
-from tests.erasing.traces import MARKER, expire, listed
+from tests.client.erasing.traces import MARKER, expire, listed
 from tests.memory.operations import texts
 from tests.memory.scripted import Scripted
 from tests.support.graphs import finish, gate, graph, node, resumed, waiting_at

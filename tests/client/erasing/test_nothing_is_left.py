@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.erasing.traces import MARKER, files_holding, has_marker, tables_holding
+from tests.client.erasing.traces import MARKER, files_holding, has_marker, tables_holding
 from tests.memory.operations import block, fact
 from tests.support import programs
 from tests.support.graphs import gate, node, until

@@ -14,7 +14,7 @@ from smythe_temporal import (
     dump_graph,
     tool,
 )
-from tests.effects.parts import call, inside, teller, wire
+from tests.engine.consent.parts import call, inside, teller, wire
 from tests.support.graphs import finish, gate, graph, node, statuses, waiting_at
 
 

@@ -17,7 +17,7 @@ from smythe_temporal.runtime import embedded
 from smythe_temporal.runtime.binary import temporal_binary
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.settings import Settings
-from tests.engine.test_upgrades import last_release  # noqa: F401
+from tests.runtime.test_upgrades import last_release  # noqa: F401
 from tests.support.graphs import eventually, finish, gate, graph, node, until, waiting_at
 from tests.support.product import kill_all_in
 

@@ -6,7 +6,7 @@ import pytest
 
 from smythe_temporal import AgentMetadata, Market, MarketPolicy, Reputation, RunFailed, tool
 from smythe_temporal.client import following
-from tests.effects.parts import auction, teller, wire
+from tests.engine.consent.parts import auction, teller, wire
 from tests.support.graphs import eventually, gate, graph, waiting_at
 
 SONNET = "anthropic:claude-sonnet-4-5"

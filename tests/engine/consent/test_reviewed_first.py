@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.effects.parts import call, critic, inside, teller, wire
+from tests.engine.consent.parts import call, critic, inside, teller, wire
 from tests.support.graphs import (
     eventually,
     finish,

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from smythe_temporal import Market
-from tests.effects.parts import auction, critic, teller, wire
+from tests.engine.consent.parts import auction, critic, teller, wire
 from tests.support.graphs import finish, gate, graph, node, resumed, statuses, waiting_at
 from tests.support.simulator import text_of, turn_of
 

@@ -18,7 +18,7 @@ from smythe_temporal.planning.outcomes import Outcomes
 from smythe_temporal.storage.database import Database
 from smythe_temporal.storage.errors import MissingKey
 from smythe_temporal.storage.keys import Keyring
-from tests.erasing.traces import MARKER, files_holding, tables_holding
+from tests.client.erasing.traces import MARKER, files_holding, tables_holding
 from tests.memory.operations import edge, event, fact, skill, texts, trigger
 
 OLD, NEW = (base64.b64encode(os.urandom(32)).decode() for _ in range(2))

@@ -3,7 +3,7 @@
 import pytest
 
 from smythe_temporal import BadInput, Market, MCPToolRuntime, Swarm, tool
-from tests.effects.parts import auction, call, teller, wire
+from tests.engine.consent.parts import auction, call, teller, wire
 from tests.support.graphs import finish, graph, node, waiting_at
 from tests.tools.servers import lines, stdio_ledger
 
