@@ -35,6 +35,8 @@ if TYPE_CHECKING:  # so that reading a graph file does not import Temporal's SDK
 
 MAX_REPEATS = 5
 """How often a step that is lost each time is made again."""
+MAX_UNSENT_REPEATS = 25
+"""The same for one that is lost before it sends anything, which costs nothing but must end."""
 
 T = TypeVar("T")
 N = TypeVar("N", bound=Node, covariant=True)
@@ -122,8 +124,8 @@ class Context(Generic[N]):
                 seconds_worked.set(0)  # the person asked for another try, so it gets its full time
             elif outcome.status != "lost":
                 break
-            elif (losses := losses + outcome.sent) > MAX_REPEATS:
-                raise NodeFailure(f"A step was cut off {losses} times. {outcome.error}")
+            elif (losses := losses + outcome.sent) > MAX_REPEATS or repeat >= MAX_UNSENT_REPEATS:
+                raise NodeFailure(f"A step was cut off {repeat + 1} times. {outcome.error}")
         raise StepFailure(outcome)
 
     async def ask(self, key: str, request: ModelStep, models: Sequence[str]) -> Output:

@@ -32,6 +32,7 @@ class ScriptedDispatcher:
         status = next(self._run.script.get(ticket.node, iter(())), "ok")
         text = f"{ticket.node} {ticket.key}"
         outcome = Outcome(status=status, result={"text": text}, cost_usd=1, error="It broke.")
+        outcome.sent = ticket.node != "unsent"
         self._run.journal.settle(ticket, outcome)
         return outcome
 
@@ -90,6 +91,11 @@ def agent(id, *depends_on, **keys):
 async def test_a_policy_decides_what_follows_a_failure(keys, outcomes, steps, end):
     run = Run(agent("a", **keys), a=outcomes)
     assert (await run.go(), len(run.steps)) == ({"a": end}, steps)
+
+
+async def test_a_step_that_is_always_lost_before_it_is_sent_does_not_loop_for_ever():
+    run = Run(agent("unsent"), unsent=["lost"] * 100)
+    assert (await run.go(), len(run.steps)) == ({"unsent": "failed"}, 26)
 
 
 async def test_a_containers_retry_repeats_only_what_failed_inside():
