@@ -1,14 +1,22 @@
 """What a model provider is: one async method, its messages and its typed errors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from smythe_temporal.spec.base import Frozen
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.prices import Usage
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+"""How hard a model thinks. A model that lacks a level gets the nearest that it has."""
+ImageSize = Annotated[str, Field(pattern=r"^[1-9]\d{0,3}[x:][1-9]\d{0,3}$")]
+"""Width and height in pixels, as in `1536x1024`, or an aspect ratio, as in `16:9`."""
+Limited = Literal["requests", "tokens", "input_tokens", "output_tokens"]
+"""What a provider's rate limit counts."""
+NOTHING_USED = Usage()
 
 
 class Image(Frozen):
@@ -34,6 +42,8 @@ class ToolCall(Frozen):
     id: str
     name: str
     arguments: dict[str, Any]
+    malformed: str | None = None
+    """What the model wrote, if that was not a JSON object. Such a call must not be run."""
 
 
 class ToolResult(Frozen):
@@ -65,6 +75,25 @@ class Message(Frozen):
     native: Native | None = None
 
 
+class RateLimit(Frozen):
+    """One of an account's limits for a model, as it stood when a reply began."""
+
+    limit: int
+    """How many are allowed in a minute."""
+    remaining: int
+    reset_s: float | None = None
+    """How long it would take, with no more calls, until all of `limit` is there again."""
+
+
+class ModelTraits(Frozen):
+    """What is known of a model besides its price."""
+
+    thinks: bool = False
+    """Whether it reasons unasked, which counts against `max_tokens`."""
+    max_output_tokens: int | None = None
+    """The largest `max_tokens` that it takes, where that is known."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelRequest:
     """One call to a model."""
@@ -77,10 +106,15 @@ class ModelRequest:
     tools: tuple[ToolSpec, ...] = ()
     output_schema: dict[str, Any] | None = None
     output: Literal["text", "image"] = "text"
+    image_size: ImageSize | None = None
+    effort: Effort | None = None
+    temperature: float | None = None
     cache: Literal["system", "conversation"] | None = None
     """What later requests will repeat: tools and system prompt, or everything so far."""
     on_text: Callable[[str], None] = field(default=lambda text: None, repr=False)
     """Called with each piece of the reply's text as it arrives."""
+    on_thinking: Callable[[str], None] = field(default=lambda text: None, repr=False)
+    """Called with each piece of the model's reasoning, which is never part of the reply's text."""
 
 
 class ModelReply(Frozen):
@@ -91,10 +125,16 @@ class ModelReply(Frozen):
     images: tuple[Image, ...] = ()
     usage: Usage | None = None
     """None when the provider reported none: the call is then charged at its worst case."""
-    stop: Literal["done", "truncated", "refused", "failed"] = "done"
+    stop: Literal["done", "truncated", "refused", "failed", "garbled"] = "done"
+    """A `garbled` reply is billed and useless, and its provider says to send the request again."""
     detail: str = ""
     """The provider's own reason for a stop other than `done`."""
+    category: str | None = None
+    """The provider's name for the policy behind a refusal, as in `cyber`."""
     native: Native | None = None
+    request_id: str | None = None
+    """The id that the provider's support asks for."""
+    limits: dict[Limited, RateLimit] = {}
 
 
 class Provider(Protocol):
@@ -107,16 +147,37 @@ class Provider(Protocol):
         """Makes one call, with no retry of its own."""
 
 
-class ProviderBusy(SmytheError):
-    """Not billed, and worth waiting out: a rate limit, an overload, a failure to connect."""
+class ProviderError(SmytheError):
+    """A call that gave no reply. The subclass says what to do next, and `usage` what it cost."""
 
-    def __init__(self, message: str, retry_after_s: float | None = None) -> None:
+    usage: Usage | None = NOTHING_USED
+    """What the call used before it failed. None if that is unknown: it may all have been billed."""
+    request_id: str | None = None
+    """The id that the provider's support asks for."""
+    limits: Mapping[Limited, RateLimit] = {}
+
+
+class ProviderBusy(ProviderError):
+    """A failure that is worth waiting out: a rate limit, an overload, a failure to connect."""
+
+    def __init__(
+        self, message: str, retry_after_s: float | None = None, *, rate_limited: bool = False
+    ) -> None:
         super().__init__(message)
         self.retry_after_s = retry_after_s
+        self.rate_limited = rate_limited
+        """True if the account asks too fast, and false if the model is down or out of reach."""
 
 
-class ProviderRejected(SmytheError):
-    """The provider refuses this request, and would again. It was not billed."""
+class ProviderRejected(ProviderError):
+    """The provider refuses this request, and would again."""
+
+
+class ContextTooLong(ProviderRejected):
+    """The request holds more than the model can read, and a shorter one could pass."""
+
+    context_tokens: int | None = None
+    """How many tokens would have passed, if the provider said."""
 
 
 class ProviderUnavailable(ProviderRejected):
@@ -126,5 +187,7 @@ class ProviderUnavailable(ProviderRejected):
     """
 
 
-class StreamBroken(SmytheError):
+class StreamBroken(ProviderError):
     """The request was sent but no whole reply came, so it may have been billed."""
+
+    usage = None
