@@ -6,13 +6,22 @@ BIN = .venv/bin
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+
+# The product alone, which is all that the demo needs.
+.venv/installed-product: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable .
 	$(BIN)/python -m compileall -q smythe_temporal
 	touch $@
 
-demo: install
+# The product with every extra and the development tools.
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m compileall -q smythe_temporal
+	touch $@ .venv/installed-product
+
+demo: .venv/installed-product
 	$(eval ID := demo-$(shell date +%Y%m%d-%H%M%S))
 	$(BIN)/smythe-temporal run diligence --id $(ID) --docs workflows/data-room \
 		--input company="Quillfen Robotics" --model $(MODEL) --budget 5 --yes

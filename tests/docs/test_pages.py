@@ -24,20 +24,28 @@ def page_of(app, *blocks):
     return page
 
 
-def test_examples_build_on_each_other(app):
+def test_examples_share_a_folder_and_a_shell_but_are_given_no_model(app):
     page = page_of(
         app,
         ("python file=own/app.py", "name = 'saved'"),
         ("bash", "cd own; WORD=carried"),
         ("sh", "exit 1"),
-        ("python", "import asyncio, app\nword = await asyncio.sleep(0, app.name)"),
-        ("python", "print(word)"),
-        ("bash", "echo $WORD $SMYTHE_MODEL"),
+        ("python", "import app\nprint(app.name, 'in 2.5s')"),
+        ("text output", "sav… in 0.1s"),
+        ("bash", "echo $WORD ${SMYTHE_MODEL:-} ${ANTHROPIC_API_KEY:-}"),
     )
-    assert follow(app, page).split() == ["saved", "carried", "offline"]
+    assert follow(app, page).split() == ["saved", "in", "2.5s", "carried"]
 
 
-@pytest.mark.parametrize("block", [("bash", "false | cat\ntrue"), ("python", "1 / 0")])
+@pytest.mark.parametrize(
+    "block",
+    [
+        ("bash", "false | cat\ntrue"),
+        ("python", "import asyncio; await asyncio.sleep(0)"),
+        ("python", "print(word)"),
+        ("text output", "second"),
+    ],
+)
 def test_a_broken_example_fails_and_names_its_line(app, block):
-    with pytest.raises(AssertionError, match=r'page.md(:4|", line 5)'):
-        follow(app, page_of(app, ("text", "first"), block))
+    with pytest.raises(AssertionError, match=r"page.md:4"):
+        follow(app, page_of(app, ("python", "print(word := 'first')"), block))
