@@ -1,7 +1,10 @@
+import ast
 import re
+import tomllib
 
 import pytest
 import typer.main
+from typer.testing import CliRunner
 
 import smythe_temporal
 from smythe_temporal.cli import app
@@ -40,7 +43,28 @@ def test_every_key_of_a_graph_is_documented():
     assert {*Node.model_fields, *ExecutionGraph.model_fields} - words_in(*PAGES) == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_index_lists_every_page():
+    index = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in index] == []
+
+
+def test_troubleshooting_quotes_messages_that_exist():
+    trees = (ast.parse(file.read_text()) for file in ROOT.glob("smythe_temporal/**/*.py"))
+    constants = (each for tree in trees for each in ast.walk(tree) if type(each) is ast.Constant)
+    texts = "\n".join(str(each.value) for each in constants)
+    messages = re.findall(r"(?m)^\| `(.+?)` \|", (ROOT / "docs/troubleshooting.md").read_text())
+    parts = [part.strip() for message in messages for part in message.split("…")]
+    assert parts and [part for part in parts if part not in texts] == []
+
+
+def test_the_command_prints_the_projects_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"smythe-temporal {version}\n"
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
