@@ -30,6 +30,8 @@ MADE_UP_ID = "smythe_call_"
 
 
 class SdkProvider(ABC):
+    """A provider that streams through its maker's SDK, and sorts failures as the others do."""
+
     name: ClassVar[str]
     draws: ClassVar[bool] = False
 
@@ -52,6 +54,7 @@ class SdkProvider(ABC):
         return missing_address(self.name, model_id, self._account)
 
     async def complete(self, request: ModelRequest) -> ModelReply:
+        """Makes one billed call at most, and raises a `ProviderError` if it gives no reply."""
         model = f"{self.name}:{request.model}"
         if objection := self.objection_to(request.model):
             raise ProviderUnavailable(objection)
@@ -127,8 +130,10 @@ def result_text(result: ToolResult) -> str:
 
 
 def base64_of(image: Image) -> str:
+    """Returns an image's bytes as base64 text."""
     return base64.b64encode(image.data).decode()
 
 
 def data_url(image: Image) -> str:
+    """Returns an image as a `data:` URL."""
     return f"data:{image.media_type};base64,{base64_of(image)}"

@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx2
 
-from smythe_temporal.providers._http import Exchange
+from smythe_temporal.providers._http import HttpExchange
 from smythe_temporal.providers.refusals import remedy_for
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.provider import (
@@ -49,7 +49,8 @@ class EndedEarly(Exception):
         super().__init__("the stream ended with no stop reason")
 
 
-def classify(error: Exception, exchange: Exchange, model: str, key: str) -> SmytheError:
+def classify(error: Exception, exchange: HttpExchange, model: str, key: str) -> SmytheError:
+    """Returns the typed error for whatever an SDK raised, without the key in its text."""
     request, response = exchange.request, exchange.response
     cause = _quote(str(exchange.error or error) or type(exchange.error or error).__name__, key)
     if isinstance(exchange.error, httpx2.UnsupportedProtocol):
@@ -81,6 +82,7 @@ def classify(error: Exception, exchange: Exchange, model: str, key: str) -> Smyt
 
 
 def redact(text: str, key: str) -> str:
+    """Returns the text with the API key masked."""
     if len(key) >= 8:
         return text.replace(key, "[key]")
     # A local server's key may be as short as "x", which is also a part of ordinary words.

@@ -31,10 +31,12 @@ def sentences(text: str) -> list[str]:
 
 
 def has_documents(text: str) -> bool:
+    """Says whether a prompt quotes a document."""
     return bool(_DOCUMENT.search(text))
 
 
 def without_documents(text: str) -> str:
+    """Returns a prompt without the documents that it quotes."""
     return _DOCUMENT.sub("", text)
 
 

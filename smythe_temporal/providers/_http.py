@@ -22,7 +22,7 @@ _NOT_OUTPUT = ("ping", "error", "response.created", "response.in_progress", "res
 
 
 @dataclass
-class Exchange:
+class HttpExchange:
     """How far one call got, which is what decides whether it may have been billed."""
 
     pool: httpx2.AsyncClient
@@ -56,7 +56,7 @@ class _Pools:
                 await pool.aclose()
 
 
-_exchange: ContextVar[Exchange] = ContextVar("exchange")
+_exchange: ContextVar[HttpExchange] = ContextVar("exchange")
 # Not a provider's own: the garbage collector would close a dropped provider's sockets behind the
 # loop's back, and the loop would then stop reading whichever new socket had taken their numbers.
 _pools: dict[asyncio.AbstractEventLoop, _Pools] = {}
@@ -69,6 +69,7 @@ class Http(httpx2.AsyncClient):
         super().__init__(verify=_tls(), timeout=TIMEOUT)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """Sends a request, and records on the exchange how far it got."""
         exchange = _exchange.get()
         exchange.request = request
         request.extensions["timeout"] = TIMEOUT.as_dict()
@@ -81,10 +82,10 @@ class Http(httpx2.AsyncClient):
 
 
 @asynccontextmanager
-async def open_exchange() -> AsyncIterator[Exchange]:
+async def open_exchange() -> AsyncIterator[HttpExchange]:
     """The scope of one call. Leaving it hangs up on a reply that is still coming."""
     pools = await _running_loops_pools()
-    exchange = Exchange(pools.take())
+    exchange = HttpExchange(pools.take())
     token = _exchange.set(exchange)
     try:
         yield exchange

@@ -30,6 +30,8 @@ _MOST_OPTIONAL_PROPERTIES = 24
 
 
 class AnthropicProvider(SdkProvider):
+    """The provider of `anthropic:ID` models."""
+
     name = "anthropic"
 
     def _set_up(self, account: Account) -> None:
@@ -45,7 +47,7 @@ class AnthropicProvider(SdkProvider):
 
     async def _stream(self, request: ModelRequest) -> ModelReply:
         stream = await self._messages.create(**self._body(request), stream=True)
-        turn = _Turn(request.on_text)
+        turn = _ClaudeTurn(request.on_text)
         async for event in read_events(stream.response):
             turn.take(event)
         reason, blocks = turn.stop_reason(), turn.blocks()
@@ -76,7 +78,7 @@ class AnthropicProvider(SdkProvider):
         return body | _CACHED if request.cache == "conversation" else body
 
 
-class _Turn:
+class _ClaudeTurn:
     """Puts a streamed turn together, joining each block's pieces once."""
 
     def __init__(self, on_text: Callable[[str], None]) -> None:

@@ -43,6 +43,8 @@ _NOT_GEMINIS_CALL = base64.urlsafe_b64decode("skip_thought_signature_validator")
 
 
 class GeminiProvider(SdkProvider):
+    """The provider of `gemini:ID` models."""
+
     name = "gemini"
     draws = True
 
@@ -62,7 +64,7 @@ class GeminiProvider(SdkProvider):
             contents=[self._content(message) for message in request.messages],
             config=_config(request),
         )
-        turn = _Turn(request.on_text)
+        turn = _GeminiTurn(request.on_text)
         async for chunk in stream:
             turn.take(chunk)
         return self._finished(request, turn)
@@ -72,7 +74,7 @@ class GeminiProvider(SdkProvider):
         parts = self._own_turn(message) or _parts(message)
         return types.Content.model_validate({"role": role, "parts": parts})
 
-    def _finished(self, request: ModelRequest, turn: "_Turn") -> ModelReply:
+    def _finished(self, request: ModelRequest, turn: "_GeminiTurn") -> ModelReply:
         (stop, detail), images = turn.stop(), turn.images()
         return self._reply(
             request,
@@ -86,7 +88,7 @@ class GeminiProvider(SdkProvider):
         )
 
 
-class _Turn:
+class _GeminiTurn:
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self._on_text = on_text
         self._reason: types.FinishReason | None = None

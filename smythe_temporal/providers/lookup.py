@@ -118,6 +118,7 @@ def load_provider(provider_name: str) -> Provider:
 def find_account(
     provider_name: str, api_key: str | None = None, base_url: str | None = None
 ) -> Account:
+    """Returns a provider's key and address: those given, or else the environment's."""
     built_in = _BUILT_IN[provider_name]
     key = (api_key or "").strip() or _first_set(*built_in.key_variables)
     base_url = base_url or _first_set(built_in.url_variable) or None

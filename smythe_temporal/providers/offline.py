@@ -25,6 +25,7 @@ class OfflineProvider:
     name = "offline"
 
     async def complete(self, request: ModelRequest) -> ModelReply:
+        """Makes up a labelled reply from the request alone."""
         asked = next(
             (m.text for m in request.messages[::-1] if m.role == "user" and not m.tool_results), ""
         )

@@ -1,24 +1,39 @@
 """OpenAI's models, through the Responses API and the image endpoints."""
 
+import base64
 import json
 import re
+from collections.abc import AsyncIterator
 
 import httpx2
+from openai import AsyncOpenAI
+from openai.resources.images import AsyncImages
 
-from smythe_temporal.providers._base import SdkProvider, Stop, data_url, result_text
+from smythe_temporal.providers._base import (
+    SdkProvider,
+    Stop,
+    data_url,
+    result_text,
+    too_small_for_an_image,
+)
 from smythe_temporal.providers._errors import EndedEarly, ErrorEvent
-from smythe_temporal.providers._http import Json
-from smythe_temporal.providers._openai import events_of, make_client, usage_of
-from smythe_temporal.providers._openai_images import draw
+from smythe_temporal.providers._http import Http, Json, read_events
 from smythe_temporal.providers._schema import closed, optional_properties, system_with_schema
 from smythe_temporal.providers.lookup import Account
+from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import Image, Message, ModelReply, ModelRequest, ToolSpec
 
 _INCOMPLETE: dict[str, Stop] = {"max_output_tokens": "truncated", "content_filter": "refused"}
 _FIRST_WITH_BREAKPOINTS = (5, 6)
+# The count, size and quality fix an image's tokens, so they stand in for the cap. Each allowance
+# leaves a margin over the most that a known model bills: 7,024, 1,756 and 272 tokens.
+_ALLOWANCES = {"high": 8192, "medium": 2560, "low": 1024}
+_ONE_SQUARE: Json = {"n": 1, "size": "1024x1024", "partial_images": 0}
 
 
 class OpenAIProvider(SdkProvider):
+    """The provider of `openai:ID` models."""
+
     name = "openai"
     draws = True
 
@@ -28,7 +43,7 @@ class OpenAIProvider(SdkProvider):
 
     async def _stream(self, request: ModelRequest) -> ModelReply:
         if request.output == "image":
-            return await draw(self._images, request)
+            return await _draw(self._images, request)
         stream = await self._responses.create(**self._body(request), stream=True)
         response = await _final_response(stream.response, request)
         items = response.get("output") or []
@@ -60,6 +75,42 @@ class OpenAIProvider(SdkProvider):
             # A project may default to a priority tier, which costs more than the list price.
             "service_tier": "default",
         }
+
+
+def make_client(account: Account, http: Http) -> AsyncOpenAI:
+    """Returns the SDK's client for an account, with its own retries off."""
+    return AsyncOpenAI(
+        api_key=account.key or "none",  # The SDK insists on one, even for a server with none.
+        base_url=account.base_url or "https://api.openai.com/v1",
+        max_retries=0,
+        http_client=http,
+    )
+
+
+async def events_of(response: httpx2.Response) -> AsyncIterator[Json]:
+    """Yields a stream's events, and raises the first that is an error."""
+    async for event in read_events(response):
+        if event.get("error") or event.get("type") == "error":
+            raise ErrorEvent(event)
+        yield event
+
+
+def usage_of(usage: Json | None, read: str = "input", written: str = "output") -> Usage | None:
+    """`read` and `written` are the protocol's words for its two totals."""
+    usage = usage or {}
+    inputs, outputs = usage.get(f"{read}_tokens"), usage.get(f"{written}_tokens")
+    # Some servers fill in zeros when they do not count, and no real call reads nothing.
+    if not inputs or outputs is None:
+        return None
+    details = usage.get(f"{read}_tokens_details") or {}
+    return Usage(
+        input_tokens=inputs,
+        # Some compatible servers count reasoning in the total only.
+        output_tokens=max(outputs, (usage.get("total_tokens") or 0) - inputs),
+        cache_read_tokens=details.get("cached_tokens") or 0,
+        cache_write_tokens=details.get("cache_write_tokens") or 0,
+        image_input_tokens=details.get("image_tokens") or 0,
+    )
 
 
 async def _final_response(stream: httpx2.Response, request: ModelRequest) -> Json:
@@ -153,3 +204,40 @@ def _assistant_items(message: Message) -> list[Json]:
 def _image(image: Image) -> Json:
     # At "high" an image is scaled to a bounded number of tokens; at "auto" it may not be.
     return {"type": "input_image", "image_url": data_url(image), "detail": "high"}
+
+
+async def _draw(images: AsyncImages, request: ModelRequest) -> ModelReply:
+    quality = next((q for q, tokens in _ALLOWANCES.items() if tokens <= request.max_tokens), None)
+    if quality is None:
+        return too_small_for_an_image(min(_ALLOWANCES.values()))
+    response = await _ask_for_image(images, request, quality)
+    whole = [e async for e in events_of(response) if e.get("type", "").endswith(".completed")]
+    if not whole:
+        raise EndedEarly
+    media_type = f"image/{whole[0].get('output_format') or 'png'}"
+    image = Image(media_type=media_type, data=base64.b64decode(whole[0]["b64_json"]))
+    return ModelReply(images=(image,), usage=_image_usage(whole[0].get("usage") or {}))
+
+
+async def _ask_for_image(
+    images: AsyncImages, request: ModelRequest, quality: str
+) -> httpx2.Response:
+    prompt = "\n\n".join(filter(None, [request.system, *(m.text for m in request.messages)]))
+    options: Json = {"model": request.model, "prompt": prompt, "quality": quality, **_ONE_SQUARE}
+    given = [
+        (f"input.{image.media_type.partition('/')[2]}", image.data, image.media_type)
+        for message in request.messages
+        for image in message.images
+    ]
+    if given:
+        options["image"] = given
+    stream = await (images.edit if given else images.generate)(**options, stream=True)
+    response: httpx2.Response = stream.response
+    return response
+
+
+def _image_usage(reported: Json) -> Usage | None:
+    """Output that is not declared to be text is charged at the dearer, image rate."""
+    usage = usage_of(reported)
+    text = (reported.get("output_tokens_details") or {}).get("text_tokens") or 0
+    return usage and usage.model_copy(update={"image_output_tokens": usage.output_tokens - text})

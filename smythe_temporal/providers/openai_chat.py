@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from smythe_temporal.providers._base import RawCall, SdkProvider, Stop, data_url, result_text
 from smythe_temporal.providers._errors import EndedEarly
 from smythe_temporal.providers._http import Json
-from smythe_temporal.providers._openai import events_of, make_client, usage_of
 from smythe_temporal.providers._schema import closed, optional_properties, system_with_schema
 from smythe_temporal.providers.lookup import Account
+from smythe_temporal.providers.openai import events_of, make_client, usage_of
 from smythe_temporal.spec.provider import (
     Message,
     ModelReply,
@@ -30,6 +30,8 @@ _STOPS: dict[str, Stop] = {
 
 
 class OpenAIChatProvider(SdkProvider):
+    """The provider of `openai-chat:ID` models."""
+
     name = "openai-chat"
     sees_images = False
     """Many such servers refuse a request with an image. Set it on a provider whose model sees."""
@@ -58,7 +60,7 @@ class OpenAIChatProvider(SdkProvider):
 
     async def _stream(self, request: ModelRequest) -> ModelReply:
         stream = await self._completions.create(**self._body(request), stream=True)
-        turn = _Turn(request.on_text)
+        turn = _ChatTurn(request.on_text)
         async for chunk in events_of(stream.response):
             turn.take(chunk)
         stop, detail = turn.stop()
@@ -86,7 +88,7 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
 
 
-class _Turn:
+class _ChatTurn:
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self._on_text = on_text
         self._calls: list[_Call] = []

@@ -61,6 +61,7 @@ def _selects(selection: bool | tuple[str, ...], name: str) -> bool:
 
 
 def tool_output(result: types.CallToolResult, secrets: Secrets, session: str) -> ToolOutput:
+    """Returns a call's result as a model is shown it, without the server's secrets."""
     parts = [_part(block) for block in result.content]
     if not parts and result.structured_content is not None:
         parts = [json.dumps(result.structured_content, ensure_ascii=False)]
