@@ -51,7 +51,8 @@ class ActingNode(DecidedNode):
     """A node whose calls may have side effects."""
 
     needs_approval: bool = False
-    """Each call that is not read-only waits for a person. `approvers` and `quorum` imply it."""
+    """Each call that is not read-only waits for a person. `approvers` and `quorum` imply it,
+    except on an auction."""
 
     @property
     def panel(self) -> Panel | None:

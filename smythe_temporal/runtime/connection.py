@@ -62,9 +62,12 @@ class Connection:
     async def scrub(self, now: bool) -> None:
         """Has deleted runs removed from the embedded server's file when it stops, and maybe now.
 
-        On a cluster it does nothing.
+        On a cluster it does nothing, unless that is this home's own `server`.
         """
-        if folder := self.seals.server:
+        folder = self.settings.home / "server"
+        if self.seals.server or embedded.is_at(
+            folder, self.client.service_client.config.target_host
+        ):
             await asyncio.to_thread(scrubbing.scrub, folder, now)
 
 

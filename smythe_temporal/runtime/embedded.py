@@ -96,6 +96,12 @@ def closed_since(folder: Path) -> float | None:
         return _closed_since(folder)
 
 
+def is_at(folder: Path, address: str) -> bool:
+    """Whether a client that was given this address reaches the folder's server."""
+    ports = (folder / "ports").read_text().split() if (folder / "ports").exists() else []
+    return any(address == f"{host}:{port}" for host in (HOST, "localhost") for port in ports[:1])
+
+
 def disk_trouble(folder: Path) -> str | None:
     """Says so if the server's disk is full. Its log could not, being on that disk."""
     with suppress(OSError):

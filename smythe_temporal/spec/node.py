@@ -66,11 +66,11 @@ class Node(Model):
     depends_on: Names = []
     """The nodes that it waits for, whose outputs are its inputs."""
     failure_policy: Annotated[FailurePolicy, AnySpelling] = FailurePolicy.HALT
-    """Whether a failure ends the run, leaves a gap, or is tried again."""
+    """A failure ends the run (`halt`), leaves a gap (`skip`) or is tried again (`retry`)."""
     max_retries: int | None = Field(default=None, ge=0, le=100)
     """Extra attempts before the node fails or is skipped. Left out: 1 under `retry`, else 0."""
     timeout_s: Seconds | None = None
-    """The working time of one attempt, or how long a gate stays open."""
+    """The working time of one attempt. An approval that is open this long rejects the run."""
 
     needs_slot: ClassVar[bool] = True
     """It can do nothing before its first step, so it is not started until a slot is free."""

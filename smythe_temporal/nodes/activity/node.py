@@ -25,7 +25,7 @@ class ActivityNode(ActingNode):
 
     kind: Literal["activity"]
     activity: str | None = None
-    """The name of a Temporal activity that the worker was given."""
+    """The name of a function or Temporal activity that the worker was given."""
     args: list[Any] | dict[str, Any] = []
     """Its arguments, by position or name. `${id}` is an input or a dependency's output."""
     idempotent: bool = False

@@ -50,7 +50,7 @@ class AgentNode(ModelNode):
     required_capabilities: Names = []
     """With no `agent`, picks the one that has all of these and the fewest others."""
     output: Annotated[Literal["text", "image"], AnySpelling] = "text"
-    """What the model is asked for."""
+    """What the model is asked for: `text` or `image`."""
     reviews: str | None = None
     """The node whose output this one approves or sends back."""
     max_revisions: int = Field(default=2, ge=0, le=100)

@@ -75,3 +75,11 @@ def test_a_delete_that_is_killed_is_finished_by_the_next(app, sim):
     assert len(app.json("delete", "--older-than", "90d", "--tenant", "acme")["runs"]) == 3
     assert not files_holding(app.home) and not list(app.home.glob("values/*/*/*"))
     assert app.json("spend")[0]["cost_usd"] == pytest.approx(sim.billed_usd)
+
+
+def test_the_homes_own_server_is_scrubbed_when_it_is_reached_by_its_address(app, sim):
+    app.cluster()
+    app.ok("run", app.graph([node("a", sim={"say": MARKER})]), "--id", "deal")
+    assert files_holding(app.home / "server")
+    app.ok("delete", "deal")
+    assert not files_holding(app.home)
