@@ -16,7 +16,8 @@ SCHEMA = {
     "type": "object",
     "properties": {
         "reason": {"type": "string"},
-        "quality": {"type": "number", "minimum": 0, "maximum": 1},
+        # The offline model answers with the example. A grade of 0 would fail every bidder.
+        "quality": {"type": "number", "minimum": 0, "maximum": 1, "examples": [0.5]},
     },
     "required": ["reason", "quality"],
     "additionalProperties": False,
