@@ -148,7 +148,8 @@ def read_inputs(pairs: list[str] | None) -> dict[str, str]:
 
 
 def read_text(path: Path) -> str:
-    from smythe_temporal.documents.readers.parts import Unread, decode
+    from smythe_temporal.documents.readers.decoding import decode
+    from smythe_temporal.documents.readers.model import Unread
 
     data = read_file(path, MAX_INPUT_BYTES + 1)
     if len(data) > MAX_INPUT_BYTES:

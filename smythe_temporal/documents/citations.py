@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from smythe_temporal.documents.readers import READERS
+from smythe_temporal.documents.readers.formats import READERS
 
 MARK = " [UNVERIFIED]"
 
@@ -26,7 +26,7 @@ _CLOSER = re.compile(rf"\\?{_CLOSE}[ .,;]{{0,3}}\]")
 _MARKS = re.compile(r"(?: ?(?:\[(?:un)?verified\]|\((?:un)?verified\)|[✓✔✅]\ufe0f?))*", re.I)
 
 # `.text` is far more often an attribute in quoted code than the end of a file's name.
-_FILE_TYPES = sorted(suffix[1:] for suffix in {*READERS, ".doc", ".ppt"} - {".text"})
+_FILE_TYPES = sorted(suffix[1:] for suffix in {*READERS, ".ppt"} - {".text"})
 _SUFFIX = rf"(?<=[^\s.])\.(?:{'|'.join(_FILE_TYPES)})\b"
 _PAGE = r"\bpp?\. ?\d"
 _SOURCE = re.compile(f"{_SUFFIX}|{_PAGE}", re.I)

@@ -21,7 +21,8 @@ _PLAIN_DESCRIPTION = re.compile(r"^(description:) +([^\s\"'|>].*(?:\n[ \t]+\S.*)
 
 
 def read_text(path: Path) -> str:
-    from smythe_temporal.documents.readers.parts import Unread, decode  # most runs have no skill
+    from smythe_temporal.documents.readers.decoding import decode  # most runs have no skill
+    from smythe_temporal.documents.readers.model import Unread
 
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)

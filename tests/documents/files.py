@@ -1,5 +1,6 @@
 """Writes small files of each format, with other libraries than those that read them."""
 
+import struct
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
@@ -59,3 +60,61 @@ def room_of(folder: Path, files: dict[str, str | bytes]) -> Room:
     data = {name: each.encode() if isinstance(each, str) else each for name, each in files.items()}
     build_index((read_document(name, each) for name, each in data.items()), path)
     return Room(path)
+
+
+def outlook_message(subject, body, html=None, attached=(), header=32):
+    """The streams and storages of an MSG file. `attached` holds bytes, or messages."""
+
+    def storage(properties, header):
+        streams, table = {}, bytes(header)
+        for code, value in properties.items():
+            kind = 0x001F if isinstance(value, str) else 0x0102
+            data = value.encode("utf-16-le") if isinstance(value, str) else value
+            streams[f"__substg1.0_{code:04X}{kind:04X}"] = data
+            table += struct.pack("<HHIQ", kind, code, 6, len(data))
+        return streams | {"__properties_version1.0": table}
+
+    message = storage({0x37: subject, 0x1000: body} | ({0x1013: html} if html else {}), header)
+    for at, each in enumerate(attached):
+        is_file = isinstance(each, bytes)
+        attachment = storage({0x3707: f"{at}.txt"} | ({0x3701: each} if is_file else {}), 8)
+        attachment |= {} if is_file else {"__substg1.0_3701000D": each}
+        message[f"__attach_version1.0_#{at:08X}"] = attachment
+    return message
+
+
+def compound_file(tree):
+    """An OLE file of small streams, from dicts of names to bytes or to further dicts."""
+    none, end, entries, small, small_chain = -1, -2, [], bytearray(), []
+
+    def add(name, content):
+        entries.append(entry := {"name": name, "next": none, "child": none, "start": end})
+        entry |= {"kind": 1, "size": 0, "at": len(entries) - 1}
+        if isinstance(content, dict):
+            for each in reversed([add(*item) for item in content.items()]):
+                each["next"], entry["child"] = entry["child"], each["at"]
+        else:
+            first, count = len(small_chain), -(-len(content) // 64)
+            entry |= {"kind": 2, "start": first, "size": len(content)}
+            small.extend(content.ljust(64 * count, b"\0"))
+            small_chain.extend([*range(first + 1, first + count), end])
+        return entry
+
+    def listed(name, kind, next, child, start, size, at):
+        name = f"{name}\0".encode("utf-16-le")
+        return struct.pack(
+            "<64sHBB3i36xiQ", name, len(name), kind, 1, none, next, child, start, size
+        )
+
+    add("Root Entry", tree).update(kind=5, start=1, size=len(small))
+    chain, starts, body = [-3], [], b""
+    small_table = struct.pack(f"<{len(small_chain)}i", *small_chain)
+    for part in (small, small_table, b"".join(listed(**each) for each in entries)):
+        count = -(-len(part) // 512)
+        starts.append(len(chain))
+        chain += [*range(len(chain) + 1, len(chain) + count), end]
+        body += part.ljust(512 * count, b"\0")
+    fields = (62, 3, 0xFFFE, 9, 6, 1, starts[2], 0, 4096, starts[1], 1, end, 0, 0)
+    header = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack("<16x5H10x9i", *fields)
+    table = struct.pack(f"<{len(chain)}i", *chain)
+    return header.ljust(512, b"\xff") + table.ljust(512, b"\xff") + body

@@ -63,14 +63,16 @@ def test_word_keeps_headings_nested_tables_and_margins():
     }
 
 
-def test_word_accepts_tracked_changes_and_reads_footnotes():
+def test_word_labels_tracked_changes_and_ties_a_note_to_its_mark():
     change = (
         "</w:t></w:r><w:del><w:r><w:delText> two</w:delText></w:r></w:del>"
-        "<w:ins><w:r><w:t> ten</w:t></w:r></w:ins><w:r><w:t>"
+        "<w:ins><w:r><w:t> ten</w:t></w:r></w:ins>"
+        '<w:r><w:footnoteReference w:id="7"/><w:t>'
     )
     notes = (
         f'<w:footnotes {WORD}><w:footnote w:type="separator"><w:p/></w:footnote>'
-        "<w:footnote><w:p><w:r><w:t>Unless renewed</w:t></w:r></w:p></w:footnote></w:footnotes>"
+        '<w:footnote w:id="7"><w:p><w:r><w:t>Unless renewed</w:t></w:r></w:p></w:footnote>'
+        "</w:footnotes>"
     )
     links = (
         f'<Relationship Id="n" Type="{LINK}/footnotes" Target="footnotes.xml"/>'
@@ -82,8 +84,10 @@ def test_word_accepts_tracked_changes_and_reads_footnotes():
         "word/_rels/document.xml.rels": lambda xml: xml.replace("</Rel", links),
     }
     document = read_document("a.docx", edited(word_file(), edits))
-    assert places(document)["Term"] == "Term\nIt lasts ten years."
-    assert places(document)["footnote 1"] == "Unless renewed"
+    assert places(document)["Term"] == (
+        "Term\nIt lasts [proposed deletion: two] [proposed insertion: ten][^1] years.\n"
+        "[^1]: Unless renewed"
+    )
     assert ["model.bin" in problem.reason for problem in document.problems] == [True]
 
 
@@ -111,9 +115,8 @@ def test_a_workbook_keeps_rows_hidden_sheets_and_comments():
     book["Side"].sheet_state = "hidden"
     document = read_document("a.xlsx", saved(book))
     assert places(document) == {
-        "sheet Debt": "Loans\n\n | 1200 | 0.3 | 2024-03-01 | TRUE",
-        "hidden sheet Side": "Rebate",
-        "sheet Debt, comments": "B3: Disputed",
+        "sheet Debt": "Loans\n\n | 1200 [comment by CFO: Disputed] | 0.3 | 2024-03-01 | TRUE",
+        "hidden sheet Side": "[hidden: Rebate]",
     }
     assert ["no saved result: 1" in problem.reason for problem in document.problems] == [True]
 
@@ -134,36 +137,32 @@ def test_a_workbook_keeps_rows_hidden_sheets_and_comments():
         (3.5, "0.0x", "3.5x"),
         (501, "00000", "00501"),
         (0.15, "General", "0.15"),
-        (0.25, "# ?/?", "0.25"),
-        (1500, "0.00E+00", "1500"),
+        (0.25, "# ?/?", "1/4"),
+        (1500, "0.00E+00", "1.50E+03"),
         (1500, '[>999999]0,,"m";0', "1500"),
-        (1500, ";;;", "1500"),
+        (1500, ";;;", "[hidden: 1500]"),
         ("n/a", "0%", "n/a"),
     ],
 )
-def test_a_number_reads_as_its_cell_shows_it_or_else_as_its_value(number, code, text):
+def test_a_number_reads_as_its_cell_shows_it(number, code, text):
     book = workbook_file(B2=number)
     book.active["B2"].number_format = book.active["D9"].number_format = code
     assert read_document("a.xlsx", saved(book)).text == f"Loans\n | {text}"
 
 
-def test_error_cells_are_reported_and_a_chart_sheet_spares_the_rest():
+def test_error_cells_are_shown_and_a_chart_sheet_spares_the_rest():
     book = workbook_file(B1="#REF!")
     book.create_chartsheet("Chart", 0).add_chart(BarChart())
     document = read_document("a.xlsx", saved(book))
-    assert document.text == "Loans"
-    assert ["#REF!" in problem.reason for problem in document.problems] == [True]
+    assert document.text == "Loans | #REF!"
 
 
-def test_one_long_string_in_many_cells_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1_000_000)
-    cells = '<c t="s"><v>0</v></c>' * 200
-    edits = {
-        "xl/sharedStrings.xml": lambda _: f"<sst><si><t>{'x' * 9000}</t></si></sst>",
-        "xl/worksheets/sheet1.xml": lambda xml: xml.replace("</row>", f"{cells}</row>"),
-    }
-    document = read_document("a.xlsx", edited(saved(workbook_file()), edits))
-    assert ["too much text" in problem.reason for problem in document.problems] == [True]
+def test_one_long_string_in_many_cells_is_cut_at_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CHARS", 100_000)
+    cells = {f"A{row}": "x " * 9000 for row in range(2, 200)}
+    document = read_document("a.xlsx", saved(workbook_file(**cells)))
+    assert 99_000 < len(document.text) <= 100_000
+    assert [problem.kind for problem in document.problems] == ["limit"]
 
 
 def test_an_old_workbook():
@@ -172,9 +171,9 @@ def test_an_old_workbook():
     assert places(read_document("a.xls", saved(book))) == {"sheet Debt": "\n | 1200"}
 
 
-def test_a_far_cell_is_refused_before_it_exhausts_memory():
-    document = read_document("a.xlsx", saved(workbook_file(Z1000000="stray")))
-    assert [problem.kind for problem in document.problems] == ["limit"]
+def test_a_far_cell_keeps_its_row_and_column():
+    document = read_document("a.xlsx", saved(workbook_file(XFD20000="stray")))
+    assert document.text == "Loans" + "\n" * 19_999 + " | " * 16_383 + "stray"
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ from smythe_temporal.documents import Room, build_index, check
 from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.readers import read_file
 from smythe_temporal.documents.readers.model import (
-    Body,
     Cell,
     Field,
-    Note,
+    Footnote,
+    Grid,
     Page,
     Paragraph,
-    Span,
-    Table,
+    Region,
+    TextRun,
 )
 
 
@@ -26,17 +26,23 @@ def cell(text, **spans):
 
 
 CONTRACT = read(
-    Body(
+    Region(
         [
             Paragraph(
-                ["Pay in ", Span("30", "struck"), "45 days", Note("1", [Paragraph("Or 9.")])]
+                ["Pay in ", TextRun("30", "struck"), "45 days", Footnote("1", [Paragraph("Or 9.")])]
             ),
-            Paragraph(["The Seller is ", Span("not ", "hidden"), "liable."]),
-            Paragraph(["The Buyer may ", Span("never ", "proposed deletion", "Ann"), "assign."]),
-            Paragraph(["The cap is ", Span("$1,000", "proposed insertion", "Ann")]),
-            Paragraph(["A fee of $410", Span("2", "raised"), " on 10", Span("6", "raised"), " kg"]),
-            Paragraph(["Rent is $1", Span("5", "struck"), "00.", Span("Too low", "comment", "Bo")]),
-            Paragraph([Span("Either party may ", "struck"), Span("end it at will.", "struck")]),
+            Paragraph(["The Seller is ", TextRun("not ", "hidden"), "liable."]),
+            Paragraph(["The Buyer may ", TextRun("never ", "proposed deletion", "Ann"), "assign."]),
+            Paragraph(["The cap is ", TextRun("$1,000", "proposed insertion", "Ann")]),
+            Paragraph(
+                ["A fee of $410", TextRun("2", "raised"), " on 10", TextRun("6", "raised"), " kg"]
+            ),
+            Paragraph(
+                ["Rent is $1", TextRun("5", "struck"), "00.", TextRun("Too low", "comment", "Bo")]
+            ),
+            Paragraph(
+                [TextRun("Either party may ", "struck"), TextRun("end it at will.", "struck")]
+            ),
             Paragraph("Typed [struck: by hand] here"),
         ]
     )
@@ -120,9 +126,9 @@ def test_a_grid_keeps_each_figure_under_its_heading():
     rows = [
         [cell("North", rows=2), "Rent", "", "11"],
         ["a|b", "4\n5", ""],
-        [cell("Total", columns=2), "14", cell([Span("16", "struck")])],
+        [cell("Total", columns=2), "14", cell([TextRun("16", "struck")])],
     ]
-    assert read(Body([Table(rows)])).text.split("\n") == [
+    assert read(Region([Grid(rows)])).text.split("\n") == [
         "North | Rent |  | 11",
         " | a\\|b | 4 5",
         "Total |  | 14 | [struck: 16]",
@@ -131,7 +137,7 @@ def test_a_grid_keeps_each_figure_under_its_heading():
 
 def test_a_field_stands_beside_its_label():
     fields = [Field("Debt:", "900"), Field("Cash", "20"), Field("Audited", True)]
-    assert read(Body(fields)).text == "Debt: 900\nCash: 20\n☒ Audited"
+    assert read(Region(fields)).text == "Debt: 900\nCash: 20\n☒ Audited"
 
 
 def test_a_quote_skips_running_lines_and_tells_of_ocr():

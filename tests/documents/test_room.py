@@ -28,7 +28,7 @@ FILES = {
     "de.txt": "Die Straße zum Café der \ufb01rma.",
     "a/notes.txt": "First notes",
     "b/notes.txt": "Second notes",
-    "old.doc": b"x",
+    "old.pages": b"x",
 }
 
 
@@ -41,7 +41,7 @@ def room(tmp_path_factory):
 def test_files_are_listed_with_their_problems(room):
     files = {file.name: file for file in room.files()}
     assert list(files) == sorted(FILES)
-    assert (files["legal/Lease.pdf"].pages, files["old.doc"].chars) == (3, 0)
+    assert (files["legal/Lease.pdf"].pages, files["old.pages"].chars) == (3, 0)
     assert [problem.kind for problem in room.problems()] == ["scanned", "unknown"]
 
 
@@ -70,7 +70,7 @@ def test_search_finds(room, query, file, page):
 def test_search_keeps_to_a_file_and_a_count(room):
     assert [hit.file for hit in room.search("change", file="apart.txt")] == ["apart.txt"]
     assert len(room.search("tenant", top=3)) == 3
-    assert room.search("tenant", file="old.doc") == room.search("tenant", top=0) == []
+    assert room.search("tenant", file="old.pages") == room.search("tenant", top=0) == []
 
 
 @settings(deadline=None, derandomize=True)
@@ -101,7 +101,7 @@ def test_reading_starts_at_a_page(room):
         ("legal/Lease.pdf", {"page": 9}, "pages 1 to 3"),
         ("long.txt", {"page": 2}, "no pages"),
         ("long.txt", {"offset": 10**9}, "lower offset"),
-        ("old.doc", {}, "Save it as DOCX"),
+        ("old.pages", {}, "Save it as DOCX"),
         ("lng.txt", {}, "Did you mean 'long.txt'"),
         ("notes.txt", {}, "a/notes.txt, b/notes.txt"),
     ],
@@ -133,4 +133,4 @@ def test_an_index_of_another_format_or_none_is_refused(tmp_path):
 def test_importing_loads_no_reader_library():
     code = "import sys, smythe_temporal.documents; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pypdfium2", "lxml", "python_calamine", "chardet"} & set(loaded)
+    assert not {"pypdfium2", "lxml", "anydoc", "chardet"} & set(loaded)

@@ -1,53 +1,24 @@
-"""Bytes to a Document. Each format's module, with its library, loads on first use."""
+"""Reads a file's bytes into a `Document`: chooses its reader, and renders what that yields."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from importlib import import_module
 from pathlib import PurePosixPath
 
 from smythe_temporal.documents import limits
+from smythe_temporal.documents.readers.formats import reader_for
 from smythe_temporal.documents.readers.model import (
     TOO_LARGE,
     Attachment,
-    Body,
     Page,
     PageCount,
     Paragraph,
-    Part,
     Reader,
+    Region,
     Unread,
 )
 from smythe_temporal.documents.readers.render import clean, render, render_pages
 from smythe_temporal.documents.spec import Document, Section
 from smythe_temporal.spec.coverage import Problem
-
-READERS = {
-    suffix: reader
-    for reader, suffixes in {
-        "pdf.read_pdf": ".pdf",
-        "word.read_word": ".docx .docm .dotx",
-        "slides.read_slides": ".pptx .pptm .ppsx",
-        "sheets.read_workbook": ".xlsx .xlsm .xls",
-        "delimited.read_delimited": ".csv .tsv",
-        "html.read_html": ".html .htm .xhtml",
-        "mail.read_mail": ".eml",
-        "text.read_markdown": ".md .markdown",
-        "text.read_text": ".txt .text .log .rst .json .xml .yaml .yml .ics",
-    }.items()
-    for suffix in suffixes.split()
-}
-_ADVICE = {
-    suffix: advice
-    for advice, suffixes in {
-        "Save it as DOCX.": ".doc .rtf .odt .pages",
-        "Save it as PPTX.": ".ppt .odp .key",
-        "Save it as XLSX.": ".xlsb .ods .numbers",
-        "Save it as EML.": ".msg",
-        "Unpack it into the folder.": ".zip .7z .rar .tar .gz .tgz",
-        "Run OCR on it and save it as PDF.": ".png .jpg .jpeg .tif .tiff .gif .bmp .heic",
-    }.items()
-    for suffix in suffixes.split()
-}
 
 
 def read_file(
@@ -103,14 +74,12 @@ def _guarded(name: str, data: bytes, readers: Mapping[str, Reader]) -> Iterator[
     pages: list[Page] = []
     failure = []
     try:
-        parts: Iterable[Part | Section] | str = _reader(name, data, readers)(data)
-        for part in [Body([Paragraph(parts)], unit="line")] if isinstance(parts, str) else parts:
+        parts = _reader(name, data, readers)(data)
+        for part in [Region([Paragraph(parts)], unit="line")] if isinstance(parts, str) else parts:
             if isinstance(part, Page):
                 pages.append(replace(part, blocks=list(part.blocks)))
-            elif isinstance(part, Body):
+            elif isinstance(part, Region):
                 yield from render(part)
-            elif isinstance(part, Section):
-                yield part.model_copy(update={"text": clean(part.text), "place": clean(part.place)})
             else:
                 yield part
     except Unread as unread:
@@ -130,14 +99,7 @@ def _reader(name: str, data: bytes, readers: Mapping[str, Reader]) -> Reader:
         raise Unread("limit", TOO_LARGE)
     if not data:
         raise Unread("empty", "It is an empty file. Ask for a new copy.")
-    if suffix in readers:
-        return readers[suffix]
-    if suffix not in READERS:
-        advice = _ADVICE.get(suffix, "Save it as PDF or, if it is text, name it .txt.")
-        raise Unread("unknown", f"Its format ({suffix or 'no extension'}) is not read. {advice}")
-    module, function = READERS[suffix].split(".")
-    reader: Reader = getattr(import_module(f"{__name__}.{module}"), function)
-    return reader
+    return readers.get(suffix) or reader_for(suffix, data)
 
 
 def _bounded(parts: Iterator[_Rendered]) -> Iterator[_Rendered]:

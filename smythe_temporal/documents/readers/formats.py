@@ -1,44 +1,101 @@
-"""Numbers as an XLSX cell shows them: 15% for 0.15. Calamine gives only the value."""
+"""Which reader a file gets. Each reader's module, with its library, loads on first use."""
 
 import re
-from decimal import ROUND_HALF_UP, Decimal, localcontext
+from importlib import import_module
+from io import BytesIO
 
-from smythe_temporal.documents.readers.office import Package
+from smythe_temporal.documents.readers.model import LOCKED, Reader, Unread
 
-# The built-in currency formats are left out, since their sign depends on who opens the file.
-_BUILT_IN = {"1": "0", "2": "0.00", "3": "#,##0", "4": "#,##0.00", "9": "0%", "10": "0.00%"}
-_BUILT_IN |= dict.fromkeys(("37", "38"), "#,##0;(#,##0)")
-_BUILT_IN |= dict.fromkeys(("39", "40"), "#,##0.00;(#,##0.00)")
-_WORDS = r'(?:"[^"]*"|[\\_*].|\[(?:\$[^\]]*|[A-Za-z]+ ?\d*)\]|[-+$€£¥₹%() x])*'
-_FORMAT = re.compile(rf"({_WORDS})([#,]*0[0,]*?|#[#,]*?)(?:\.(0+))?(,*)({_WORDS})")
-_MARKUP = re.compile(r'"([^"]*)"|\\(.)|\[\$([^-\]]*)[^\]]*\]|\[[^\]]*\]|[_*].')
+READERS = {
+    suffix: reader
+    for reader, suffixes in {
+        "pdf.read_pdf": ".pdf",
+        "word.read_word": ".docx .docm .dotx",
+        "old_word.read_old_word": ".doc",
+        "rtf.read_rtf": ".rtf",
+        "slides.read_slides": ".pptx .pptm .ppsx",
+        "sheets.read_workbook": ".xlsx .xlsm .xltx",
+        "sheets.read_old_workbook": ".xls",
+        "opendocument.read_opendocument": ".odt .ods",
+        "delimited.read_delimited": ".csv .tsv",
+        "html.read_html": ".html .htm .xhtml",
+        "mail.read_mail": ".eml .mht .mhtml",
+        "outlook.read_outlook": ".msg",
+        "text.read_markdown": ".md .markdown",
+        "text.read_text": ".txt .text .log .rst .json .xml .yaml .yml .ics",
+    }.items()
+    for suffix in suffixes.split()
+}
+"""The module and the function that read each suffix."""
+
+_ADVICE = {
+    suffix: advice
+    for advice, suffixes in {
+        "Save it as DOCX.": ".pages",
+        "Save it as PPTX.": ".ppt .odp .key",
+        "Save it as XLSX.": ".xlsb .numbers",
+        "Unpack it into the folder.": ".zip .7z .rar .tar .gz .tgz",
+    }.items()
+    for suffix in suffixes.split()
+}
+_ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_SIGNATURES = {
+    b"%PDF-": ".pdf",
+    b"{\\rtf": ".rtf",
+    b"\x89PNG\r\n": ".png",
+    b"\xff\xd8\xff": ".jpg",
+    b"II*\0": ".tif",
+    b"MM\0*": ".tif",
+}
+_STREAMS = {
+    "WordDocument": ".doc",
+    "Workbook": ".xls",
+    "Book": ".xls",
+    "PowerPoint Document": ".ppt",
+    "__properties_version1.0": ".msg",
+}
+# Programs export text under these names so that Office opens it.
+_EXPORTS = {".doc": ".txt", ".rtf": ".txt", ".xls": ".csv", ".msg": ".eml"}
+_EXPORTED_MARKUP = {
+    ".mht": re.compile(rb"MIME-Version:", re.IGNORECASE),
+    ".html": re.compile(rb"\s*(?:<\?xml[^<>]*>\s*)?<(?!\?|\w*:?Workbook)"),
+    ".xml": re.compile(rb"\s*<"),
+}
 
 
-def number_formats(package: Package) -> dict[int, str]:
-    """The format of each cell style that has one."""
-    name = dict(package.links(package.main()).values()).get("styles", "")
-    if name.lower() not in package.names:
-        return {}
-    styles = package.xml(name)
-    own = styles.iterfind("{*}numFmts/{*}numFmt")
-    codes = _BUILT_IN | {each.get("numFmtId", ""): each.get("formatCode", "") for each in own}
-    used = (codes.get(each.get("numFmtId", "")) for each in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {style: code for style, code in enumerate(used) if code and len(code) < 256}
+def reader_for(suffix: str, data: bytes) -> Reader:
+    """Returns the reader for what a file is, which its bytes tell better than its name."""
+    suffix = _real_suffix(suffix, data)
+    if suffix not in READERS:
+        advice = _ADVICE.get(suffix, "Save it as PDF or, if it is text, name it .txt.")
+        raise Unread("unknown", f"Its format ({suffix or 'no extension'}) is not read. {advice}")
+    module, function = READERS[suffix].split(".")
+    reader: Reader = getattr(import_module(f"{__package__}.{module}"), function)
+    return reader
 
 
-def shown(number: float, code: str) -> str | None:
-    """None for a format that is more than digits between signs and words, such as a fraction."""
-    sections = code.split(";")
-    at = 1 if number < 0 and len(sections) > 1 else 2 if number == 0 and len(sections) > 2 else 0
-    if re.search(r"\[[<>=]", code) or not (found := _FORMAT.fullmatch(sections[at])):
-        return None
-    before, whole, decimals, thousands, after = found.groups("")
-    scale = 2 * _MARKUP.sub("", before + after).count("%") - 3 * len(thousands)
-    with localcontext(rounding=ROUND_HALF_UP):
-        size = Decimal(f"{abs(number):.15g}").scaleb(scale)
-        digits = f"{size:{',' if ',' in whole else ''}.{len(decimals)}f}"
-    digits = digits.zfill(whole.count("0") + len(decimals) + bool(decimals))
-    before, after = (_MARKUP.sub(r"\1\2\3", words) for words in (before, after))
-    # A format may tell a loss by its colour alone, and text has none.
-    minus = "-" if number < 0 and not (at and re.search(r"[-(\u2212]", before + after)) else ""
-    return f"{minus}{before.lstrip()}{digits}{after}"
+def _real_suffix(suffix: str, data: bytes) -> str:
+    if data.startswith(_ZIP):
+        import anydoc
+
+        # One that is damaged is left to the reader of its name, which says how.
+        kind = anydoc.format_from_bytes(data)
+        return f".{kind}" if kind else suffix
+    if data.startswith(_OLE):
+        return _compound_suffix(data) or suffix
+    if found := next((each for start, each in _SIGNATURES.items() if data.startswith(start)), None):
+        return found
+    if suffix in _EXPORTS:
+        start = data[:1000].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+        markup = (each for each, pattern in _EXPORTED_MARKUP.items() if pattern.match(start))
+        return next(markup, _EXPORTS[suffix])
+    return suffix
+
+
+def _compound_suffix(data: bytes) -> str | None:
+    from olefile import OleFileIO  # type: ignore[import-untyped]
+
+    with OleFileIO(BytesIO(data)) as file:
+        if file.exists("EncryptedPackage"):
+            raise Unread("locked", LOCKED)
+        return next((suffix for stream, suffix in _STREAMS.items() if file.exists(stream)), None)

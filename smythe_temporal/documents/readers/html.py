@@ -1,94 +1,192 @@
 """HTML, read as a stream of events, since a tree would drop what is nested too deep."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from lxml import etree
 
-from smythe_temporal.documents.readers.parts import (
-    SUPERSCRIPT,
+from smythe_temporal.documents.readers import css
+from smythe_temporal.documents.readers.decoding import open_text
+from smythe_temporal.documents.readers.looks import PLAIN, Look
+from smythe_temporal.documents.readers.model import (
+    Block,
+    Cell,
+    Grid,
+    Paragraph,
     Part,
-    decode,
-    one_line,
-    table_row,
-    under_headings,
+    Region,
+    TextRun,
+    check_box,
 )
+from smythe_temporal.documents.readers.numbering import NUMBER_STYLES, spelled
+from smythe_temporal.documents.readers.package import integer
 
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _BLOCKS = _HEADINGS | {
     *("address", "article", "aside", "blockquote", "body", "br", "caption", "center", "dd"),
     *("details", "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form"),
-    *("header", "hr", "legend", "li", "main", "nav", "ol", "option", "p", "pre", "section"),
-    *("summary", "table", "title", "ul"),
+    *("header", "hr", "legend", "li", "main", "nav", "ol", "p", "pre", "section"),
+    *("summary", "table", "td", "textarea", "th", "title", "tr", "ul"),
 }
-_NOT_TEXT = {"script", "style", "template", "ix:header"}
+_NOT_TEXT = {"script", "style", "template", "datalist", "annotation", "ix:header"}
+# MathML as LaTeX: what comes before each of an element's children.
+_MATH = {"mfrac": ("\\frac", ""), "msup": ("", "^"), "msub": ("", "_"), "msubsup": ("", "_", "^")}
+_STYLE = re.compile(r"<style\b[^<>]*>([^<]*(?:<(?!/?style)[^<]*)*)</style", re.IGNORECASE)
 
 
-def read_html(data: bytes) -> Iterator[Part]:
-    return html_sections(decode(data))
-
-
-def html_sections(html: str) -> Iterator[Part]:
-    page = _Page()
+def read_html(data: bytes, charset: str | None = None) -> Iterator[Part]:
+    """Reads a web page, or the body of a message that declares this charset."""
+    text, doubts = open_text(data, charset)
+    html, sheet = text.read(), css.StyleSheet()
+    for style in _STYLE.finditer(html):  # A rule holds for the text before it, too.
+        sheet.add(style[1])
+    page = _Page(sheet)
     parser = etree.HTMLParser(target=page, huge_tree=True)  # type: ignore[arg-type]
     parser.feed(html or " ")
     parser.close()
-    return under_headings(page.lines)
+    yield from doubts
+    yield Region(page.blocks)
+
+
+@dataclass(slots=True)
+class _Open:
+    """An element that has started, with what its content inherits."""
+
+    tag: str = ""
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    look: Look = PLAIN
+    blocks: list[Block] = field(default_factory=list)
+    """Where its paragraphs go: the page, or the cell that it stands in."""
+    rows: list[list[Cell]] | None = None
+    is_block: bool = False
+    is_text: bool = True
+    in_heading: bool = False
+    in_pre: bool = False
+    children: int = 0
 
 
 class _Page:
     """A target for lxml's parser, which closes for it the tags that the author left open."""
 
-    def __init__(self) -> None:
-        self.lines: list[tuple[str, bool]] = []
-        self._words: list[str] = []
-        self._cells: list[str] = []
-        self._open = dict.fromkeys(("td", "th", "sup", "pre", *_HEADINGS, *_NOT_TEXT), 0)
+    def __init__(self, sheet: css.StyleSheet) -> None:
+        self.blocks: list[Block] = []
+        self._sheet = sheet
+        self._open = [_Open(blocks=self.blocks)]
+        self._path: list[css.Names] = []
+        self._spans: list[TextRun] = []
+        self._label: TextRun | None = None
+        self._options: list[tuple[bool, list[TextRun]]] = []
 
-    def start(self, tag: str, _attributes: object) -> None:
-        if tag in _BLOCKS:
-            self._break()
-        if tag in self._open:
-            self._open[tag] += 1
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        outer, get = self._open[-1], attributes.get
+        names = [tag, f"#{get('id', '')}", *(f".{each}" for each in get("class", "").split())]
+        self._path.append(frozenset(map(str.lower, names)))
+        style = self._sheet.style(self._path) | dict(css.declarations(get("style", "")))
+        is_block = tag in _BLOCKS or style.get("display") in ("block", "flex", "table-cell")
+        look = _tagged(outer.look, tag, attributes)
+        inner = _Open(
+            tag,
+            attributes,
+            css.styled(look, style, inline=not is_block) if style else look,
+            [] if tag in ("td", "th") and outer.rows is not None else outer.blocks,
+            [] if tag == "table" else outer.rows,
+            is_block,
+            outer.is_text and tag not in _NOT_TEXT,
+            outer.in_heading or tag in _HEADINGS,
+            outer.in_pre or tag in ("pre", "textarea"),
+        )
+        if is_block:
+            self._end_paragraph()
+        self._open.append(inner)
+        outer.children += tag == "li" or outer.tag in _MATH
+        if tag == "tr" and inner.rows is not None:
+            inner.rows.append([])
+        elif tag == "li" and outer.tag == "ol":
+            self._label = inner.look.span(f"{_item_number(outer, inner)}. ")
+        elif tag == "input":
+            self.data(_input(attributes))
+        elif tag == "option":
+            self._options.append(("selected" in attributes, []))
+        elif outer.tag in _MATH:
+            self.data("".join(_MATH[outer.tag][outer.children - 1 : outer.children]) + "{")
+        if tag == "msqrt":
+            self.data("\\sqrt{")
 
     def end(self, tag: str) -> None:
-        if tag in ("td", "th"):
-            self._cells.append(self._take())
-        elif tag == "tr":
-            self._end_line()
-        elif tag in _BLOCKS:
-            self._break()
-        if tag in self._open:
-            self._open[tag] -= 1
+        inner, outer = self._open[-1], self._open[-2]
+        self.data("}" * ((outer.tag in _MATH) + (tag == "msqrt")))
+        if inner.is_block:
+            self._end_paragraph()
+        self._open.pop()
+        self._path.pop()
+        if tag == "select":
+            chosen = [spans for selected, spans in self._options if selected]
+            for spans in chosen or [spans for _, spans in self._options[:1]]:
+                self.data(" ")
+                self._spans += spans
+                self.data(" ")
+            self._options.clear()
+        elif tag == "table":
+            outer.blocks += _table(inner.rows or [])
+        elif inner.blocks is not outer.blocks and inner.rows is not None:
+            columns, rows = (integer(inner.attributes.get(a), 1) for a in ("colspan", "rowspan"))
+            inner.rows += [] if inner.rows else [[]]
+            inner.rows[-1].append(Cell(inner.blocks, columns, rows))
 
     def data(self, text: str) -> None:
-        if self._inside(*_NOT_TEXT):
-            return
-        text = text.translate(SUPERSCRIPT) if self._inside("sup") else text
-        self._words.append(text if self._inside("pre") else re.sub(r"\s+", " ", text))
+        inner = self._open[-1]
+        if text and inner.is_text:
+            span = inner.look.span(text if inner.in_pre else re.sub(r"\s+", " ", text))
+            spans = self._options[-1][1] if inner.tag == "option" else self._spans
+            if spans and spans[-1].text.endswith(" ") and not inner.in_pre:
+                span = replace(span, text=span.text.lstrip(" ")) if span.text[0] == " " else span
+            spans += [span] if span.text else []
 
     def close(self) -> None:
-        self._end_line()
+        self._end_paragraph()
 
-    def _inside(self, *tags: str) -> bool:
-        return any(self._open[tag] for tag in tags)
+    def _end_paragraph(self) -> None:
+        if any(span.text.strip() for span in self._spans):
+            content = [self._label, *self._spans] if self._label else self._spans
+            self._open[-1].blocks.append(Paragraph(content, self._open[-1].in_heading))
+            self._label = None
+        self._spans = []
 
-    def _take(self) -> str:
-        text = "".join(self._words)
-        self._words.clear()
-        return text
 
-    def _break(self) -> None:
-        if self._inside("td", "th"):
-            self._words.append(" ")
-        else:
-            self._end_line()
+def _tagged(look: Look, tag: str, attributes: Mapping[str, str]) -> Look:
+    """Word saves a tracked change as `ins` or `del`, and cites its author as a mail address."""
+    if "hidden" in attributes:
+        return replace(look, hidden=True)
+    if tag == "ins" or (tag == "del" and ("cite" in attributes or "datetime" in attributes)):
+        author = attributes.get("cite", "").partition("mailto:")[2].replace("%20", " ")
+        change = "proposed insertion" if tag == "ins" else "proposed deletion"
+        return replace(look, change=change, author=author)  # type: ignore[arg-type]
+    if tag in ("s", "strike", "del"):
+        return replace(look, struck=True)
+    if tag == "font" and "face" in attributes:
+        return replace(look, font=attributes["face"].split(",")[0])
+    return replace(look, raised=True) if tag == "sup" else look
 
-    def _end_line(self) -> None:
-        text = self._take()
-        if self._cells:
-            text = table_row([*self._cells, text])
-            self._cells.clear()
-        if text.strip():
-            line = text if self._inside("pre") or "|" in text else one_line(text)
-            self.lines.append((line, self._inside(*_HEADINGS)))
+
+def _item_number(listing: _Open, item: _Open) -> str:
+    start = integer(listing.attributes.get("start"), 1)
+    number = integer(item.attributes.get("value"), start + listing.children - 1)
+    listing.children = number - start + 1
+    return spelled(number, NUMBER_STYLES.get(listing.attributes.get("type", ""), "decimal"))
+
+
+def _input(attributes: Mapping[str, str]) -> str:
+    kind = attributes.get("type", "").lower()
+    if kind in ("checkbox", "radio"):
+        return f" {check_box('checked' in attributes)} "
+    return "" if kind in ("hidden", "password") else f" {attributes.get('value', '')} "
+
+
+def _table(rows: list[list[Cell]]) -> list[Block]:
+    """A table that has one column, or holds tables in all its cells, only lays the page out."""
+    cells = [cell for row in rows for cell in row if cell.blocks]
+    nests = [any(isinstance(block, Grid) for block in cell.blocks) for cell in cells]
+    if all(len(row) < 2 for row in rows) or (any(nests) and (all(nests) or len(rows) == 1)):
+        return [block for cell in cells for block in cell.blocks]
+    return [Grid(rows)]

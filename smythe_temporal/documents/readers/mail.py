@@ -1,27 +1,53 @@
-"""E-mail messages, with their attachments."""
+"""E-mail messages. Attachments are handed up as files."""
 
 import mimetypes
 from collections.abc import Iterator
+from dataclasses import replace
 from email import message_from_bytes, policy
+from email.header import decode_header
 from email.message import Message
 
-from smythe_temporal.documents.readers.html import html_sections
-from smythe_temporal.documents.readers.parts import Attachment, Part, Unread, decode
-from smythe_temporal.documents.spec import Section
+from smythe_temporal.documents.readers.decoding import decode, open_text
+from smythe_temporal.documents.readers.html import read_html
+from smythe_temporal.documents.readers.model import (
+    Attachment,
+    Field,
+    Paragraph,
+    Part,
+    Region,
+    Unread,
+)
+from smythe_temporal.documents.readers.render import one_line
+from smythe_temporal.documents.readers.rtf import read_rtf
 
 _HEADERS = ("From", "To", "Cc", "Bcc", "Date", "Subject")
+_SIGNATURES = ("pkcs7-signature", "x-pkcs7-signature", "pgp-signature")
 
 
 def read_mail(data: bytes) -> Iterator[Part]:
+    """Reads an EML file, or a web page that was saved as one file."""
     message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf"), policy=policy.default)
-    headers = (f"{name}: {message[name]}" for name in _HEADERS if name in message)
-    yield Section(text="\n".join(headers), place="headers")
+    given = {name.title(): text for name, text in reversed(list(message.raw_items()))}
+    yield Region(
+        [Field(name, _header(given[name])) for name in _HEADERS if name in given], "headers"
+    )
     yield from _content(message)
+
+
+def _header(raw: str) -> str:
+    """`email` takes a charset's label for the name of a Python codec, which may hold less."""
+    words = decode_header(one_line(raw)) if raw.isascii() else [(raw, None)]
+    return one_line(
+        "".join(
+            decode(word.encode(errors="surrogateescape") if isinstance(word, str) else word, label)
+            for word, label in words
+        )
+    )
 
 
 def _content(part: Message) -> Iterator[Part]:
     kind, name = part.get_content_type(), part.get_filename()
-    if kind == "message/rfc822":
+    if kind == "message/rfc822" and _children(part):
         name = f"{(name or 'message').removesuffix('.eml')}.eml"
         yield Attachment(name, _children(part)[0].as_bytes())
     elif kind == "multipart/alternative" and _children(part):
@@ -34,18 +60,21 @@ def _content(part: Message) -> Iterator[Part]:
     elif not name and part.get_content_maintype() in ("text", "multipart", "message"):
         try:
             yield from _body(part)
-        except LookupError as error:
-            yield Unread("damaged", f"It cannot be decoded ({error}). Save it as PDF.", "body")
-    else:
+        except Unread as unread:  # The attachments may still be whole.
+            yield replace(unread, place="body")
+    elif part.get_content_subtype() not in _SIGNATURES:
         yield Attachment(name or f"unnamed{mimetypes.guess_extension(kind) or ''}", _bytes(part))
 
 
 def _body(part: Message) -> Iterator[Part]:
-    text = decode(_bytes(part), part.get_content_charset())
     if part.get_content_type() == "text/html":
-        yield from html_sections(text)
+        yield from read_html(_bytes(part), part.get_content_charset())
+    elif part.get_content_type() == "text/rtf":
+        yield from read_rtf(_bytes(part))
     else:
-        yield Section(text=text.strip(), place="body")
+        text, doubts = open_text(_bytes(part), part.get_content_charset())
+        yield from doubts
+        yield Region([Paragraph(text.read().strip())], "body")
 
 
 def _children(part: Message) -> list[Message]:

@@ -17,7 +17,7 @@ TOO_LARGE = f"It is larger than {limits.MAX_FILE_BYTES // 10**6} MB. Split it."
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class TextRun:
     """A run of text in one state. Live text may also be given as a plain string."""
 
     text: str
@@ -27,14 +27,14 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
+class Footnote:
     """A footnote or an endnote, given at the place where its mark stands."""
 
     mark: str
     blocks: Sequence["Block"]
 
 
-Inline = str | Span | Note
+Inline = str | TextRun | Footnote
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,17 +63,17 @@ class Cell:
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class Grid:
     """A grid. As in HTML, a row lists its empty cells but not those that another spans."""
 
     rows: Iterable[Sequence[Cell | str]]
 
 
-Block = Paragraph | Field | Table
+Block = Paragraph | Field | Grid
 
 
 @dataclass(frozen=True, slots=True)
-class Body:
+class Region:
     """The text of one place, such as a sheet or a slide. With no place, headings name it."""
 
     blocks: Iterable[Block]
@@ -98,6 +98,8 @@ class PageCount:
     """How many pages or slides the file has, read or not."""
 
     pages: int
+    scans: tuple[int, ...] = ()
+    """The pages that wait for OCR."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +120,7 @@ class Unread(Exception):
     page: int | None = None
 
 
-Part = Body | Page | PageCount | Attachment | Unread
+Part = Region | Page | PageCount | Attachment | Unread
 Reader = Callable[[bytes], Iterable[Part] | str]
 """Reads one format. A string is taken as plain text."""
 

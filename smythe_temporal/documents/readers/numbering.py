@@ -2,11 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 
-from lxml import etree
+from smythe_temporal.documents.readers.package import (
+    Element,
+    attribute,
+    child,
+    integer,
+    is_on,
+    value,
+)
 
-from smythe_temporal.documents.readers.office import NOT_TEXT, Element, attribute, tag, value
+NUMBER_STYLES = {"a": "lowerLetter", "A": "upperLetter", "i": "lowerRoman", "I": "upperRoman"}
+"""Word's names for the styles that HTML and OpenDocument give by example."""
 
 _LEVELS = 9
 _LABEL_CHARS, _LINEAGE = 100, 20
@@ -16,65 +23,55 @@ _ROMAN = (
 )
 
 
-def write_numbers(body: Element, numbering: Element, styles: Element) -> None:
-    """Puts each number before its paragraph's text, as if it had been typed."""
-    lists = _Lists(numbering, styles)
-    for paragraph in list(_paragraphs(body)):
-        if label := lists.next_label(paragraph):
-            paragraph.insert(0, typed := etree.Element("t"))
-            typed.text = f"{label} "
+class Styles:
+    """A Word file's styles, by id."""
+
+    def __init__(self, part: Element) -> None:
+        self._styles = _by("styleId", part, "style")
+
+    def lineage(self, name: str) -> list[Element]:
+        """Returns a style and those that it is based on, nearest first."""
+        lineage: list[Element] = []
+        while (style := self._styles.get(name)) is not None and len(lineage) < _LINEAGE:
+            lineage.append(style)
+            name = value(style, "basedOn")
+        return lineage
 
 
-def _paragraphs(element: Element) -> Iterator[Element]:
-    """One that a tracked change removes takes no number."""
-    for child in element:
-        if tag(child) == "p":
-            marks = {tag(mark) for mark in child.iterfind("{*}pPr/{*}rPr/*")}
-            yield from [] if marks & {"del", "moveFrom"} else [child]
-        if tag(child) not in NOT_TEXT:
-            yield from _paragraphs(child)
+class Lists:
+    """The counters of a Word file's lists.
 
-
-class _Lists:
-    """A list (`num`) takes its levels from a scheme (`abstractNum`), and may override them.
-
+    A list (`num`) takes its levels from a scheme (`abstractNum`), and may override them.
     All the lists of one scheme share its counters.
     """
 
-    def __init__(self, numbering: Element, styles: Element) -> None:
-        self._styles = _by("styleId", styles, "style")
+    def __init__(self, numbering: Element, styles: Styles) -> None:
+        self._styles = styles
         self._lists = _by("numId", numbering, "num")
         self._schemes = _by("abstractNumId", numbering, "abstractNum")
         self._counters: dict[Element, dict[int, int]] = defaultdict(dict)
         self._begun: set[tuple[Element, int]] = set()
 
     def next_label(self, paragraph: Element) -> str:
-        lineage = self._lineage(paragraph)
+        """Counts a paragraph and returns its number, which is empty if it has none."""
+        lineage = [paragraph, *self._styles.lineage(value(paragraph, "pPr/pStyle"))]
         listed = self._lists.get(_inherited(lineage, "numId"))
         if listed is None or (scheme := self._scheme(listed)) is None:
             return ""
         levels = _by_level(scheme, "lvl") | _by_level(listed, "lvlOverride/{*}lvl")
         names = {attribute(each, "styleId") for each in lineage} - {""}
         of_style = (at for at, level in levels.items() if value(level, "pStyle") in names)
-        at = _integer(_inherited(lineage, "ilvl"), next(of_style, 0))
+        at = integer(_inherited(lineage, "ilvl"), next(of_style, 0))
         if at not in levels:
             return ""
         self._count(self._counters[scheme], listed, levels, at)
         return _label(levels, at, self._counters[scheme])
 
-    def _lineage(self, paragraph: Element) -> list[Element]:
-        """The paragraph, its style, and the styles which that is based on."""
-        lineage, name = [paragraph], value(paragraph, "pPr/pStyle")
-        while (style := self._styles.get(name)) is not None and len(lineage) < _LINEAGE:
-            lineage.append(style)
-            name = value(style, "basedOn")
-        return lineage
-
     def _scheme(self, listed: Element) -> Element | None:
         """A scheme may only point to a list style, whose own list has the real one."""
         scheme = self._schemes.get(value(listed, "abstractNumId"))
-        style = self._styles.get(value(scheme, "numStyleLink"))
-        linked = self._lists.get(value(style, "pPr/numPr/numId"))
+        styles = self._styles.lineage(value(scheme, "numStyleLink"))
+        linked = self._lists.get(_inherited(styles, "numId"))
         return self._schemes.get(value(linked, "abstractNumId"), scheme)
 
     def _count(
@@ -85,31 +82,31 @@ class _Lists:
             restart = value(overrides.get(each), "startOverride")
             is_new = bool(restart) and each == at and (listed, at) not in self._begun
             if is_new or each not in counters:
-                counters[each] = _integer(restart or value(levels.get(each), "start"), 0)
+                counters[each] = integer(restart or value(levels.get(each), "start"), 0)
             elif each == at:
                 counters[each] += 1
         self._begun.add((listed, at))
         for below in range(at + 1, _LEVELS):
-            if at < _integer(value(levels.get(below), "lvlRestart"), below):
+            if at < integer(value(levels.get(below), "lvlRestart"), below):
                 counters.pop(below, None)
 
 
 def _label(levels: dict[int, Element], at: int, counters: dict[int, int]) -> str:
     if value(levels[at], "numFmt") == "bullet":
         return ""
-    legal = levels[at].find("{*}isLgl")
-    digits_only = legal is not None and attribute(legal, "val") not in ("0", "false", "off")
+    digits_only = is_on(child(levels[at], "isLgl"))
 
     def number(mark: re.Match[str]) -> str:
         level = int(mark[1]) - 1
         style = value(levels.get(level), "numFmt")
         plain = digits_only and style != "decimalZero"
-        return _spelled(counters.get(level, 0), "decimal" if plain else style)
+        return spelled(counters.get(level, 0), "decimal" if plain else style)
 
     return re.sub("%([1-9])", number, value(levels[at], "lvlText")[:_LABEL_CHARS]).strip()
 
 
-def _spelled(number: int, style: str) -> str:
+def spelled(number: int, style: str) -> str:
+    """Returns a number in one of Word's styles. Words and other scripts read as digits."""
     if style in ("none", "bullet"):
         return ""
     if not style.endswith(("Letter", "Roman")) or not 0 < number < 4000:
@@ -135,7 +132,3 @@ def _by(key: str, parent: Element, path: str) -> dict[str, Element]:
 def _by_level(parent: Element, path: str) -> dict[int, Element]:
     found = _by("ilvl", parent, path)
     return {at: found[str(at)] for at in range(_LEVELS) if str(at) in found}
-
-
-def _integer(text: str, default: int) -> int:
-    return int(text) if re.fullmatch("[0-9]{1,9}", text) else default

@@ -17,15 +17,15 @@ from itertools import groupby
 from smythe_temporal.documents import limits
 from smythe_temporal.documents.readers.model import (
     Block,
-    Body,
     Cell,
     Field,
+    Footnote,
+    Grid,
     Inline,
-    Note,
     Page,
     Paragraph,
-    Span,
-    Table,
+    Region,
+    TextRun,
     check_box,
 )
 from smythe_temporal.documents.readers.running import paginate
@@ -39,7 +39,7 @@ _TAKES_A_POWER = re.compile(r"(?:(?<![\d.,$€£])10|(?<![^\W\d])(?:[ckm]?m|ft))
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
 
 
-def render(body: Body) -> Iterator[Section]:
+def render(body: Region) -> Iterator[Section]:
     """Yields the sections of a body. It stops reading soon after the limit on characters."""
     held, place, has_text, chars = _Text(), body.place, False, 0
     for line, is_heading in _lines(body.blocks):
@@ -63,7 +63,7 @@ def render_pages(pages: Iterable[Page]) -> list[Section]:
     sections = [
         section.model_copy(update={"ocr": page.ocr})
         for page in pages
-        for section in render(Body(page.blocks, f"p.{page.number}", page.number))
+        for section in render(Region(page.blocks, f"p.{page.number}", page.number))
     ]
     edges = paginate([section.text for section in sections])
     return [
@@ -107,7 +107,7 @@ class _Text:
         self.write(other.text)
 
 
-def _section(held: _Text, body: Body, place: str) -> Section:
+def _section(held: _Text, body: Region, place: str) -> Section:
     asides = tuple(
         Aside(start=start, end=end, kind=kind) for start, end, kind in sorted(held.asides)
     )
@@ -119,16 +119,16 @@ def _section(held: _Text, body: Body, place: str) -> Section:
 def _lines(blocks: Iterable[Block]) -> Iterator[tuple[_Text, bool]]:
     """Yields each line and whether it is a heading. Notes follow the line that has their marks."""
     for block in blocks:
-        notes: list[Note] = []
+        notes: list[Footnote] = []
         for line in _block(block, notes, in_cell=False):
             yield line, isinstance(block, Paragraph) and block.heading
             while notes:
                 yield _note(notes.pop(0), notes), False
 
 
-def _block(block: Block, notes: list[Note], in_cell: bool) -> Iterator[_Text]:
-    if isinstance(block, Table):
-        yield from (_row(row, notes) for row in _grid(block))
+def _block(block: Block, notes: list[Footnote], in_cell: bool) -> Iterator[_Text]:
+    if isinstance(block, Grid):
+        yield from (_row(row, notes, " \\| " if in_cell else " | ") for row in _grid(block))
     elif isinstance(block, Field):
         label, value = one_line(block.label), block.value
         if isinstance(value, bool):
@@ -140,7 +140,7 @@ def _block(block: Block, notes: list[Note], in_cell: bool) -> Iterator[_Text]:
         yield _paragraph(block.content, notes, in_cell)
 
 
-def _note(note: Note, notes: list[Note]) -> _Text:
+def _note(note: Footnote, notes: list[Footnote]) -> _Text:
     line = _Text()
     line.write(f"[^{note.mark}]: ")
     line.extend(_in_one_line(note.blocks, notes))
@@ -148,7 +148,7 @@ def _note(note: Note, notes: list[Note]) -> _Text:
     return line
 
 
-def _in_one_line(blocks: Iterable[Block], notes: list[Note]) -> _Text:
+def _in_one_line(blocks: Iterable[Block], notes: list[Footnote]) -> _Text:
     joined = _Text()
     for block in blocks:
         for line in _block(block, notes, in_cell=True):
@@ -157,7 +157,7 @@ def _in_one_line(blocks: Iterable[Block], notes: list[Note]) -> _Text:
     return joined
 
 
-def _grid(table: Table) -> Iterator[Sequence[Cell | str]]:
+def _grid(table: Grid) -> Iterator[Sequence[Cell | str]]:
     """Yields rows with an empty cell wherever another spans, so that columns line up."""
     covered: dict[int, int] = {}  # For a column, the last row that a cell above reaches.
     for number, cells in enumerate(table.rows):
@@ -174,19 +174,50 @@ def _grid(table: Table) -> Iterator[Sequence[Cell | str]]:
         yield row
 
 
-def _row(cells: Sequence[Cell | str], notes: list[Note]) -> _Text:
+def _row(cells: Sequence[Cell | str], notes: list[Footnote], bar: str) -> _Text:
     line, bars = _Text(), 0
+    if whole := _one_label(cells):
+        text = _row([_words(cell) for cell in cells], notes, bar).text
+        words = text.lstrip(bar)
+        line.write(text[: len(text) - len(words)])
+        _write_span(line, whole, words)
+        return line
     for cell in cells:
         if isinstance(cell, str):
-            if text := _in_cell(cell).strip():
-                line.write(" | " * bars + text)
+            if text := one_line(cell):
+                line.write(bar * bars + text.replace("|", "\\|"))
                 bars = 0
         elif (content := _in_one_line(cell.blocks, notes)).size:
-            line.write(" | " * bars)
+            line.write(bar * bars)
             line.extend(content)
             bars = 0
         bars += 1
     return line
+
+
+def _one_label(cells: Sequence[Cell | str]) -> TextRun | None:
+    """Returns a span for the label that all of a row's text has, if there is such a label."""
+    found = None
+    for run in (run for cell in cells if cell for run in _runs(cell)):
+        if not isinstance(run, TextRun) or run.state in ("live", "raised"):
+            return None
+        if (run.state, run.author) != ((found := found or run).state, found.author):
+            return None
+    return found
+
+
+def _runs(cell: Cell | str) -> Iterator[Inline | Block]:
+    for block in cell.blocks if isinstance(cell, Cell) else [Paragraph(cell)]:
+        is_marked_up = isinstance(block, Paragraph) and not isinstance(block.content, str)
+        yield from filter(None, block.content) if is_marked_up else [block]  # type: ignore[union-attr]
+
+
+def _words(cell: Cell | str) -> str:
+    blocks = cell.blocks if isinstance(cell, Cell) else []
+    return " ".join(
+        "".join(run.text for run in _runs(Cell([each])) if isinstance(run, TextRun))
+        for each in blocks
+    )
 
 
 def _in_cell(text: str) -> str:
@@ -194,14 +225,14 @@ def _in_cell(text: str) -> str:
     return re.sub(r"\s+", " ", text).replace("|", "\\|")
 
 
-def _paragraph(content: str | Sequence[Inline], notes: list[Note], in_cell: bool) -> _Text:
+def _paragraph(content: str | Sequence[Inline], notes: list[Footnote], in_cell: bool) -> _Text:
     line = _Text()
     if isinstance(content, str):
         line.write(_in_cell(content).strip() if in_cell else content)
         return line
     runs = list(_merged(content))
     for number, run in enumerate(runs, start=1):
-        if isinstance(run, Note):
+        if isinstance(run, Footnote):
             line.write(f"[^{run.mark}]", "note")
             notes.append(run)
             continue
@@ -212,20 +243,20 @@ def _paragraph(content: str | Sequence[Inline], notes: list[Note], in_cell: bool
     return line
 
 
-def _merged(content: Iterable[Inline]) -> Iterator[Span | Note]:
+def _merged(content: Iterable[Inline]) -> Iterator[TextRun | Footnote]:
     """Joins neighbours in one state, since programs cut runs anywhere."""
-    runs = (Span(each) if isinstance(each, str) else each for each in content)
-    filled = (run for run in runs if isinstance(run, Note) or run.text)
+    runs = (TextRun(each) if isinstance(each, str) else each for each in content)
+    filled = (run for run in runs if isinstance(run, Footnote) or run.text)
     for key, group in groupby(
-        filled, lambda r: None if isinstance(r, Note) else (r.state, r.author)
+        filled, lambda r: None if isinstance(r, Footnote) else (r.state, r.author)
     ):
         if key is None:
             yield from group
         else:
-            yield Span("".join(run.text for run in group if isinstance(run, Span)), *key)
+            yield TextRun("".join(run.text for run in group if isinstance(run, TextRun)), *key)
 
 
-def _write_span(line: _Text, span: Span, text: str) -> None:
+def _write_span(line: _Text, span: TextRun, text: str) -> None:
     words = text.strip()
     if span.state == "live" or not words:
         line.write(text)
@@ -251,5 +282,7 @@ def _write_raised(line: _Text, text: str) -> None:
         line.write(text.translate(_RAISED), None if is_power else "raised")
     elif _READS_AS_TYPED.fullmatch(text):
         line.write(text)
+    elif len(text) <= _MARK_CHARS:
+        line.write(f"[^{text}]", "raised")
     else:
-        line.write(f"[^{text}]", "raised" if len(text) <= _MARK_CHARS else None)
+        line.write(f" {text} " if line.size else text)

@@ -3,13 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from smythe_temporal.documents.readers import office
-from smythe_temporal.documents.readers.office import Element, Package
-from smythe_temporal.documents.readers.parts import PageCount, Part, Unread
-from smythe_temporal.documents.spec import Section
+from smythe_temporal.documents.readers.drawing import figure_blocks, shape_blocks
+from smythe_temporal.documents.readers.looks import Look
+from smythe_temporal.documents.readers.model import (
+    Block,
+    PageCount,
+    Paragraph,
+    Part,
+    Region,
+    Unread,
+)
+from smythe_temporal.documents.readers.package import Element, Package, attribute
 
 
 def read_slides(data: bytes) -> Iterator[Part]:
+    """Reads a PPTX file."""
     package = Package(data)
     main = package.main()
     links = package.links(main)
@@ -25,31 +33,30 @@ def read_slides(data: bytes) -> Iterator[Part]:
 
 
 def _slide(package: Package, name: str, number: int) -> Iterator[Part]:
-    place = f"slide {number}"
-    slide, links = package.xml(name), package.links(name).values()
-    lines = [*office.lines(slide), *(line for link in links for line in package.figures(*link))]
-    yield Section(text="\n".join(lines), page=number, place=place)
-    if not lines and slide.find(".//{*}pic") is not None:
-        yield Unread("scanned", "The slide holds only pictures. Run OCR on it.", place, number)
-    for kind, target in links:
+    place, slide = f"slide {number}", package.xml(name)
+    look = Look(hidden=slide.get("show") in ("0", "false"))
+    blocks = [*shape_blocks(slide, look), *figure_blocks(package, name, look)]
+    yield Region(blocks, place, number)
+    if not blocks and slide.find(".//{*}pic") is not None:
+        reason = "The slide holds only pictures. Save it as PDF, which is read by OCR."
+        yield Unread("scanned", reason, place, number)
+    for kind, target in package.links(name).values():
         if kind == "notesSlide":
-            yield Section(text=_notes(package.xml(target)), page=number, place=f"{place}, notes")
+            yield Region(list(_notes(package.xml(target), look)), f"{place}, notes", number)
         elif kind == "comments":
-            text = _comments(package.xml(target))
-            yield Section(text=text, page=number, place=f"{place}, comments")
-        for unread in office.embedded(kind, target):
-            yield replace(unread, place=place, page=number)
+            yield Region(_comments(package.xml(target)), f"{place}, comments", number)
+    for part in package.embedded(name, place):
+        yield replace(part, page=number) if isinstance(part, Unread) else part
 
 
-def _notes(page: Element) -> str:
-    shapes = (
-        shape
-        for shape in page.iter("{*}sp")
-        if office.attribute(shape.find(".//{*}ph"), "type") != "sldNum"
-    )
-    return "\n".join(line for shape in shapes for line in office.lines(shape))
+def _notes(page: Element, look: Look) -> Iterator[Block]:
+    for shape in page.iter("{*}sp"):
+        if attribute(shape.find(".//{*}ph"), "type") != "sldNum":
+            yield from shape_blocks(shape, look)
 
 
-def _comments(part: Element) -> str:
+def _comments(part: Element) -> list[Block]:
     """Comments from before 2021 hold plain text, and later ones paragraphs."""
-    return "\n".join([*(each.text or "" for each in part.iter("{*}text")), *office.lines(part)])
+    look = Look(change="comment")
+    plain = (Paragraph([look.span(each.text or "")]) for each in part.iter("{*}text"))
+    return [*plain, *shape_blocks(part, look)]

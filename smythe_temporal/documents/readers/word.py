@@ -1,55 +1,218 @@
-"""Word files, as they read with every tracked change accepted."""
+"""Word files, as they show with all their markup: tracked changes, comments and notes."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
-from lxml import etree
+from smythe_temporal.documents.readers.drawing import equation, figure_blocks
+from smythe_temporal.documents.readers.looks import PLAIN, Look
+from smythe_temporal.documents.readers.model import (
+    Block,
+    Cell,
+    Footnote,
+    Grid,
+    Inline,
+    Paragraph,
+    Part,
+    Region,
+    TextRun,
+    Unread,
+    check_box,
+)
+from smythe_temporal.documents.readers.numbering import Lists, Styles, spelled
+from smythe_temporal.documents.readers.package import (
+    Element,
+    Package,
+    attribute,
+    child,
+    integer,
+    is_on,
+    tag,
+    value,
+)
 
-from smythe_temporal.documents.readers import office
-from smythe_temporal.documents.readers.numbering import write_numbers
-from smythe_temporal.documents.readers.office import Element, Package, attribute, value
-from smythe_temporal.documents.readers.parts import Part, under_headings
-from smythe_temporal.documents.spec import Section
+# Formatting, and the second copy that is kept for old programs.
+_NOT_TEXT = {"pPr", "rPr", "sdtPr", "tblPr", "trPr", "tcPr", "sectPr", "Fallback"}
+_SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_DELETIONS, _INSERTIONS = ("del", "moveFrom"), ("ins", "moveTo")
+_NOTES = {"footnoteReference": "footnotes", "endnoteReference": "endnotes"}
 
 
 def read_word(data: bytes) -> Iterator[Part]:
+    """Reads a DOCX file."""
     package = Package(data)
     main = package.main()
     links = sorted(set(package.links(main).values()))
-    body, parts = package.xml(main), dict(links)
-    styles = package.xml(parts["styles"]) if "styles" in parts else etree.Element("styles")
-    if parts.get("numbering", "").lower() in package.names:
-        write_numbers(body, package.xml(parts["numbering"]), styles)
-    headings, blocks = _heading_styles(styles), office.blocks(body)
-    yield from under_headings((line, _is_heading(each, headings)) for line, each in blocks if line)
-    # Each section of a document may repeat the same header.
-    yield from dict.fromkeys(side for link in links for side in _beside_body(package, *link))
-    for link in links:
-        yield from office.embedded(*link)
+    markup = _WordMarkup(package, dict(links))
+    blocks = list(markup.blocks(package.xml(main), PLAIN))
+    yield Region(blocks)
+    if not blocks and "image" in dict(links):
+        yield Unread("scanned", "It holds only pictures. Save it as PDF, which is read by OCR.")
+    margins: list[Region] = []
+    for kind, name in links:
+        if kind in ("header", "footer"):
+            margin = Region(list(markup.blocks(package.xml(name), PLAIN)), kind)
+            if margin not in margins:  # Each section of a document may repeat the same one.
+                margins.append(margin)
+    yield from margins
+    yield Region(figure_blocks(package, main), "figure")
+    yield from package.embedded(main)
 
 
-def _heading_styles(styles: Element) -> set[str]:
+class _WordMarkup:
+    """Walks a file's text in order, since lists and notes are numbered as they come."""
+
+    def __init__(self, package: Package, parts: dict[str, str]) -> None:
+        def part(kind: str) -> Element:
+            return package.xml_if_any(parts.get(kind, ""))
+
+        self._styles = Styles(part("styles"))
+        self._lists = Lists(part("numbering"), self._styles)
+        self._notes = {
+            (kind, attribute(note, "id")): note
+            for kind in ("footnotes", "endnotes", "comments")
+            for note in part(kind)
+        }
+        self._marks: Counter[str] = Counter()
+        self._styled: dict[tuple[str, Look], Look] = {}
+
+    def blocks(self, element: Element, look: Look) -> Iterator[Block]:
+        for each in element:
+            name = tag(each)
+            if name == "p":
+                yield from self._paragraph(each, look)
+            elif name == "tbl":
+                yield Grid([self._row(*row) for row in _within(each, "tr", look)])
+            elif name not in _NOT_TEXT:
+                yield from self.blocks(each, _tracked(each, look))
+
+    def _row(self, row: Element, look: Look) -> list[Cell | str]:
+        for mark in row.iterfind("{*}trPr/*"):
+            look = _tracked(mark, look)
+        skipped = integer(value(row, "trPr/gridBefore"), 0)
+        cells = [
+            Cell(list(self.blocks(cell, own)), integer(value(cell, "tcPr/gridSpan"), 1))
+            for cell, own in _within(row, "tc", look)
+        ]
+        return [Cell([], skipped), *cells] if skipped else [*cells]
+
+    def _paragraph(self, paragraph: Element, look: Look) -> Iterator[Block]:
+        """Yields the paragraph, and then the text boxes that are anchored in it."""
+        style = value(paragraph, "pPr/pStyle")
+        look = self._in_style(style, look)
+        content: list[Inline] = []
+        boxes: list[Block] = []
+        mark = child(paragraph, "pPr/rPr")
+        own = replace(_formatted(mark, look), font="", raised=False)
+        for each in mark if mark is not None else ():
+            own = _tracked(each, own)
+        if own.change != "proposed deletion" and (label := self._lists.next_label(paragraph)):
+            content.append(own.span(f"{label} "))
+        content += self._inlines(paragraph, look, boxes)
+        if any(not isinstance(each, TextRun) or each.text.strip() for each in content):
+            yield Paragraph(
+                content, any(map(_is_heading, [paragraph, *self._styles.lineage(style)]))
+            )
+        yield from boxes
+
+    def _inlines(self, element: Element, look: Look, boxes: list[Block]) -> Iterator[Inline]:
+        for each in element:
+            name = tag(each)
+            if name in ("t", "delText"):
+                yield look.span(each.text or "")
+            elif name == "r":
+                style = child(each, "rPr")
+                own = _formatted(style, self._in_style(value(style, "rStyle"), look))
+                yield from self._inlines(each, own, boxes)
+            elif name in _SIGNS:
+                yield look.span(_SIGNS[name])
+            elif name == "sym":
+                sign = chr(int(attribute(each, "char") or "FFFD", 16))
+                yield replace(look, font=attribute(each, "font")).span(sign)
+            elif name == "ffData":
+                yield replace(look, font="").span(_form_field(each))
+            elif name == "oMath":
+                changes = each.iter(*(f"{{*}}{kind}" for kind in _DELETIONS + _INSERTIONS))
+                yield equation(each, _tracked(next(changes, each), look))
+            elif name in _NOTES or name == "commentReference":
+                yield from self._note(
+                    each, Look(look.hidden, look.struck, False, look.change, look.author)
+                )
+            elif name == "txbxContent":
+                boxes += self.blocks(each, replace(look, raised=False, font=""))
+            elif name == "rt":  # A guide to pronunciation, set above its word.
+                yield from self._inlines(each, replace(look, raised=True), boxes)
+            elif name not in _NOT_TEXT:
+                yield from self._inlines(each, _tracked(each, look), boxes)
+
+    def _note(self, reference: Element, look: Look) -> Iterator[Inline]:
+        kind = _NOTES.get(tag(reference), "comments")
+        if (note := self._notes.pop((kind, attribute(reference, "id")), None)) is None:
+            return
+        if kind == "comments":
+            lines = ("".join(t.text or "" for t in p.iter("{*}t")) for p in note.iter("{*}p"))
+            yield TextRun(" ".join(lines), "comment", attribute(note, "author"))
+        else:
+            self._marks[kind] += 1
+            mark = spelled(self._marks[kind], "lowerRoman" if kind == "endnotes" else "decimal")
+            yield Footnote(mark, list(self.blocks(note, look)))
+
+    def _in_style(self, style: str, look: Look) -> Look:
+        if (style, look) not in self._styled:
+            own = look
+            for each in reversed(self._styles.lineage(style)):
+                own = _formatted(child(each, "rPr"), own)
+            self._styled[style, look] = own
+        return self._styled[style, look]
+
+
+def _within(element: Element, name: str, look: Look) -> Iterator[tuple[Element, Look]]:
+    """Yields a table's rows or a row's cells, which may be wrapped in controls and changes."""
+    for each in element:
+        if tag(each) == name:
+            yield each, look
+        elif tag(each) not in _NOT_TEXT:
+            yield from _within(each, name, _tracked(each, look))
+
+
+def _tracked(element: Element, look: Look) -> Look:
+    if (name := tag(element)) in _DELETIONS:
+        return replace(look, change="proposed deletion", author=attribute(element, "author"))
+    if name in _INSERTIONS:
+        return replace(look, change="proposed insertion", author=attribute(element, "author"))
+    return look
+
+
+def _formatted(properties: Element | None, look: Look) -> Look:
+    changes: dict[str, Any] = {}
+    for each in properties if properties is not None else ():
+        name = tag(each)
+        if name == "vanish":
+            changes["hidden"] = is_on(each)
+        elif name in ("strike", "dstrike"):
+            changes["struck"] = changes.get("struck") or is_on(each)
+        elif name == "vertAlign":
+            changes["raised"] = changes.get("raised") or attribute(each, "val") == "superscript"
+        elif name == "position":  # In half points. Converters nudge whole lines by one or two.
+            changes["raised"] = changes.get("raised") or integer(attribute(each, "val"), 0) > 4
+        elif name == "rFonts" and (font := attribute(each, "ascii")):
+            changes["font"] = font
+    return replace(look, **changes) if changes else look
+
+
+def _form_field(field: Element) -> str:
+    """Returns what a check box or a drop-down list shows. A text field shows ordinary runs."""
+    if (box := child(field, "checkBox")) is not None:
+        checked = child(box, "checked")
+        return check_box(is_on(child(box, "default") if checked is None else checked))
+    entries = [attribute(each, "val") for each in field.iter("{*}listEntry")]
+    chosen = integer(value(field, "ddList/result") or value(field, "ddList/default"), 0)
+    return "".join(entries[chosen : chosen + 1])
+
+
+def _is_heading(paragraph_or_style: Element) -> bool:
     """A style's id is translated into the author's language, but its name is not."""
-    return {
-        attribute(style, "styleId")
-        for style in styles.iter("{*}style")
-        if value(style, "name").lower().startswith(("heading", "title")) or _in_outline(style)
-    }
-
-
-def _is_heading(block: Element, styles: set[str]) -> bool:
-    return value(block, "pPr/pStyle") in styles or _in_outline(block)
-
-
-def _in_outline(element: Element) -> bool:
-    return value(element, "pPr/outlineLvl") not in ("", "9")
-
-
-def _beside_body(package: Package, kind: str, name: str) -> Iterator[Section]:
-    if kind in ("header", "footer"):
-        yield Section(text="\n".join(office.lines(package.xml(name))), place=kind)
-    elif kind in ("footnotes", "endnotes", "comments"):
-        notes = (n for n in package.xml(name) if attribute(n, "type") in ("", "normal"))
-        for number, note in enumerate(notes, start=1):
-            yield Section(text="\n".join(office.lines(note)), place=f"{kind[:-1]} {number}")
-    elif figures := package.figures(kind, name):
-        yield Section(text="\n".join(figures), place="figure")
+    if value(paragraph_or_style, "name").lower().startswith(("heading", "title")):
+        return True
+    return value(paragraph_or_style, "pPr/outlineLvl") not in ("", "9")
