@@ -13,7 +13,7 @@ import atheris
 
 with atheris.instrument_imports(include=["smythe_temporal"]):
     from smythe_temporal.documents import annotate, check, open_folder
-    from smythe_temporal.memory.filter import ExtractionFilter
+    from smythe_temporal.memory.extraction import ExtractionFilter
     from smythe_temporal.spec.errors import BadInput
     from smythe_temporal.spec.gates import OpenGate, Vote, objection
     from smythe_temporal.spec.graph_file import dump_graph, load_graph

@@ -16,7 +16,7 @@ from smythe_temporal.cli.common import App, ModelName, printable, say
 from smythe_temporal.spec.errors import BadInput
 
 if TYPE_CHECKING:
-    from smythe_temporal.memory.agent.agent import MemoryAgent
+    from smythe_temporal.memory.agent import MemoryAgent
     from smythe_temporal.memory.spec import Entry
 
 commands = typer.Typer()
@@ -47,7 +47,7 @@ def chat(
     ] = None,
 ) -> None:
     """Talk to an agent that remembers."""
-    from smythe_temporal.memory.agent.agent import MemoryAgent
+    from smythe_temporal.memory.agent import MemoryAgent
 
     partner = MemoryAgent(
         swarm=common.load_swarm(app), agent=agent, model=model, max_budget_usd=budget
@@ -146,7 +146,7 @@ class Chat:
 
 
 def _show(entries: "list[Entry]") -> None:
-    from smythe_temporal.memory.terms import searchable
+    from smythe_temporal.memory.search import searchable
 
     for entry in entries:
         text = searchable(entry.label, entry.text, entry.properties).replace("\n", " | ")

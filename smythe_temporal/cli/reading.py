@@ -108,7 +108,7 @@ def result(
 @commands.command()
 def outcomes(tenant: Annotated[str, typer.Option(metavar="NAME")] = "default") -> None:
     """Print what the planner remembers of past runs, as JSON Lines."""
-    from smythe_temporal.planning.api import PlannerMemory
+    from smythe_temporal.planning.outcomes import PlannerMemory
 
     for run in reversed(PlannerMemory().runs(tenant)):
         emit(run.model_dump_json())

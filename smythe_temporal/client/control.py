@@ -11,16 +11,13 @@ from smythe_temporal.client import ownership
 from smythe_temporal.client.following import final_state
 from smythe_temporal.client.launching import working_on
 from smythe_temporal.client.status import describe, state_of
-from smythe_temporal.market.exchange import Exchange
-from smythe_temporal.planning.registry import Registry
+from smythe_temporal.client.toolbox import default_toolbox
 from smythe_temporal.runtime.catalogue import closing_activities
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Decision, OpenGate, Vote, objection
 from smythe_temporal.spec.request import is_own_queue
 from smythe_temporal.spec.state import RunState
-from smythe_temporal.worker.models import Models
-from smythe_temporal.worker.toolbox import Toolbox
 
 PATIENCE_S = 15
 
@@ -84,8 +81,7 @@ async def cancel(connection: Connection, run_id: str) -> RunState:
     async with AsyncExitStack() as stack:
         if not ownership.any_alive(connection.settings, run.task_queue, []):
             if is_own_queue(run.task_queue):  # nobody else would ever close it
-                exchange = Exchange(connection.settings.database)
-                empty = Toolbox(models=Models(), registry=Registry(), exchange=exchange)
+                empty = default_toolbox(connection.settings)
                 closer = working_on(connection, empty, run.task_queue, 0, None, closing_activities)
                 await stack.enter_async_context(closer)
             elif (state := await state_of(connection, run_id)).stalled:

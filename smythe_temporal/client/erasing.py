@@ -21,10 +21,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from smythe_temporal.client import ownership, trust
 from smythe_temporal.client.inventory import StoredRun, for_each, stored_runs
 from smythe_temporal.client.status import UnknownRun, describe, state_of, summary_of
+from smythe_temporal.memory.api import Memory
 from smythe_temporal.memory.authorship import RunMemory
-from smythe_temporal.memory.steps import OWN_MEMORY
-from smythe_temporal.memory.store import MemoryStore
-from smythe_temporal.planning.outcomes import Outcomes
+from smythe_temporal.memory.spec import OWN_MEMORY
+from smythe_temporal.planning.outcomes import PlannerMemory
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.retention import DeletedRun, Deletion, age_of, is_within
@@ -61,7 +61,7 @@ class Eraser:
     def __init__(
         self,
         connection: Connection,
-        memory: MemoryStore | None = None,
+        memory: Memory | None = None,
         *,
         tenant: str | None = None,
         keep_memory: bool = False,
@@ -70,7 +70,7 @@ class Eraser:
         self._connection, self._tenant = connection, tenant
         self._keep_memory, self._dry_run = keep_memory, dry_run
         self._database = database = connection.settings.database()
-        every = [MemoryStore(database), *filter(None, [memory])]
+        every = [Memory(database=database), *filter(None, [memory])]
         self._memories = {str(each.database): each for each in every}
         place = f"{connection.store.location} {connection.client.namespace}"
         self._deletions, self._ledger = Deletions(database, place), Ledger(database)
@@ -268,7 +268,7 @@ class Eraser:
             for store in self._memories.values():
                 memory = RunMemory(store, id)
                 await (memory.release() if doomed.tombstone.keep_memory else memory.erase())
-            await asyncio.to_thread(Outcomes(self._database).forget, id)
+            await asyncio.to_thread(PlannerMemory(self._database).forget, id)
             await Streams(self._database).drop_run(id)
             trust.forget(self._connection.settings, id)
             ownership.forget(self._connection.settings, ownership.own_queue(id))

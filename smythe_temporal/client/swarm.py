@@ -17,12 +17,11 @@ from smythe_temporal.client.results import SwarmResult
 from smythe_temporal.client.reusing import reuse_of
 from smythe_temporal.client.status import list_runs
 from smythe_temporal.client.submission import Amount, RunOptions, Work, request_for, run_id
-from smythe_temporal.market.exchange import Exchange
+from smythe_temporal.client.toolbox import default_toolbox
 from smythe_temporal.nodes.activity.activities import by_name
-from smythe_temporal.planning.architects import Architect, LLMArchitect, Router
-from smythe_temporal.planning.estimate_api import costed
+from smythe_temporal.planning.api import Synthesizer, WhiteRabbit, with_estimates
+from smythe_temporal.planning.architects import Architect, LLMArchitect
 from smythe_temporal.planning.registry import Registry
-from smythe_temporal.planning.synthesis import Synthesis
 from smythe_temporal.providers.lookup import OFFLINE
 from smythe_temporal.runtime.connection import Connection, connect
 from smythe_temporal.runtime.settings import Settings
@@ -47,7 +46,7 @@ from smythe_temporal.worker.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from smythe_temporal.client.erasing import Eraser
-    from smythe_temporal.memory.store import MemoryStore
+    from smythe_temporal.memory.api import Memory
 
 
 class _Limits(Model):
@@ -72,9 +71,9 @@ class Swarm:
         graphs: Iterable[str | Path] | str | Path = (),
         tool_runtime: MCPToolRuntime | None = None,
         architect: Architect | None = None,
-        router: Router | None = None,
-        synthesizer: Synthesis | None = None,
-        memory: "MemoryStore | None" = None,
+        router: WhiteRabbit | None = None,
+        synthesizer: Synthesizer | None = None,
+        memory: "Memory | None" = None,
         task_queue: str = SHARED_QUEUE,
     ) -> None:
         given = {
@@ -91,16 +90,16 @@ class Swarm:
         self._model = model
         # A provider that was handed over is not replaced by the one that SMYTHE_MODEL names.
         default_model = model or (None if provider else self.settings.model)
-        self.toolbox = Toolbox(
+        self.toolbox = replace(
+            default_toolbox(self.settings),
             models=Models(provider, default_model, limits.prices),
             registry=Registry() if registry is None else registry,
-            exchange=Exchange(self.settings.database),
             activities=by_name(activities),
             tools=_tools(tools),
             graphs=graphs_in([graphs] if isinstance(graphs, str | Path) else graphs),
             mcp=tool_runtime or MCPToolRuntime(),
-            router=router or Router(autonomous=architect or LLMArchitect()),
-            synthesis=synthesizer or Synthesis(),
+            router=router or WhiteRabbit(autonomous=architect or LLMArchitect()),
+            synthesis=synthesizer or Synthesizer(),
             memory=memory,
             max_budget_usd=limits.max_budget_usd,
             max_concurrency=limits.max_concurrency,
@@ -204,7 +203,7 @@ class Swarm:
     async def aplan(self, task: Task, **options: Unpack[RunOptions]) -> ExecutionGraph:
         own = {**options, "id": run_id(options.get("id"), "plan"), "stop_after": "planning"}
         result = await _see_through(await self._start(task, own))
-        return await asyncio.to_thread(costed, result, self.toolbox, self.settings, options)
+        return await asyncio.to_thread(with_estimates, result, self.toolbox, self.settings, options)
 
     async def route_async(self, task: Task) -> str:
         """The name of the architect that the router picks."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.memory.filter import visible
+from smythe_temporal.memory.extraction import visible
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.errors import BadInput, SmytheError

@@ -5,34 +5,35 @@ import json
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from smythe_temporal.market import judging
 from smythe_temporal.market.auction import Auctioneer, category_of
-from smythe_temporal.market.exchange import Exchange, LocalAgentClient
-from smythe_temporal.market.reputation import OVERALL
+from smythe_temporal.market.bidders import LocalAgentClient, MarketServices
+from smythe_temporal.market.reputation import OVERALL, TaskOutcome
 from smythe_temporal.market.spec import (
     AgentMetadata,
     Bid,
+    Bidding,
     CallAgent,
     Counted,
     CountWork,
     Delivery,
     Grade,
-    Held,
     HoldAuction,
+    MarketPolicy,
     Work,
 )
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.parsing import parse
+from smythe_temporal.spec.schemas import parse_json
 from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Value
-from smythe_temporal.tools.calling import describe_error
-from smythe_temporal.tools.idempotency import using_idempotency_key
+from smythe_temporal.tools.calling import describe_error, using_idempotency_key
 from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
 from smythe_temporal.worker.transcripts import text_of
 
@@ -43,24 +44,26 @@ log = logging.getLogger(__name__)
 
 
 async def hold(call: Call, step: HoldAuction) -> Outcome:
-    exchange = call.toolbox.exchange
+    services = call.toolbox.market
     task = "".join([await text_of(call.values, part) for part in step.task])
     instruction = await call.values.join(step.instruction)
-    held = await take_bids(exchange, step, task, instruction, await call.values.join(step.category))
-    held.task = await call.keep(task)
-    auction = held.auction
+    bidding = await take_bids(
+        services, step, task, instruction, await call.values.join(step.category)
+    )
+    bidding.task = await call.keep(task)
+    auction = bidding.auction
     labels = {"tenant": step.tenant, "category": auction.task_category}
-    _measure(exchange, labels, bids=len(auction.bids), latency_ms=auction.latency_ms)
-    return succeeded(held)
+    _measure(services, labels, bids=len(auction.bids), latency_ms=auction.latency_ms)
+    return succeeded(bidding)
 
 
 async def take_bids(
-    exchange: Exchange, step: HoldAuction, task: str, instruction: str, category: str
-) -> Held:
+    services: MarketServices, step: HoldAuction, task: str, instruction: str, category: str
+) -> Bidding:
     started = time.monotonic()
     category = " ".join(category.replace("\0", " ").split())[:200] or category_of(instruction)
-    clients = {id: _client(exchange, id) for id in step.callables}
-    alive = {agent.id: agent for agent in await asyncio.to_thread(exchange.registry.discover)}
+    clients = {id: _client(services, id) for id in step.callables}
+    alive = {agent.id: agent for agent in await asyncio.to_thread(services.registry.discover)}
     excluded = dict.fromkeys(clients.keys() - alive, "it is unregistered, or its heartbeat stopped")
     bids: dict[str, tuple[AgentMetadata, Bid | None]] = {
         **{each.id: (each, Bid(estimated_cost=each.cost_multiplier)) for each in step.models},
@@ -78,16 +81,16 @@ async def take_bids(
         return alive[id].idempotent or clients[id].declared.idempotent
 
     def auctioneer() -> Auctioneer:
-        store = exchange.reputation
+        store = services.reputation
         here, overall = (store.standings(each, tenant=step.tenant) for each in (category, OVERALL))
-        return Auctioneer(step.policy, category, here, overall, exchange.former)
+        return Auctioneer(step.policy, category, here, overall, services.former)
 
     await asyncio.gather(*(ask(id) for id in clients if id in alive and clients[id].bids))
     auction = await asyncio.to_thread(lambda: auctioneer().hold(task, list(bids.values())))
     auction.task = instruction[:TITLE_LENGTH]
     auction.excluded |= sorted(excluded.items())
     auction.latency_ms = round((time.monotonic() - started) * 1000, 1)
-    return Held(
+    return Bidding(
         auction=auction,
         task=task,
         quoted=[id for id, (_, b) in bids.items() if b and "estimated_cost" in b.model_fields_set],
@@ -108,7 +111,7 @@ async def _bid(client: LocalAgentClient, task: str, category: str, kwargs: dict[
 
 
 async def call_agent(call: Call, step: CallAgent) -> Outcome:
-    client, task = _client(call.toolbox.exchange, step.agent_id), await call.values.join(step.task)
+    client, task = _client(call.toolbox.market, step.agent_id), await call.values.join(step.task)
     limit = asyncio.timeout(step.timeout_s)
     try:
         async with call.working(), limit:
@@ -132,22 +135,22 @@ async def _delivery(call: Call, data: Any) -> Delivery:
     return Delivery(
         text=await call.keep(text),
         data=await call.keep(whole),
-        cost=judging.number_in(fields, "cost"),
-        grade=judging.grade_in(fields),
+        cost=_number_in(fields, "cost"),
+        grade=_grade_in(fields),
     )
 
 
 async def count(call: Call, step: CountWork) -> Outcome:
-    exchange = call.toolbox.exchange
+    services = call.toolbox.market
     for work in step.works:
         if work.verdict is not None:
-            work.grade = judging.read_verdict(await call.values.text(work.verdict))
+            work.grade = _read_verdict(await call.values.text(work.verdict))
             if work.grade and work.grade.quality == 0:
                 work.error = "its judge graded it 0"
     output = await _combined(call, [*step.earlier, *step.works])
-    outcomes = [judging.outcome_of(work, step.policy, step.provisional) for work in step.works]
+    outcomes = [_outcome_of(work, step.policy, step.provisional) for work in step.works]
     is_new = await asyncio.to_thread(
-        lambda: exchange.reputation.record(
+        lambda: services.reputation.record(
             step.category, outcomes, step.policy, tenant=step.tenant, key=step.key
         )
     )
@@ -156,7 +159,7 @@ async def count(call: Call, step: CountWork) -> Outcome:
         work.grade = work.grade and Grade(**figures)
         if is_new:
             labels = {"tenant": step.tenant, "category": step.category, "agent": work.agent_id}
-            _measure(exchange, labels, **figures, cost=work.spent, failed=not outcome.won)
+            _measure(services, labels, **figures, cost=work.spent, failed=not outcome.won)
     return succeeded(Counted(works=step.works, output=output))
 
 
@@ -168,20 +171,54 @@ async def _combined(call: Call, works: list[Work]) -> Value | None:
     return await call.keep("\n\n".join(sections))
 
 
-def _client(exchange: Exchange, id: str) -> LocalAgentClient:
-    if id not in exchange.clients:
+def _client(services: MarketServices, id: str) -> LocalAgentClient:
+    if id not in services.clients:
         raise NotSent(f"A worker lacks the market agent {id!r}. Start each with the same --app.")
-    return exchange.clients[id]
+    return services.clients[id]
 
 
 def _raised(who: str, error: BaseException) -> str:
     return f"{who} raised {describe_error(error)}".encode(errors="replace").decode()[:500]
 
 
-def _measure(exchange: Exchange, labels: Mapping[str, str], **figures: float) -> None:
+def _measure(services: MarketServices, labels: Mapping[str, str], **figures: float) -> None:
     try:
         for name, value in figures.items():
-            if exchange.metrics is not None:
-                exchange.metrics.record(f"market.{name}", float(value), labels)
+            if services.metrics is not None:
+                services.metrics.record(f"market.{name}", float(value), labels)
     except Exception:
         log.exception("The market's metrics recorder raised")
+
+
+def _read_verdict(text: str) -> Grade | None:
+    """A judge gives a number, true or false, or an object with `quality`."""
+    with suppress(ValueError):
+        verdict = parse_json(text)
+        return _grade_in(verdict if isinstance(verdict, dict) else {"quality": verdict})
+    return None
+
+
+def _grade_in(result: dict[str, object]) -> Grade | None:
+    figures = {key: _number_in(result, key) for key in Grade.model_fields}
+    return Grade.model_validate(figures) if any(n is not None for n in figures.values()) else None
+
+
+def _number_in(result: dict[str, object], key: str) -> float | None:
+    """Anything else under that key, NaN included, is part of the answer."""
+    value = result.get(key)
+    return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
+
+
+def _outcome_of(work: Work, policy: MarketPolicy, provisional: bool = False) -> TaskOutcome:
+    grade = Grade(quality=0) if work.error else work.grade or Grade()
+    quality = policy.cold_start_quality if grade.quality is None else grade.quality
+    return TaskOutcome(
+        agent_id=work.agent_id,
+        won=not work.error,
+        quality=quality,
+        reward=quality if grade.reward is None else grade.reward,
+        cost=work.cost if work.delivery else None,
+        quoted=work.quoted,
+        answer_id=work.answer_id,
+        provisional=provisional,
+    )

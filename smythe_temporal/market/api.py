@@ -1,38 +1,75 @@
-"""Tasks put out to tender. Each is a run with one `auction` node."""
+""""""
 
 import asyncio
 import json
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import count
+from statistics import fmean
 from typing import Any
 
 from smythe_temporal.client.following import telling_of_gates
 from smythe_temporal.client.handle import AsyncRunHandle
 from smythe_temporal.client.submission import Amount, RunOptions
 from smythe_temporal.client.swarm import Swarm
-from smythe_temporal.market import results as market_results
+from smythe_temporal.client.trace import executions_of
 from smythe_temporal.market.activities import take_bids
-from smythe_temporal.market.bidding import call_for_bids, metadata_of
-from smythe_temporal.market.coalitions import CoalitionFormer
-from smythe_temporal.market.exchange import Exchange, LocalAgentClient, Metrics
-from smythe_temporal.market.registry import AgentRegistry
-from smythe_temporal.market.results import NODE, MarketResult
-from smythe_temporal.market.spec import AgentMetadata, AuctionResult, MarketPolicy
-from smythe_temporal.market.stores import ReputationStore
-from smythe_temporal.market.workflow import AuctionNode
+from smythe_temporal.market.auction import CoalitionFormer
+from smythe_temporal.market.bidders import (
+    AgentRegistry,
+    LocalAgentClient,
+    MarketServices,
+    MetricsRecorder,
+)
+from smythe_temporal.market.reputation import ReputationStore
+from smythe_temporal.market.spec import (
+    AgentMetadata,
+    AuctionResult,
+    Bidding,
+    Counted,
+    CountWork,
+    Delivery,
+    HoldAuction,
+    MarketPolicy,
+    Work,
+)
+from smythe_temporal.market.workflow import AuctionNode, call_for_bids, metadata_of
 from smythe_temporal.nodes.activity.activities import by_name
+from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.agents import Agent, AgentProfile
+from smythe_temporal.spec.drawing import mermaid_text
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.request import RunRequest
-from smythe_temporal.spec.state import RunFailed
+from smythe_temporal.spec.state import RunFailed, RunState
 from smythe_temporal.spec.values import escape
+from smythe_temporal.storage.values import Values
 from smythe_temporal.worker.compiling import make_plan
+
+NODE = "auction"
+
+
+@dataclass(frozen=True)
+class MarketResult:
+    output: Any
+    """What the winner returned. Of several winners, their answers as one text."""
+    winners: list[str]
+    auction: AuctionResult = field(repr=False)
+    results: dict[str, Any] = field(repr=False)
+    """By winner."""
+    reward: float | None
+    actual_quality: float | None
+    """The mean over the winners that were graded. None when none was."""
+    actual_cost: float
+    """In the market's units, for every agent that worked on the task."""
+    total_cost_usd: float
+    """For model calls, the judge's included."""
+    execution_id: str
+
 
 TRACE_LENGTH = 10_000
 
@@ -50,7 +87,7 @@ class Market:
         registry: AgentRegistry | None = None,
         clients: Mapping[str, Any] | None = None,
         reputation: ReputationStore | None = None,
-        metrics: Metrics | None = None,
+        metrics: MetricsRecorder | None = None,
         judge: Judge | None = None,
         coalition_former: CoalitionFormer | None = None,
         swarm: Swarm | None = None,
@@ -59,12 +96,12 @@ class Market:
         self.registry = registry or AgentRegistry()
         self.swarm = copy(swarm) if swarm else Swarm()
         former, database = coalition_former or CoalitionFormer(), self.swarm.settings.database
-        self._exchange = Exchange(database, reputation, self.registry, {}, former, metrics)
+        self._services = MarketServices(database, reputation, self.registry, {}, former, metrics)
         functions = _judge_by_name(judge) if callable(judge) else {}
         self._judge = next(iter(functions), None) or _as_written(judge)
         activities = {**self.swarm.toolbox.activities, **functions}
         self.swarm.toolbox = replace(
-            self.swarm.toolbox, exchange=self._exchange, activities=activities
+            self.swarm.toolbox, market=self._services, activities=activities
         )
         self._profiles: dict[str, AgentProfile] = {}
         self._trace: deque[AuctionResult] = deque(maxlen=TRACE_LENGTH)
@@ -75,7 +112,7 @@ class Market:
 
     @property
     def reputation(self) -> ReputationStore:
-        return self._exchange.reputation
+        return self._services.reputation
 
     def register_agent(self, agent: Any, *, client: Any = None) -> AgentMetadata:
         if isinstance(agent, Agent | AgentProfile):
@@ -94,12 +131,12 @@ class Market:
 
     def add_client(self, agent_id: str, client: Any) -> None:
         wrapped = client if isinstance(client, LocalAgentClient) else LocalAgentClient(client)
-        self._exchange.clients[agent_id] = wrapped
+        self._services.clients[agent_id] = wrapped
 
     def candidates(self, **filters: Any) -> list[AgentMetadata]:
         """The agents that pass the registry's filters and that this process can reach."""
         found = self.registry.discover(**filters)
-        if able := [a for a in found if a.id in self._profiles or a.id in self._exchange.clients]:
+        if able := [a for a in found if a.id in self._profiles or a.id in self._services.clients]:
             return able
         if found:
             raise BadInput(f"The agent {found[0].id!r} has no client. Give it one: add_client().")
@@ -135,12 +172,12 @@ class Market:
         if quality is not None or reward is not None:
             keys |= {"grade": {"quality": quality, "reward": reward}, "judge": None}
         graph = self._graph(task, task_category, ids, kwargs, keys)
-        return await self._see_through(await self.swarm.start_async(graph, **options))
+        return await self._await_result(await self.swarm.start_async(graph, **options))
 
     run = execute
 
     async def resume(self, id: str, max_budget_usd: Amount | None = None) -> MarketResult:
-        return await self._see_through(await self.swarm.reopen(id, max_budget_usd))
+        return await self._await_result(await self.swarm.reopen(id, max_budget_usd))
 
     async def auction(
         self,
@@ -157,19 +194,19 @@ class Market:
         [node] = plan.graph.nodes
         assert isinstance(node, AuctionNode)
         step = call_for_bids(plan, node, {}, [task])
-        return (await take_bids(self._exchange, step, task, task, task_category or "")).auction
+        return (await take_bids(self._services, step, task, task, task_category or "")).auction
 
     def trace(self) -> list[AuctionResult]:
         """The latest tasks that ended through this object, oldest first."""
         return list(self._trace)
 
     def trace_to_mermaid(self) -> str:
-        return market_results.mermaid(self._trace)
+        return _mermaid(self._trace)
 
     def _describe(self, agent: Any) -> AgentMetadata:
         names = (getattr(agent, key, None) for key in ("id", "name", "__name__"))
         name = next((each for each in names if isinstance(each, str)), type(agent).__name__)
-        name, own = name.strip("<>"), self._exchange.clients.keys() | self._profiles.keys()
+        name, own = name.strip("<>"), self._services.clients.keys() | self._profiles.keys()
         ids = (f"{name}-{number}" if number > 1 else name for number in count(1))
         # The same agent in another process has the same id, so only this one's agents count.
         id = next(each for each in ids if each not in own or not self.registry.get(each))
@@ -207,7 +244,7 @@ class Market:
 
     def _check_keywords(self, kwargs: Mapping[str, Any]) -> None:
         for name, value in kwargs.items():
-            if not any(client.takes(name) for client in self._exchange.clients.values()):
+            if not any(client.takes(name) for client in self._services.clients.values()):
                 hint = did_you_mean(name, ["task_category", *RunOptions.__annotations__])
                 raise BadInput(f"No agent takes the keyword {name!r}.{hint or ' Leave it out.'}")
             try:
@@ -215,17 +252,17 @@ class Market:
             except (TypeError, ValueError):
                 raise BadInput(f"{name!r} is kept with the run, so it must be JSON.") from None
 
-    async def _see_through(self, handle: AsyncRunHandle) -> MarketResult:
+    async def _await_result(self, handle: AsyncRunHandle) -> MarketResult:
         try:
             async with handle.connection() as connection:
                 async with telling_of_gates(connection, handle.id):
                     state = await handle.wait()
-                auction, works = await market_results.last_auction(connection, state.id)
+                auction, works = await _last_auction(connection, state.id)
                 self._trace += [auction] if auction and works else []
                 if state.status != "completed":
                     raise RunFailed(state)
                 values = connection.store.of(state.id)
-                return await market_results.market_result(values, state, auction, works)
+                return await _market_result(values, state, auction, works)
         finally:
             await handle.leave()
 
@@ -245,3 +282,75 @@ def _as_written(agent: Any) -> Any:
     if not isinstance(profile, AgentProfile):
         return profile
     return profile.model_copy(update={"persona": escape(profile.persona)})
+
+
+async def _last_auction(
+    connection: Connection, run_id: str
+) -> tuple[AuctionResult | None, list[Work]]:
+    """With the winners that delivered, which need not be those that won the bidding."""
+    auction, works = None, dict[str, Work]()
+    for execution in await executions_of(connection, run_id):
+        for step in execution.steps.values():
+            if step.ticket.node != NODE or not step.outcome or step.outcome.status != "ok":
+                continue
+            if step.activity == HoldAuction.activity:
+                auction, works = Bidding.model_validate(step.outcome.result).auction, {}
+            elif step.activity == CountWork.activity:
+                works |= {w.agent_id: w for w in Counted.model_validate(step.outcome.result).works}
+    if auction:
+        auction.winners = [auction.bid_of(id) for id, work in works.items() if not work.error]
+        auction.failed = {id: work.error for id, work in works.items() if work.error}
+        auction.settlement_cost = sum(work.price for work in works.values())
+        auction.coalition = auction.coalition and auction.winner_ids
+    return auction, list(works.values())
+
+
+async def _market_result(
+    values: Values, state: RunState, auction: AuctionResult | None, works: list[Work]
+) -> MarketResult:
+    if auction is None:
+        raise BadInput(
+            f"Temporal holds no task of a Market under the id {state.id!r}. "
+            "`smythe-temporal result` gives the output of any run."
+        )
+    done = [work for work in works if not work.error]
+    results = {w.agent_id: await _returned(values, w.delivery) for w in done if w.delivery}
+    grades = [work.grade for work in done if work.grade]
+    return MarketResult(
+        output=results[done[0].agent_id]
+        if len(done) == 1
+        else await values.text(state.output or ""),
+        winners=auction.winner_ids,
+        auction=auction,
+        results=results,
+        reward=fmean(grade.reward or 0 for grade in grades) if grades else None,
+        actual_quality=fmean(grade.quality or 0 for grade in grades) if grades else None,
+        actual_cost=sum(work.spent for work in works),
+        total_cost_usd=float(state.cost_usd),
+        execution_id=state.id,
+    )
+
+
+async def _returned(values: Values, delivery: Delivery) -> Any:
+    if delivery.data is None:
+        return await values.text(delivery.text)
+    return json.loads(await values.text(delivery.data))
+
+
+def _mermaid(auctions: Iterable[AuctionResult]) -> str:
+    lines = ["flowchart LR"]
+    for number, auction in enumerate(auctions):
+        task, end = f"t{number}", f"w{number}"
+        lines.append(f"{task}[{mermaid_text(auction.task[:60])}]")
+        verdict = f"won by {', '.join(auction.winner_ids) or 'nobody'}"
+        lines.append(f"{end}([{mermaid_text(verdict)}])")
+        for place, bid in enumerate(auction.bids):
+            id, box = bid.agent_id, f"{task}b{place}"
+            score = f"score {auction.scores[id]:.2f}" if id in auction.scores else "over budget"
+            text = mermaid_text(f"{id}: cost {bid.estimated_cost:g}, {score}")
+            lines.append(f"{task} --> {box}[{text}]")
+            if id in auction.winner_ids:
+                lines.append(f"{box} ==> {end}")
+            elif id in auction.failed:
+                lines.append(f"{box} -. failed .-> {end}")
+    return "\n    ".join(lines)

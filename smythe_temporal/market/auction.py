@@ -1,16 +1,130 @@
-"""One auction, from bids and reputation to winners."""
+"""What a bid is worth, given what its agent has delivered."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
+from math import comb, fsum
 from random import Random
+from statistics import fmean
 
-from smythe_temporal.market.coalitions import CoalitionFormer
-from smythe_temporal.market.reputation import Standings
-from smythe_temporal.market.scoring import Offer, offer_of, scores_of
-from smythe_temporal.market.spec import AgentMetadata, AuctionResult, AuctionType, Bid, MarketPolicy
-from smythe_temporal.market.terms import fits, next_in_line, price_of
+from smythe_temporal.market.reputation import ReputationSnapshot, Standings
+from smythe_temporal.market.spec import (
+    AgentMetadata,
+    AuctionResult,
+    AuctionType,
+    Bid,
+    MarketPolicy,
+    fits,
+    next_in_line,
+    price_of,
+)
 from smythe_temporal.spec.base import digest
+
+DOUBT = 0.1
+"""How far one result may be from an agent's true quality."""
+LEAST_EVIDENCE = 0.03
+"""Keeps the doubt about an untried agent finite."""
+RECENT = 0.5
+"""With less evidence than this, a record of high costs no longer keeps an agent out."""
+
+
+@dataclass(frozen=True)
+class RatedBid:
+    """A bid as the market believes it."""
+
+    agent: AgentMetadata
+    bid: Bid
+    record: ReputationSnapshot
+    quality: float
+    cost: float
+
+    @property
+    def doubt(self) -> float:
+        return DOUBT / math.sqrt(self.record.evidence + LEAST_EVIDENCE)
+
+
+def offer_of(
+    agent: AgentMetadata, bid: Bid | None, record: ReputationSnapshot, policy: MarketPolicy
+) -> RatedBid:
+    """What a bid leaves out, or all of a missing one, comes from the agent's record."""
+    known = record.avg_reward if record.attempts else policy.cold_start_quality
+    recent = record.evidence >= RECENT
+    usual = record.avg_cost if recent and record.avg_cost is not None else agent.cost_multiplier
+    said = bid.model_dump(exclude_unset=True) if bid else {}
+    bid = Bid(**{"estimated_cost": usual, "estimated_quality": known, **said})
+    # Nobody gains by running itself down, so only a boast is discounted. Attempts do not fade,
+    # so waiting does not make a boast good again.
+    boast = bid.estimated_quality - known
+    trust = bid.confidence / (1 + record.attempts) ** 2 if boast > 0 else bid.confidence
+    overrun = max(record.avg_overrun, 0) if recent and "estimated_cost" in said else 0
+    return RatedBid(agent, bid, record, known + trust * boast, bid.estimated_cost + overrun)
+
+
+def scores_of(offers: Sequence[RatedBid], policy: MarketPolicy, random: Random) -> dict[str, float]:
+    strategy = policy.bid_strategy
+    evidence = sum(offer.record.evidence for offer in offers)
+    dearest = max((offer.cost for offer in offers), default=0) or 1
+    cost_weight = 0 if policy.auction_type is AuctionType.ENGLISH else strategy.cost_weight
+
+    def hoped(offer: RatedBid) -> float:
+        if strategy.name == "thompson_sampling":
+            return _sampled(offer, strategy.samples, random)
+        if strategy.name == "ucb":
+            spread = math.sqrt(math.log1p(evidence) / (offer.record.evidence + 1))
+            return offer.quality + strategy.exploration_weight * spread
+        return offer.quality + offer.doubt
+
+    return {each.agent.id: hoped(each) - cost_weight * each.cost / dearest for each in offers}
+
+
+def _sampled(offer: RatedBid, samples: int, random: Random) -> float:
+    """Draws from the agent's Beta posterior, moved by as much of its bid as is believed."""
+    record = offer.record
+    draws = (random.betavariate(record.quality_alpha, record.quality_beta) for _ in range(samples))
+    return fmean(draws) + offer.quality - (record.avg_reward if record.attempts else 0.5)
+
+
+MAX_TEAMS = 20_000
+
+
+class CoalitionFormer:
+    """Rates a team by its members' mean score, and by the share of all tools and tags it has."""
+
+    def __init__(self, coverage_weight: float = 0.2) -> None:
+        self.coverage_weight = coverage_weight
+
+    def form(
+        self, offers: Sequence[RatedBid], scores: Mapping[str, float], size: int, budget: float
+    ) -> list[RatedBid]:
+        """`offers` come best first. The team is smaller where `size` members cost too much."""
+        cheapest = sorted(offers, key=lambda offer: offer.cost)[:size]
+        while not fits(fsum(offer.cost for offer in cheapest), budget):
+            cheapest.pop()
+        if not cheapest:
+            return []
+        abilities = {each.agent.id: {*each.agent.tools, *each.agent.tags} for each in offers}
+        on_offer = len(set().union(*abilities.values())) or 1
+
+        def worth(team: Sequence[RatedBid]) -> float:
+            ids = [offer.agent.id for offer in team]
+            coverage = len(set().union(*(abilities[id] for id in ids))) / on_offer
+            return fsum(scores[id] for id in ids) / len(ids) + self.coverage_weight * coverage
+
+        teams = combinations(_shortlist(offers, cheapest), len(cheapest))
+        affordable = (team for team in teams if fits(fsum(each.cost for each in team), budget))
+        return list(max(affordable, key=worth))
+
+
+def _shortlist(offers: Sequence[RatedBid], cheapest: Sequence[RatedBid]) -> list[RatedBid]:
+    """As many of the best as can be tried in every combination, and one team that is affordable."""
+    chosen = {offer.agent.id for offer in cheapest}
+    for offer in offers:
+        if comb(len(chosen) + 1, len(cheapest)) <= MAX_TEAMS:
+            chosen.add(offer.agent.id)
+    return [offer for offer in offers if offer.agent.id in chosen]
+
 
 OUT_OF_TURN = 1000
 """More than any two scores differ by."""
@@ -55,17 +169,17 @@ class Auctioneer:
         self._award(able, result)
         return result
 
-    def _labelled(self, offer: Offer) -> Bid:
+    def _labelled(self, offer: RatedBid) -> Bid:
         return offer.bid.model_copy(update={"agent_id": _id(offer), "task_category": self.category})
 
-    def _capped(self, offers: Sequence[Offer]) -> list[str]:
+    def _capped(self, offers: Sequence[RatedBid]) -> list[str]:
         """Whoever has had least is never capped, so a cap that cannot be met means turns."""
         had = {_id(offer): self.overall.of(_id(offer)).evidence for offer in offers}
         allowed = self.policy.max_agent_task_share * (sum(had.values()) + self._places)
         least = min(had.values(), default=0)
         return sorted(id for id in had if had[id] > least and not fits(had[id] + 1, allowed))
 
-    def _most_promising(self, offers: Sequence[Offer], result: AuctionResult) -> str | None:
+    def _most_promising(self, offers: Sequence[RatedBid], result: AuctionResult) -> str | None:
         """A blind draw would spend most of its turns on agents that are known to be poor."""
         free = [offer for offer in offers if _id(offer) not in result.capped]
         ranked = sorted(free, key=lambda offer: -result.scores[_id(offer)])
@@ -75,7 +189,7 @@ class Auctioneer:
         best = max(losers, key=lambda offer: offer.quality + 3 * offer.doubt, default=None)
         return _id(best) if best else None
 
-    def _award(self, offers: Sequence[Offer], result: AuctionResult) -> None:
+    def _award(self, offers: Sequence[RatedBid], result: AuctionResult) -> None:
         budget = self.policy.budget_per_task
         claim = {
             id: score + OUT_OF_TURN * ((id == result.explored) - (id in result.capped))
@@ -91,7 +205,7 @@ class Auctioneer:
         result.winners = [result.bid_of(id) for id in winners]
         result.settlement_cost = sum(price_of(result, id, budget) for id in winners)
 
-    def _team(self, ranked: Sequence[Offer], claim: Mapping[str, float]) -> list[str]:
+    def _team(self, ranked: Sequence[RatedBid], claim: Mapping[str, float]) -> list[str]:
         team = self.former.form(ranked, claim, self._places, self.policy.budget_per_task)
         return [_id(offer) for offer in team]
 
@@ -103,5 +217,5 @@ class Auctioneer:
         }.get(self.policy.auction_type, 1)
 
 
-def _id(offer: Offer) -> str:
+def _id(offer: RatedBid) -> str:
     return offer.agent.id

@@ -1,12 +1,14 @@
 """Sends each task to one of a registry's agents: in turn, by capacity, by cost or by auction."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 from smythe_temporal.market.api import Market
-from smythe_temporal.market.registry import AgentRegistry
-from smythe_temporal.market.routing import Router
+from smythe_temporal.market.bidders import AgentRegistry
 from smythe_temporal.market.spec import AgentMetadata, MarketPolicy, RoutingStrategy
 from smythe_temporal.spec.base import respell
 from smythe_temporal.spec.errors import BadInput
@@ -31,7 +33,7 @@ class AgentFederation:
         self.market = Market(registry=registry, clients=clients, **options)
         self.registry = self.market.registry
         self.default_strategy = _strategy(default_strategy)
-        self._router = Router()
+        self._selector = AgentSelector()
 
     def register_agent(self, agent: Any, *, client: Any = None) -> AgentMetadata:
         return self.market.register_agent(agent, client=client)
@@ -47,7 +49,7 @@ class AgentFederation:
 
     def select_agent(self, *, strategy: Strategy | None = None, **filters: Any) -> AgentMetadata:
         how = _strategy(strategy or self.default_strategy)
-        return self._router.choose(self.market.candidates(**filters), how)
+        return self._selector.choose(self.market.candidates(**filters), how)
 
     async def run(
         self,
@@ -70,8 +72,8 @@ class AgentFederation:
             agents = [await asyncio.to_thread(self.registry.require, agent_id)]
         if how is RoutingStrategy.MARKET:
             return await self.market.execute(task, candidates=agents, market=market, **kwargs)
-        chosen = self._router.choose(agents, how)
-        with self._router.occupying(chosen.id):
+        chosen = self._selector.choose(agents, how)
+        with self._selector.occupying(chosen.id):
             result = await self.market.execute(task, candidates=[chosen], market=market, **kwargs)
         return result.output
 
@@ -82,3 +84,40 @@ def _strategy(name: Strategy) -> RoutingStrategy:
     except ValueError:
         known = ", ".join(RoutingStrategy)
         raise BadInput(f"There is no routing strategy {name!r}. Use one of: {known}.") from None
+
+
+class AgentSelector:
+    """Every tie goes to the agent that has waited longest, so turns hold under any filter."""
+
+    def __init__(self) -> None:
+        self._turns = count(1)
+        self._last_turn: Counter[str] = Counter()
+        self._in_flight: Counter[str] = Counter()
+
+    def choose(self, agents: Sequence[AgentMetadata], strategy: RoutingStrategy) -> AgentMetadata:
+        if strategy is RoutingStrategy.MARKET:
+            raise BadInput(
+                "A market cannot select an agent without running the task, which settles the "
+                'bids. Call run(task, strategy="market").'
+            )
+
+        def rank(agent: AgentMetadata) -> tuple[float, ...]:
+            free = agent.capacity - self._in_flight[agent.id]
+            preference = {
+                RoutingStrategy.ROUND_ROBIN: (),
+                RoutingStrategy.CAPACITY_AWARE: (-free,),
+                RoutingStrategy.COST_AWARE: (free <= 0, agent.cost_multiplier),
+            }
+            return (*preference[strategy], self._last_turn[agent.id])
+
+        chosen = min(agents, key=rank)
+        self._last_turn[chosen.id] = next(self._turns)
+        return chosen
+
+    @contextmanager
+    def occupying(self, agent_id: str) -> Iterator[None]:
+        self._in_flight[agent_id] += 1
+        try:
+            yield
+        finally:
+            self._in_flight[agent_id] -= 1

@@ -1,12 +1,16 @@
 """What agents have delivered, and how one more task changes it. Every store keeps these."""
 
-from collections.abc import Sequence
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from secrets import token_hex
+from typing import Any, Literal
 
 from pydantic import Field
 
 from smythe_temporal.market.spec import Cost, MarketPolicy, Share
 from smythe_temporal.spec.base import Frozen, Model
+from smythe_temporal.spec.parsing import parse
+from smythe_temporal.storage.redis import Redis
 
 OVERALL = "*"
 """The category that counts every task of a tenant."""
@@ -133,3 +137,87 @@ class Standings(Model):
                     )
         if outcome.answer_id and outcome.provisional:
             self.rejections[outcome.answer_id] = Rejection(agent_id=id, weight=weight)
+
+
+Change = Callable[[Standings], Standings]
+
+
+class ReputationStore(ABC):
+    """Its methods block, and raise `StoreError` while the store cannot be used."""
+
+    @abstractmethod
+    def standings(self, category: str = OVERALL, *, tenant: str = "default") -> Standings: ...
+
+    @abstractmethod
+    def _apply(
+        self, tenant: str, categories: Sequence[str], key: str | None, change: Change
+    ) -> bool:
+        """Changes all the categories or none. False when `key` has been applied before."""
+
+    def get(
+        self, agent_id: str, task_category: str = OVERALL, *, tenant: str = "default"
+    ) -> ReputationSnapshot:
+        return self.standings(task_category, tenant=tenant).of(agent_id)
+
+    def record(
+        self,
+        category: str,
+        outcomes: Sequence[TaskOutcome],
+        policy: MarketPolicy,
+        *,
+        tenant: str = "default",
+        key: str | None = None,
+    ) -> bool:
+        """Counts one task, once for each `key`."""
+        categories = sorted({OVERALL, category})
+        return self._apply(tenant, categories, key, lambda old: old.after(outcomes, policy))
+
+    def record_outcome(
+        self,
+        agent_id: str,
+        task_category: str,
+        *,
+        quality: float,
+        cost: float | None = None,
+        reward: float | None = None,
+        won: bool = True,
+        policy: MarketPolicy | None = None,
+        tenant: str = "default",
+        key: str | None = None,
+    ) -> bool:
+        """For a result that was graded outside a run."""
+        given = {"agent_id": agent_id, "won": won, "quality": quality, "cost": cost}
+        outcome = parse(TaskOutcome, {**given, "reward": quality if reward is None else reward})
+        policy = policy or MarketPolicy()
+        return self.record(task_category, [outcome], policy, tenant=tenant, key=key)
+
+
+class RedisReputation(ReputationStore):
+    def __init__(self, url: str, *, prefix: str = "smythe") -> None:
+        self._redis = Redis(url, prefix)
+
+    def standings(self, category: str = OVERALL, *, tenant: str = "default") -> Standings:
+        with self._redis.client() as client:
+            found = client.hget(self._redis.key("reputation", tenant), category)
+        return Standings.model_validate_json(found or "{}")
+
+    def _apply(
+        self, tenant: str, categories: Sequence[str], key: str | None, change: Change
+    ) -> bool:
+        standings, counted = (self._redis.key(name, tenant) for name in ("reputation", "counted"))
+        # The client also starts again when a reply is lost, so every change needs a key.
+        key = token_hex(16) if key is None else key
+
+        def attempt(pipe: Any) -> bool:
+            if pipe.sismember(counted, key):
+                return False
+            found = zip(categories, pipe.hmget(standings, categories), strict=True)
+            new = {name: change(Standings.model_validate_json(old or "{}")) for name, old in found}
+            pipe.multi()
+            pipe.hset(standings, mapping={name: new[name].model_dump_json() for name in new})
+            pipe.sadd(counted, key)
+            return True
+
+        with self._redis.client() as client:
+            # Starts again whenever another worker has written in between.
+            return bool(client.transaction(attempt, standings, value_from_callable=True))

@@ -1,5 +1,6 @@
 """Bidders, bids and the rules of an auction, and the steps that hold one."""
 
+from collections.abc import Collection
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
@@ -155,7 +156,7 @@ class AuctionResult(Model):
         return next(bid for bid in self.bids if bid.agent_id == agent_id)
 
 
-class Held(Model):
+class Bidding(Model):
     auction: AuctionResult
     task: Value
     """In full, with its inputs."""
@@ -166,9 +167,9 @@ class Held(Model):
     """What the worker declares of its callables, for those of which it declares anything."""
 
 
-class HoldAuction(Step[Held]):
+class HoldAuction(Step[Bidding]):
     activity = "smythe.auction"
-    returns = Held
+    returns = Bidding
 
     tenant: str
     policy: MarketPolicy
@@ -259,3 +260,29 @@ class CountWork(Step[Counted]):
     """Answers that have been counted, and belong in the output."""
     provisional: bool = False
     """A person has rejected the answer, and will be asked again if the run is resumed."""
+
+
+def fits(cost: float, budget: float) -> bool:
+    """Forgives the rounding of floats, by which 0.1 and 0.2 would not fit in 0.3."""
+    return cost <= budget * (1 + 1e-12)
+
+
+def next_in_line(
+    auction: AuctionResult, tried: Collection[str], places: int, budget: float
+) -> list[str]:
+    chosen: list[str] = []
+    cost = 0.0
+    for id in auction.ranking:
+        if len(chosen) < places and id not in tried and fits(cost + auction.costs[id], budget):
+            chosen.append(id)
+            cost += auction.costs[id]
+    return chosen
+
+
+def price_of(auction: AuctionResult, agent_id: str, budget: float) -> float:
+    """Its own bid; under Vickrey the bid that came next, though never less than it asked."""
+    price = auction.bid_of(agent_id).estimated_cost
+    behind = auction.ranking[auction.ranking.index(agent_id) + 1 :]
+    if auction.auction_type is AuctionType.VICKREY and behind:
+        price = max(price, auction.bid_of(behind[0]).estimated_cost)
+    return min(price, budget)

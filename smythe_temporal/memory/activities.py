@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from smythe_temporal.memory.config import latest
-from smythe_temporal.memory.spec import BYTES_PER_TOKEN, TenantScope, storable, tokens_in
-from smythe_temporal.memory.steps import (
+from smythe_temporal.memory.spec import (
+    BYTES_PER_TOKEN,
     OWN_MEMORY,
     Consolidate,
     ConsolidationReport,
@@ -22,9 +21,13 @@ from smythe_temporal.memory.steps import (
     Hydration,
     HydrationReport,
     Reported,
+    TenantScope,
     TokenBudget,
     Withdraw,
     Withdrawn,
+    latest,
+    storable,
+    tokens_in,
 )
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
@@ -36,45 +39,44 @@ from smythe_temporal.worker import transcripts
 from smythe_temporal.worker.call import Call, succeeded
 
 if TYPE_CHECKING:
-    from smythe_temporal.memory.store import MemoryStore
+    from smythe_temporal.memory.api import Memory
 
 
 async def hydrate(call: Call, step: Hydrate) -> Outcome:
-    from smythe_temporal.memory.hydration import Reminder
+    from smythe_temporal.memory.hydration import Hydrator, route
     from smythe_temporal.memory.prompts import system_prompt
-    from smythe_temporal.memory.routing import route
 
     turn, config, values = step.turn, step.turn.config, call.values
     scope, now = _scope(turn.scope), datetime.now().astimezone()
     query = f"{await values.join(turn.goal)}\n{await values.join(turn.asked)}"
     if turn.revision:
         await withdraw(call, Withdraw(revisions={call.node: turn.revision}))
-    reminder = Reminder(memory_of(call), scope, config)
+    hydrator = Hydrator(memory_of(call), scope, config)
     if step.history is None:
-        history = await reminder.history(turn.session_id)
+        history = await hydrator.history(turn.session_id)
     else:
         history = latest(step.history, config.history_token_budget)
-    await reminder.gather(query, now)
+    await hydrator.gather(query, now)
 
     tools = [ToolSpec(**spec) for spec in json.loads(await values.text(step.tools))]
     routes = bool(tools) and config.lazy_tooling
-    routing = route(query, tools, step.optional_tools, reminder.shown) if routes else None
+    routing = route(query, tools, step.optional_tools, hydrator.shown) if routes else None
     offered = [tool for tool in tools if not routing or tool.name in routing.offered]
     manifest = [f"{x.name}{'' if x in offered else ' (call more_tools first)'}" for x in tools]
     learns = turn.extracts and config.auto_consolidate
-    system = system_prompt(config, scope, manifest, learns, reminder.missing, now)
+    system = system_prompt(config, scope, manifest, learns, hydrator.missing, now)
 
-    texts = reminder.texts
+    texts = hydrator.texts
     report = HydrationReport(
-        entry_ids=[entry.id for entry in reminder.shown],
-        activation_log=reminder.recollection.activation_log,
-        graph_edges=reminder.recollection.links,
+        entry_ids=[entry.id for entry in hydrator.shown],
+        activation_log=hydrator.recollection.activation_log,
+        graph_edges=hydrator.recollection.links,
         history=history,
         routing=routing,
         tokens=TokenBudget(
             budget=config.token_budget,
             recalled_tokens=tokens_in("".join(texts.values())),
-            entries_left_out=reminder.left_out,
+            entries_left_out=hydrator.left_out,
             system_prompt_tokens=tokens_in(system) + step.persona_bytes // BYTES_PER_TOKEN,
             tool_tokens_saved=tokens_in(toolset(tools)) - tokens_in(toolset(offered)),
         ),
@@ -87,8 +89,8 @@ async def hydrate(call: Call, step: Hydrate) -> Outcome:
         inputs=[Input(source=name, text=await call.keep(x)) for name, x in texts.items()],
         history=await call.keep(to_json(messages).decode()) if messages else None,
         routed_tools=await call.keep(toolset(offered)) if offered != tools else None,
-        fired=reminder.fired,
-        recalled=await call.keep(json.dumps(reminder.recalled)),
+        fired=hydrator.fired,
+        recalled=await call.keep(json.dumps(hydrator.recalled)),
     )
     return succeeded(hydration)
 
@@ -98,7 +100,7 @@ async def extract(call: Call, step: Extract) -> Outcome:
 
     asides, at = [], step.transcript.last_turn if step.transcript else None
     while at:  # a model may write a block beside a tool call
-        turn = transcripts.Turn.model_validate_json(await call.values.get(at.ref))
+        turn = transcripts.StoredTurn.model_validate_json(await call.values.get(at.ref))
         asides += [turn.answer.text] if turn.answer.tool_calls else []
         at = turn.before
     reply, config = await call.values.text(step.text), step.config
@@ -110,16 +112,15 @@ async def extract(call: Call, step: Extract) -> Outcome:
 
 
 async def consolidate(call: Call, step: Consolidate) -> Outcome:
-    from smythe_temporal.memory.consolidation import Exchange
-    from smythe_temporal.memory.domains import Survey
     from smythe_temporal.memory.extraction import operation_of
-    from smythe_temporal.memory.writing import Author
+    from smythe_temporal.memory.hydration import DomainFacts
+    from smythe_temporal.memory.writing import Author, FinishedTurn
     from smythe_temporal.storage.database import IN_MEMORY
 
     turn, config, values, memory = step.turn, step.turn.config, call.values, memory_of(call)
     scope, writes = _scope(turn.scope), config.auto_consolidate
     extracted = ExtractionReport.model_validate_json(await values.text(step.extraction))
-    exchange = Exchange(
+    finished = FinishedTurn(
         key=step.key,
         goal=await values.join(turn.goal),
         asked=await values.join(turn.asked),
@@ -135,14 +136,14 @@ async def consolidate(call: Call, step: Consolidate) -> Outcome:
     if str(memory.database) not in (str(call.site.database()), IN_MEMORY):
         await values.write(OWN_MEMORY, str(memory.database).encode())
     author = Author.of(call.run_id, call.node, turn.revision)
-    kept = await memory.write(scope, exchange.write, step.at, turn.session_id, author)
+    kept = await memory.write(scope, finished.write, step.at, turn.session_id, author)
     report = ConsolidationReport(
-        operations=len(exchange.operations) if kept else 0,
+        operations=len(finished.operations) if kept else 0,
         triggers_fired=len(step.fired),
         refused=[] if kept else ["The turn was not kept: it recalled what is now forgotten."],
     )
     if config.domain and config.domain.monitoring.thresholds:
-        report.alerts = (await Survey.of(memory, scope, config.domain)).alerts(step.at)
+        report.alerts = (await DomainFacts.of(memory, scope, config.domain)).alerts(step.at)
     return succeeded(Reported(report=await call.keep(report.model_dump_json())))
 
 
@@ -161,8 +162,6 @@ def _scope(name: str) -> TenantScope:
         raise BadInput(f"Check `sub_tenant_id` in `memory`, and its input. {error}") from None
 
 
-def memory_of(call: Call) -> "MemoryStore":
+def memory_of(call: Call) -> "Memory":
     """Returns the worker's memory."""
-    from smythe_temporal.memory.store import MemoryStore
-
-    return call.toolbox.memory or MemoryStore(call.site.database())
+    return call.toolbox.memory or call.toolbox.open_memory(call.site.database())

@@ -1,17 +1,29 @@
 """Memory by the run that wrote it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from smythe_temporal.memory import erasing, retracting
-from smythe_temporal.memory.schema import SCHEMA
 from smythe_temporal.memory.spec import TenantScope
-from smythe_temporal.memory.store import MemoryStore
-from smythe_temporal.memory.tables import entries, links, scope_of, scopes, turns
-from smythe_temporal.memory.writing import Author
+from smythe_temporal.memory.tables import (
+    SCHEMA,
+    VERSIONED,
+    Row,
+    entries,
+    erase_empty_scopes,
+    fields_of,
+    links,
+    scope_of,
+    scopes,
+    turns,
+)
+from smythe_temporal.memory.writing import Author, Draft, Writer
+
+if TYPE_CHECKING:
+    from smythe_temporal.memory.api import Memory
 
 _SOURCES = (entries.c.source, links.c.written_by)
 _EVERY_REVISION = 2**31 - 1
@@ -20,7 +32,7 @@ _EVERY_REVISION = 2**31 - 1
 class RunMemory:
     """What the nodes of one run have written to a memory, in any scope."""
 
-    def __init__(self, memory: MemoryStore, run: str) -> None:
+    def __init__(self, memory: "Memory", run: str) -> None:
         self._memory, self._run = memory, run
 
     async def untraced(self) -> set[str]:
@@ -67,8 +79,8 @@ class RunMemory:
         """Deletes it all, and each scope that is left empty, whose name may be a company's."""
         found = await self._scopes(lambda source: source.table.c.run == self._run)
         for scope in found.values():
-            await self._memory.write(scope, partial(retracting.erase, run=self._run))
-        await self._memory.database.write(SCHEMA, partial(erasing.erase_empty, among=list(found)))
+            await self._memory.write(scope, partial(_erase, run=self._run))
+        await self._memory.database.write(SCHEMA, partial(erase_empty_scopes, among=list(found)))
         await self.release()
 
     async def release(self) -> None:
@@ -84,12 +96,12 @@ class RunMemory:
     async def withdraw(self, revisions: Mapping[str, int]) -> None:
         """Takes out of recall, for good, what each node wrote before that revision of it."""
         for node, revision in revisions.items():
-            await self._restate(node, revision, (*retracting.STANDING, "rejected"), "withdrawn")
+            await self._restate(node, revision, (*STANDING, "rejected"), "withdrawn")
 
     async def reject(self, nodes: Collection[str]) -> None:
         """Takes what these nodes wrote out of recall, until `reinstate`."""
         for node in nodes:
-            await self._restate(node, _EVERY_REVISION, retracting.STANDING, "rejected")
+            await self._restate(node, _EVERY_REVISION, STANDING, "rejected")
 
     async def reinstate(self) -> None:
         """Puts back what was rejected: the run was resumed, and approved after all."""
@@ -111,7 +123,7 @@ class RunMemory:
         if found := await self._scopes(written):
             await self.adopt([author.source])
         for scope in found.values():
-            work = partial(retracting.restate, author=author, was=was, state=state)
+            work = partial(_restate, author=author, was=was, state=state)
             await self._memory.write(scope, work)
 
     async def _scopes(
@@ -121,3 +133,77 @@ class RunMemory:
         query = scopes.select().where(scopes.c.id.in_(ids))
         rows = await self._memory.read(lambda sql: sql.execute(query).all())
         return {row.id: scope_of(row) for row in rows}
+
+
+STANDING = ("current", "superseded")
+SET_ASIDE = ("withdrawn", "rejected")
+
+
+def _erase(writer: Writer, run: str) -> int:
+    """Deletes the run's entries and links, and returns how many entries went."""
+    writer.sql.execute(links.delete().filter_by(scope=writer.scope, run=run))
+    gone = writer.remove(entries.c.run == run)
+    _mend(writer, gone)
+    return len(gone)
+
+
+def _restate(writer: Writer, author: Author, was: Collection[str], state: str) -> None:
+    """Changes the state of what a node wrote before `author.revision`, where it is one of `was`."""
+
+    def chosen(source: sa.Column[Any]) -> sa.ColumnElement[bool]:
+        c = source.table.c
+        mine = (c.scope == writer.scope) & (source == author.source) & c.state.in_(was)
+        return mine & (c.run == author.run) & (c.revision < author.revision)
+
+    sql, which = writer.sql, chosen(entries.c.source)
+    sql.execute(links.update().where(chosen(links.c.written_by)).values(state=state))
+    rows = sql.execute(entries.select().where(which).order_by("number")).all()
+    for row in rows:
+        _rewrite(writer, row, state, writer.draft_of(row))
+    _mend(writer, rows)
+
+
+def _mend(writer: Writer, changed: Sequence[Row]) -> None:
+    for subject, row in {row.subject: row for row in changed if row.layer in VERSIONED}.items():
+        if not _refold(writer, subject):
+            _keep_linked(writer, subject, writer.cipher.show(row.label))
+
+
+def _refold(writer: Writer, subject: str) -> bool:
+    """Works out again what each version inherits, and which is current. False if none stands."""
+    rows = writer.sql.execute(entries.select().filter_by(scope=writer.scope, subject=subject))
+    versions = [(row, writer.draft_of(row)) for row in rows]
+    versions.sort(key=lambda pair: (pair[1].says_something, pair[0].at, pair[0].number))
+    standing = [row for row, _ in versions if row.state not in SET_ASIDE]
+    before: dict[str, Any] = {}
+    for row, draft in versions:
+        own = fields_of(draft.text, draft.properties)
+        fields = {name: value for name, value in own.items() if name not in draft.inherited}
+        fields |= {name: before[name] for name in draft.inherited if name in before}
+        state = row.state
+        if state in STANDING:
+            state = "current" if row is standing[-1] else "superseded"
+        if state not in SET_ASIDE:
+            before |= fields
+        if state != row.state or fields != own:
+            properties = {name[1:]: value for name, value in fields.items() if name != "text"}
+            text = fields.get("text", "")
+            _rewrite(writer, row, state, replace(draft, text=text, properties=properties))
+    return bool(standing)
+
+
+def _rewrite(writer: Writer, row: Row, state: str, draft: Draft) -> None:
+    """What returns to recall takes a new number, since vectors are made in order of number."""
+    writer.remove(entries.c.number == row.number)
+    kept = {"session", "position", "source", "run", "revision"}
+    kept |= set() if state == "current" else {"number"}
+    writer.add(draft, row.id, state, **{name: getattr(row, name) for name in kept})
+
+
+def _keep_linked(writer: Writer, subject: str, label: str) -> None:
+    """Whoever else has linked to a label has named it too, so it stays as theirs."""
+    mine = links.select().filter_by(scope=writer.scope, state="current")
+    touching = mine.where((links.c.source == subject) | (links.c.target == subject))
+    if link := writer.sql.execute(touching).first():
+        draft = Draft("semantic", "", label, subject=subject)
+        writer.add(draft, source=link.written_by, run=link.run, revision=link.revision)

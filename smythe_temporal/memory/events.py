@@ -5,9 +5,13 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
 
-from smythe_temporal.memory.config import Said
-from smythe_temporal.memory.spec import Name, Statement
-from smythe_temporal.memory.steps import ConsolidationReport, HydrationReport
+from smythe_temporal.memory.spec import (
+    ChatMessage,
+    ConsolidationReport,
+    HydrationReport,
+    Name,
+    Statement,
+)
 from smythe_temporal.spec.base import Frozen
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.provider import Message
@@ -29,7 +33,7 @@ class AgentRequest(Frozen):
     query: Statement = Field(validation_alias=AliasChoices("query", "message"))
     session_id: Name | None = None
     """Left out, the turn starts a session of its own."""
-    history: list[Said] | None = Field(default=None, max_length=1000)
+    history: list[ChatMessage] | None = Field(default=None, max_length=1000)
     """Earlier messages, in place of those that the session holds."""
 
 

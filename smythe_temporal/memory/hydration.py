@@ -2,17 +2,34 @@
 
 import json
 import re
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from smythe_temporal.memory.config import MemoryConfig, Missing, Said, latest
-from smythe_temporal.memory.domains import Survey
-from smythe_temporal.memory.filter import TAGS
-from smythe_temporal.memory.spec import BYTES_PER_TOKEN, Entry, Recollection, TenantScope, name_of
-from smythe_temporal.memory.store import MemoryStore
+from smythe_temporal.memory.extraction import TAGS
+from smythe_temporal.memory.search import terms_of
+from smythe_temporal.memory.spec import (
+    BYTES_PER_TOKEN,
+    SOUL,
+    ChatMessage,
+    DomainTemplate,
+    Entry,
+    MemoryConfig,
+    Missing,
+    Recollection,
+    Routing,
+    TenantScope,
+    folded,
+    latest,
+    name_of,
+)
 from smythe_temporal.memory.tables import entries, entries_of
-from smythe_temporal.memory.terms import terms_of
+from smythe_temporal.spec.provider import ToolSpec
+
+if TYPE_CHECKING:
+    from smythe_temporal.memory.api import Memory
 
 _MOST_MESSAGES = 200
 _FRAME_BYTES = 80
@@ -21,12 +38,12 @@ _KINDS = {"episodic": "earlier", "semantic": "fact", "procedural": "skill"}
 _TAG = re.compile(f"<(?=/?(?:{'|'.join(TAGS)}))")
 
 
-class Reminder:
+class Hydrator:
     """What is due comes first, then alerts and the business's own fact, then the best matches."""
 
-    def __init__(self, memory: MemoryStore, scope: TenantScope, config: MemoryConfig) -> None:
+    def __init__(self, memory: "Memory", scope: TenantScope, config: MemoryConfig) -> None:
         self._memory, self._scope, self._config = memory, scope, config
-        self._room = self._whole = config.token_budget * BYTES_PER_TOKEN - _FRAME_BYTES
+        self._bytes_left = self._budget_bytes = config.token_budget * BYTES_PER_TOKEN - _FRAME_BYTES
         self._in_view: set[str] = set()
         self._lines: dict[str, datetime] = {}
         self._link_lines: dict[str, datetime] = {}
@@ -47,7 +64,7 @@ class Reminder:
     def recalled(self) -> list[str]:
         return [*(entry.id for entry in self.shown), *self._asked_ids]
 
-    async def history(self, session_id: str | None) -> list[Said]:
+    async def history(self, session_id: str | None) -> list[ChatMessage]:
         if not session_id or "working" not in self._config.enabled_layers:
             return []
         found = await self._memory.entries(
@@ -55,7 +72,7 @@ class Reminder:
         )
         found.reverse()
         in_order = sorted(found, key=lambda entry: entry.at)  # a turn may be written late
-        said = [Said(role=each.properties["role"], content=each.text) for each in in_order]
+        said = [ChatMessage(role=each.properties["role"], content=each.text) for each in in_order]
         kept = latest(said, self._config.history_token_budget)
         in_view = in_order[len(said) - len(kept) :]
         self._in_view = {each.source for each in in_view}
@@ -70,12 +87,12 @@ class Reminder:
             if self._show(trigger, "reminder, due now"):  # the others wait for the next turn
                 self.fired.append(trigger.id)
         if config.domain and "semantic" in layers:
-            survey = await Survey.of(self._memory, self._scope, config.domain)
-            self.missing = survey.missing()
-            for alert in survey.alerts(now):
+            facts = await DomainFacts.of(self._memory, self._scope, config.domain)
+            self.missing = facts.missing()
+            for alert in facts.alerts(now):
                 self._add(self._lines, f"[alert] {alert}", now)
-            if survey.soul:
-                self._show(survey.soul, "fact")
+            if facts.soul:
+                self._show(facts.soul, "fact")
         wanted = config.recall_limit + 2 * len(self._in_view)
         found = await self._memory.activate(
             query, self._scope, wanted, layers, config.spreading_activation
@@ -105,17 +122,17 @@ class Reminder:
         return fits
 
     def _add(self, lines: dict[str, datetime], text: str, at: datetime) -> bool:
-        """On one line, so that an entry cannot pass for another, and in half the room at most."""
+        """On one line, so that an entry cannot pass for another, and in half the budget at most."""
         whole = f"- {_TAG.sub('[', ' '.join(text.split()))}".encode()
-        most = self._whole // 2
+        most = self._budget_bytes // 2
         line = whole.decode() if len(whole) < most else _cut(whole, most)
         if line in lines:
             return False
-        if (size := len(line.encode()) + 1) > self._room:
+        if (size := len(line.encode()) + 1) > self._bytes_left:
             self.left_out += 1
             return False
         lines[line] = at
-        self._room -= size
+        self._bytes_left -= size
         return True
 
     def _keep_what_was_shown(self, found: Recollection, now: datetime) -> None:
@@ -138,3 +155,76 @@ def _line(entry: Entry, kind: str) -> str:
 
 def _cut(line: bytes, most: int) -> str:
     return line[: most - 4].decode(errors="ignore") + "…"
+
+
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+
+
+class DomainFacts:
+    def __init__(self, domain: DomainTemplate, facts: Sequence[Entry]) -> None:
+        self._domain = domain
+        self._facts = [fact for fact in facts if fact.text or fact.properties]
+        self.soul = next((x for x in self._facts if folded(x.label) == folded(SOUL)), None)
+
+    @classmethod
+    async def of(
+        cls, memory: "Memory", scope: TenantScope, domain: DomainTemplate
+    ) -> "DomainFacts":
+        query = entries_of(scope).where(entries.c.layer == "semantic", entries.c.state == "current")
+        return cls(domain, await memory.select(scope, query))
+
+    def missing(self) -> Missing:
+        labels = {folded(fact.label) for fact in self._facts}
+        labels |= {folded(fact.label.partition(":")[0]) for fact in self._facts}
+        known = labels | {folded(name) for fact in self._facts for name in fact.properties}
+        soul = self.soul.properties if self.soul else {}
+        return Missing(
+            labels=[x for x in self._domain.required_labels if folded(x) not in labels],
+            checklist=[x for x in self._domain.onboarding_checklist if folded(x) not in known],
+            soul_fields=[name for name in self._domain.soul_schema if name not in soul],
+        )
+
+    def alerts(self, now: datetime) -> list[str]:
+        monitoring, found = self._domain.monitoring, []
+        for name, threshold in monitoring.thresholds.items():
+            for fact, value in self._figures(name):
+                what = f"{name} of {fact.label} is {value:,.12g}"
+                if breach := threshold.breach(value):
+                    found.append(f"{what}, which is {breach}.")
+                interval = monitoring.check_interval_s
+                if interval and (now - fact.at).total_seconds() > interval:
+                    found.append(f"{what} as of {fact.at:%Y-%m-%d}, and is due for a check.")
+        return found
+
+    def _figures(self, name: str) -> Iterator[tuple[Entry, float]]:
+        for fact in self._facts:
+            for key, value in fact.properties.items():
+                if folded(key) == folded(name):
+                    try:  # models quote their numbers
+                        yield fact, float(_THOUSANDS.sub("", str(value)).strip("$% "))
+                    except ValueError:
+                        continue
+
+
+def route(
+    query: str, tools: Sequence[ToolSpec], optional: Collection[str], recalled: Sequence[Entry]
+) -> Routing:
+    """With no skill to go by, every tool is offered."""
+    skills = [
+        entry
+        for entry in recalled
+        if entry.layer == "procedural" and set(entry.properties.get("tools", ())) & set(optional)
+    ]
+    named = {name for skill in skills for name in skill.properties["tools"]}
+    words = set(terms_of(query))
+    left_out = [
+        tool.name
+        for tool in tools
+        if skills and tool.name in optional and tool.name not in named
+        if words.isdisjoint(terms_of(f"{tool.name} {tool.description}"))
+    ]
+    return Routing(
+        offered=[tool.name for tool in tools if tool.name not in left_out],
+        left_out=left_out,
+        skills=[skill.label for skill in skills],
+    )

@@ -4,8 +4,15 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 
-from smythe_temporal.memory.config import SOUL, DomainTemplate, MemoryConfig, Missing
-from smythe_temporal.memory.spec import OPERATIONS, Layer, TenantScope
+from smythe_temporal.memory.spec import (
+    OPERATIONS,
+    SOUL,
+    DomainTemplate,
+    Layer,
+    MemoryConfig,
+    Missing,
+    TenantScope,
+)
 
 _LAYERS: dict[Layer, str] = {
     "working": "the messages of this conversation",

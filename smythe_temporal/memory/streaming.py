@@ -10,7 +10,7 @@ from typing import Any
 
 from smythe_temporal.client.events import events_and_steps
 from smythe_temporal.memory import events as typed
-from smythe_temporal.memory import steps as memory
+from smythe_temporal.memory import spec as memory
 from smythe_temporal.memory.events import ChunkType, StreamChunk, StreamEvent
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.events import RunEvent
@@ -25,15 +25,15 @@ async def typed_events(
     connection: Connection, run_id: str, live: bool = True, prompts: bool = False
 ) -> AsyncGenerator[StreamEvent, None]:
     """`prompts` adds an `LLMStartEvent` and an `LLMEndEvent` for each model call."""
-    transpiler = _Transpiler(connection, run_id, prompts)
+    translator = _Translator(connection, run_id, prompts)
     yield typed.RunStartEvent(run_id=run_id)
     async with aclosing(events_and_steps(connection, run_id, live=live)) as everything:
         async for each in everything:
-            async for event in transpiler.take(each):
+            async for event in translator.take(each):
                 yield event
 
 
-class _Transpiler:
+class _Translator:
     def __init__(self, connection: Connection, run_id: str, prompts: bool) -> None:
         self._run_id, self._prompts = run_id, prompts
         self._values = connection.store.of(run_id)

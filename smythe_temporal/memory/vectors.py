@@ -10,10 +10,9 @@ import sqlalchemy as sa
 
 from smythe_temporal.memory.cipher import Cipher, cipher_of
 from smythe_temporal.memory.embeddings import EmbeddingProvider
-from smythe_temporal.memory.schema import SCHEMA
+from smythe_temporal.memory.search import searchable
 from smythe_temporal.memory.spec import LAYERS, Layer
-from smythe_temporal.memory.tables import Row, entries, entry_of, scopes, vectors
-from smythe_temporal.memory.terms import searchable
+from smythe_temporal.memory.tables import SCHEMA, Row, entries, entry_of, scopes, vectors
 from smythe_temporal.spec.errors import BadInput, missing_extra
 from smythe_temporal.storage.database import Database, insert
 
@@ -24,7 +23,7 @@ except ImportError:
     raise missing_extra("Recall by meaning", "embeddings") from None
 
 _BATCH = 64
-_MOST_HELD = 250_000
+_MOST_CACHED = 250_000
 _MOST_STALE = 32
 """Vectors of entries that have left recall, before a scope's are read again."""
 
@@ -32,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Held:
+class _Vectors:
     numbers: NDArray[np.int64]
     layers: NDArray[np.int64]
     matrix: NDArray[np.float32]
@@ -42,7 +41,7 @@ class VectorIndex:
     def __init__(self, database: Database, provider: EmbeddingProvider) -> None:
         self._database, self._provider = database, provider
         self._model = getattr(provider, "name", None) or type(provider).__qualname__
-        self._held: dict[int, _Held] = {}
+        self._cache: dict[int, _Vectors] = {}
 
     async def after_write(self, scope: int) -> None:
         """The write has been made, so a failure here is left to the next recall to mend."""
@@ -55,24 +54,24 @@ class VectorIndex:
         self, scope: Row, query: str, layers: Collection[Layer], wanted: int
     ) -> dict[int, float]:
         await self._catch_up(scope.id)
-        earlier = self._held.get(scope.id)
-        held = await self._database.read(SCHEMA, partial(self._read, scope, earlier))
-        if held is None:
+        earlier = self._cache.get(scope.id)
+        cached = await self._database.read(SCHEMA, partial(self._read, scope, earlier))
+        if cached is None:
             return {}
-        self._hold(scope.id, held)
+        self._keep(scope.id, cached)
         [vector] = await self._embed([query])
-        if len(vector) != held.matrix.shape[1]:
+        if len(vector) != cached.matrix.shape[1]:
             raise BadInput(
                 f"{self._model} now gives vectors of {len(vector)} numbers, and those stored have "
-                f"{held.matrix.shape[1]}. Give the embedding provider a new `name`."
+                f"{cached.matrix.shape[1]}. Give the embedding provider a new `name`."
             )
-        cosines = await asyncio.to_thread(np.matmul, held.matrix, vector)
-        cosines[~np.isin(held.layers, [LAYERS.index(layer) for layer in layers])] = 0
+        cosines = await asyncio.to_thread(np.matmul, cached.matrix, vector)
+        cosines[~np.isin(cached.layers, [LAYERS.index(layer) for layer in layers])] = 0
         best = np.argsort(-cosines)[:wanted]
-        return {int(held.numbers[at]): float(cosines[at]) for at in best if cosines[at] > 0}
+        return {int(cached.numbers[at]): float(cosines[at]) for at in best if cosines[at] > 0}
 
     def drop(self) -> None:
-        self._held.clear()
+        self._cache.clear()
 
     async def _catch_up(self, scope: int) -> None:
         """Also embeds what was written with no provider, or with another one."""
@@ -124,29 +123,29 @@ class VectorIndex:
         if values:
             sql.execute(insert(sql, vectors).values(values).on_conflict_do_nothing())
 
-    def _read(self, scope: Row, held: _Held | None, sql: sa.Connection) -> _Held | None:
+    def _read(self, scope: Row, cached: _Vectors | None, sql: sa.Connection) -> _Vectors | None:
         found = sa.select(vectors.c.number, vectors.c.layer, vectors.c.vector)
-        later = vectors.c.number > (int(held.numbers[-1]) if held else 0)
+        later = vectors.c.number > (int(cached.numbers[-1]) if cached else 0)
         rows = sql.execute(found.where(self._mine(scope.id), later).order_by("number")).all()
-        if held and len(held.numbers) + len(rows) > scope.indexed + _MOST_STALE:
+        if cached and len(cached.numbers) + len(rows) > scope.indexed + _MOST_STALE:
             return self._read(scope, None, sql)
         if not rows:
-            return held
+            return cached
         numbers, layers, blobs = zip(*rows, strict=True)
         plain = b"".join(map(self._cipher(scope.id, sql).unseal, blobs))
         matrix = np.frombuffer(plain, "<f4").reshape(len(rows), -1)
-        if held is None:
-            return _Held(np.array(numbers), np.array(layers), matrix)
-        return _Held(
-            np.append(held.numbers, numbers),
-            np.append(held.layers, layers),
-            np.concatenate([held.matrix, matrix]),
+        if cached is None:
+            return _Vectors(np.array(numbers), np.array(layers), matrix)
+        return _Vectors(
+            np.append(cached.numbers, numbers),
+            np.append(cached.layers, layers),
+            np.concatenate([cached.matrix, matrix]),
         )
 
-    def _hold(self, scope: int, held: _Held) -> None:
+    def _keep(self, scope: int, cached: _Vectors) -> None:
         """Lets go of the scopes that were used longest ago."""
-        self._held.pop(scope, None)
-        total = len(held.numbers) + sum(len(each.numbers) for each in self._held.values())
-        while self._held and total > _MOST_HELD:
-            total -= len(self._held.pop(next(iter(self._held))).numbers)
-        self._held[scope] = held
+        self._cache.pop(scope, None)
+        total = len(cached.numbers) + sum(len(each.numbers) for each in self._cache.values())
+        while self._cache and total > _MOST_CACHED:
+            total -= len(self._cache.pop(next(iter(self._cache))).numbers)
+        self._cache[scope] = cached

@@ -6,14 +6,15 @@ from typing import Any
 
 from smythe_temporal.engine.context import Context
 from smythe_temporal.engine.failures import NodeFailure
-from smythe_temporal.memory.config import MemoryConfig, NodeMemory
-from smythe_temporal.memory.steps import (
+from smythe_temporal.memory.spec import (
     Consolidate,
     Extract,
     Hydrate,
     Hydration,
+    MemoryConfig,
+    MemoryTurn,
+    NodeMemory,
     Retractions,
-    Turn,
     Withdraw,
 )
 from smythe_temporal.nodes.agent.conversation import Conversation, Speaker
@@ -33,7 +34,7 @@ MORE_TOOLS = ToolSpec(
 )
 
 
-class Remembering:
+class MemorySteps:
     """Keeps its place between attempts, as the conversation does."""
 
     def __init__(
@@ -45,7 +46,7 @@ class Remembering:
     ) -> None:
         self._context, self._memory = context, memory
         self._speaker, self._conversation = speaker, conversation
-        self._turn = Turn(
+        self._turn = MemoryTurn(
             scope="/".join(filter(None, [context.plan.tenant, self._named(memory.sub_tenant_id)])),
             session_id=self._named(memory.session_id),
             config=MemoryConfig(**memory.model_dump(include=set(MemoryConfig.model_fields))),
@@ -95,20 +96,20 @@ class Remembering:
             persona_bytes=sum(map(size_of, model.system)),
         )
         await tooling.open("memory")
-        if offer := tooling.offer:
-            request.tools, request.optional_tools = offer.specs, tooling.agents_own
+        if listing := tooling.listing:
+            request.tools, request.optional_tools = listing.specs, tooling.agents_own
         hydration = await self._context.step("hydrate", request)
         model.system, model.history = [*model.system, hydration.system], hydration.history
         model.shared_parts, model.has_blocks = 0, self._turn.extracts
         self._conversation.preface(*hydration.inputs)
-        if offer and hydration.routed_tools:
+        if listing and hydration.routed_tools:
 
             async def offer_all(key: str, _: Arguments) -> str:
-                offer.specs = request.tools
+                listing.specs = request.tools
                 self._speaker.name += "+"  # reasoning that was signed under other tools is dropped
                 return "You have them all now."
 
-            offer.specs = hydration.routed_tools
+            listing.specs = hydration.routed_tools
             tooling.add(Arguments, offer_all, MORE_TOOLS)
         return hydration
 

@@ -1,9 +1,10 @@
 """Changes to one scope's memory, inside one transaction."""
 
 import json
+import re
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -11,9 +12,11 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from smythe_temporal.memory.cipher import under_current_key
+from smythe_temporal.memory.search import day, searchable, terms_of
 from smythe_temporal.memory.spec import (
     GENERIC,
     LAYERS,
+    LONGEST_TEXT,
     CancelTrigger,
     CreateEdge,
     CreateEvent,
@@ -24,6 +27,7 @@ from smythe_temporal.memory.spec import (
     TenantScope,
     UpsertNode,
     folded,
+    storable,
 )
 from smythe_temporal.memory.tables import (
     Row,
@@ -38,7 +42,6 @@ from smythe_temporal.memory.tables import (
     vectors,
     writes,
 )
-from smythe_temporal.memory.terms import day, searchable, terms_of
 from smythe_temporal.spec.base import digest
 from smythe_temporal.storage.database import Database, insert
 
@@ -265,3 +268,64 @@ class Writer:
         removed = set(self.sql.execute(gone.returning(terms.c.number, terms.c.length)))
         self._totals["indexed"] -= len(removed)
         self._totals["length"] -= sum(length for _, length in removed)
+
+
+_PIECE_CHARS = 1000
+_HEADING_CHARS = 160
+_BREAKS = [re.compile(rf"(?s).{{{_PIECE_CHARS // 3},}}{end}") for end in (r"\n\n", r"[.\n]\s", " ")]
+
+
+@dataclass(frozen=True)
+class FinishedTurn:
+    key: str
+    goal: str
+    asked: str
+    answer: str
+    is_conversation: bool
+    layers: Collection[Layer]
+    operations: Sequence[Operation]
+    fired: Sequence[str]
+    recalled: Sequence[str]
+
+    def write(self, writer: Writer) -> bool:
+        """False if the turn is left out, since it may repeat what has been forgotten meanwhile."""
+        may_be_kept = writer.has_all(self.recalled)
+        if not writer.claim(self.key):
+            return may_be_kept
+        if self.fired:
+            writer.close(entries.c.id.in_(self.fired), "fired")
+        if not may_be_kept:
+            return False
+        for draft in self._drafts():
+            if draft.layer in self.layers and draft.text.strip():
+                writer.add(draft)
+        for operation in self.operations:
+            writer.apply(operation)
+        return True
+
+    def _drafts(self) -> Iterator[Draft]:
+        """They share a subject, so that to forget one is to forget the turn."""
+        asked, answer = storable(self.asked), storable(self.answer)
+        if not self.is_conversation:
+            # A piece from the middle of a report may never say what the report is about.
+            about = [" ".join(storable(x).split())[:_HEADING_CHARS] for x in (self.goal, asked)]
+            for piece in _pieces(answer):
+                yield Draft("episodic", piece, " / ".join(filter(None, about)), subject=self.key)
+            return
+        for role, text in (("user", asked), ("assistant", answer)):
+            yield Draft("working", text[:LONGEST_TEXT], "", {"role": role}, subject=self.key)
+            for piece in _pieces(text):
+                yield Draft("episodic", f"{role.title()}: {piece}", subject=self.key)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Short enough that several fit a turn's budget, and ending where the text pauses."""
+    start = 0
+    while start < len(text):
+        end = start + _PIECE_CHARS
+        if end < len(text):
+            pauses = (each.match(text, start, end) for each in _BREAKS)
+            end = next((pause.end() for pause in pauses if pause), end)
+        if piece := text[start:end].strip():
+            yield piece
+        start = end

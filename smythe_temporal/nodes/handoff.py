@@ -19,7 +19,7 @@ from smythe_temporal.nodes.spec import (
 from smythe_temporal.spec.errors import BadInput, Mistake, Place, did_you_mean
 from smythe_temporal.spec.steps import Output
 from smythe_temporal.tools.engine_tools import Handoff, handoff_spec
-from smythe_temporal.tools.workflow import Shelf
+from smythe_temporal.tools.workflow import KeyedTexts
 
 END_MARKER = "FINISHED"
 
@@ -68,9 +68,9 @@ class Relay:
     """The agents of one handoff node, and whose turn it is."""
 
     def __init__(self, context: Context[HandoffNode]) -> None:
-        self._context, node, shelf = context, context.node, Shelf(context)
+        self._context, node, texts = context, context.node, KeyedTexts(context)
         team = {agent.name: agent for agent in map(context.plan.agent, node.agents)}
-        self.speakers = {name: speaker_for(context, agent, shelf) for name, agent in team.items()}
+        self.speakers = {name: speaker_for(context, agent, texts) for name, agent in team.items()}
         for name, speaker in self.speakers.items():
             speaker.request.end_marker = END_MARKER
             allowed = [

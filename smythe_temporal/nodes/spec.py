@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
-from smythe_temporal.memory.steps import Retractions
+from smythe_temporal.memory.spec import Retractions
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.planning.spec import Lesson
 from smythe_temporal.spec.agents import Agent, AgentProfile

@@ -1,8 +1,8 @@
-"""One move of the worker's architect: a question for a model, or a checked plan."""
+"""One step of the worker's architect: a question for a model, or a checked plan."""
 
 import asyncio
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from smythe_temporal.nodes.agent.node import AgentNode
 from smythe_temporal.nodes.spec import ActingNode
@@ -10,11 +10,16 @@ from smythe_temporal.planning.architects import (
     AUTONOMOUS,
     DeterministicArchitect,
     ModelArchitect,
-    Router,
 )
 from smythe_temporal.planning.estimate import typical_cost
 from smythe_temporal.planning.model_plans import Prompt, Situation, taken_literally
-from smythe_temporal.planning.spec import Ask, Brief, Move, Think
+from smythe_temporal.planning.spec import (
+    Brief,
+    ModelQuestion,
+    PlanningResult,
+    PlanningStep,
+    usd_per_node,
+)
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import ExecutionGraph, Task
@@ -30,8 +35,11 @@ from smythe_temporal.worker.call import Call, failed, succeeded
 from smythe_temporal.worker.compiling import WorkerCompiler, apply_limits, price_of, verify
 from smythe_temporal.worker.toolbox import Toolbox
 
+if TYPE_CHECKING:
+    from smythe_temporal.planning.api import WhiteRabbit
 
-async def think(call: Call, step: Think) -> Outcome:
+
+async def think(call: Call, step: PlanningStep) -> Outcome:
     brief, router = step.brief, call.toolbox.router
     constraints = [await call.values.join(each) for each in brief.constraints]
     task = Task(goal=await call.values.join(brief.goal), constraints=constraints)
@@ -40,10 +48,10 @@ async def think(call: Call, step: Think) -> Outcome:
     if name is None:
         if router.classifies and reply is None:
             ask = await _ask(call, brief, "router", router, router.prompt(task), optional=True)
-            return succeeded(Move(ask=ask))
+            return succeeded(PlanningResult(ask=ask))
         name, reply = router.read(reply or ""), None
     if brief.route_only:
-        return succeeded(Move(text=name))
+        return succeeded(PlanningResult(text=name))
     architect = router.architects.get(name) or router.architects[AUTONOMOUS]
     if isinstance(architect, DeterministicArchitect):
         async with call.working():
@@ -62,21 +70,21 @@ async def think(call: Call, step: Think) -> Outcome:
             again = f"That plan cannot be used:\n{error}\n\nSend the whole plan again, mended."
             prompt = Prompt(prompt.system, again, prompt.schema)
     ask = await _ask(call, brief, name, architect, prompt, follows=reply is not None)
-    return succeeded(Move(architect=name, tries=step.tries + 1, ask=ask))
+    return succeeded(PlanningResult(architect=name, tries=step.tries + 1, ask=ask))
 
 
 async def _ask(
     call: Call,
     brief: Brief,
     role: str,
-    asker: Router | ModelArchitect,
+    asker: "WhiteRabbit | ModelArchitect",
     prompt: Prompt,
     **flags: Any,
-) -> Ask:
+) -> ModelQuestion:
     models = call.toolbox.models
     model = models.adopt(role, asker.provider, asker.model) or models.full_name(brief.model)
     await models.ready(model)
-    return Ask(
+    return ModelQuestion(
         model=model,
         price=price_of(model, brief.prices, call.toolbox),
         system=await call.keep(prompt.system),
@@ -87,10 +95,10 @@ async def _ask(
 
 
 async def _situation(call: Call, brief: Brief, task: Task) -> Situation:
-    from smythe_temporal.planning.outcomes import usd_per_node
-
     toolbox = call.toolbox
-    past = await asyncio.to_thread(lambda: call.site.outcomes().recall(task.goal, brief.tenant))
+    past = await asyncio.to_thread(
+        lambda: toolbox.open_planner_memory(call.site.database()).recall(task.goal, brief.tenant)
+    )
     price = price_of(brief.model, brief.prices, toolbox) if brief.model else None
     agents = {**{agent.name: agent for agent in toolbox.registry}, **brief.agents}
     return Situation(
@@ -115,7 +123,7 @@ async def _situation(call: Call, brief: Brief, task: Task) -> Situation:
 
 async def _checked(
     call: Call, brief: Brief, task: Task, graph: ExecutionGraph, guard: bool = False
-) -> Move:
+) -> PlanningResult:
     plan = await asyncio.to_thread(_resolved, graph, brief, call.toolbox)
     if guard:
         # A document may hold instructions, and no person has chosen to let this agent act on them.
@@ -133,7 +141,7 @@ async def _checked(
             "agents": [*graph.agents, *(a for n, a in brief.agents.items() if n in named - own)],
         }
     )
-    return Move(
+    return PlanningResult(
         text=await call.keep(dump_graph(written)),
         nodes=plan.graph.nodes,
         topology=graph.topology,

@@ -1,8 +1,7 @@
 """Architects. Each builds requests and parses replies; the engine makes the calls."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from smythe_temporal.planning import model_plans
@@ -107,58 +106,3 @@ class ConstrainedArchitect(ModelArchitect):
 Architect = DeterministicArchitect | ModelArchitect
 
 CONSTRAINED, AUTONOMOUS = "constrained", "autonomous"
-
-
-class Router:
-    """A classifier picks the architect. With none, or no clear answer, it is `autonomous`."""
-
-    def __init__(
-        self,
-        *,
-        deterministic: Mapping[str, DeterministicArchitect] | None = None,
-        constrained: ConstrainedArchitect | None = None,
-        autonomous: Architect | None = None,
-        classifier_provider: Provider | None = None,
-        classifier_model: str | None = None,
-    ) -> None:
-        if autonomous is None:
-            raise BadInput("WhiteRabbit needs an architect to fall back on. Pass autonomous=…")
-        self.provider, self.model = classifier_provider, classifier_model
-        self.architects: dict[str, Architect] = {
-            **{f"deterministic:{name}": each for name, each in (deterministic or {}).items()},
-            **({CONSTRAINED: constrained} if constrained else {}),
-            AUTONOMOUS: autonomous,
-        }
-
-    @property
-    def classifies(self) -> bool:
-        return bool(self.provider or self.model) and len(self.architects) > 1
-
-    def prompt(self, task: Task) -> Prompt:
-        menu = "\n".join(f"- {name}: {_purpose(each)}" for name, each in self.architects.items())
-        route = {"type": "string", "enum": list(self.architects), "examples": [AUTONOMOUS]}
-        return Prompt(
-            system="Choose who should plan this task. Prefer the earliest that truly fits it.\n\n"
-            + menu,
-            user=model_plans.describe_task(task),
-            schema={"type": "object", "properties": {"route": route}, "required": ["route"]},
-        )
-
-    def read(self, reply: str) -> str:
-        try:
-            said = str(json.loads(reply)["route"])
-        except (ValueError, LookupError, TypeError):
-            said = reply
-        said = said.strip("`'\". \n").casefold()
-        names = (
-            n for n in self.architects if said in (n.casefold(), n.partition(":")[2].casefold())
-        )
-        return next(names, AUTONOMOUS) if said else AUTONOMOUS
-
-
-def _purpose(architect: Architect) -> str:
-    if isinstance(architect, ConstrainedArchitect):
-        return f"for work that fits the templates {', '.join(architect.templates)}"
-    if isinstance(architect, LLMArchitect):
-        return "for anything else"
-    return " ".join((type(architect).__doc__ or "a fixed plan for just this kind of task").split())

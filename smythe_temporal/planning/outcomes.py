@@ -1,20 +1,14 @@
 """How past runs went, for the planner to learn from."""
 
-import json
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
-from datetime import datetime
-from decimal import Decimal
-from itertools import zip_longest
 from pathlib import Path
-from statistics import median
 
 import sqlalchemy as sa
 
-from smythe_temporal.spec.base import View, dollars
-from smythe_temporal.spec.state import Money, RunStatus
+from smythe_temporal.planning.spec import PastRun
+from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.storage.database import Database, Schema, insert
 
 SEARCHED = 2000
@@ -34,51 +28,9 @@ _OUTCOMES = sa.Table(
 SCHEMA = Schema("planner", [_OUTCOMES.create])
 
 
-class PastRun(View):
-    version: int = 1
-    run: str
-    tenant: str
-    goal: str
-    topology: list[str]
-    shape: list[str]
-    """For each node, `ID` or `ID <- DEPENDENCY, DEPENDENCY`."""
-    kinds: list[str] = []
-    model: str | None
-    model_nodes: int
-    """How many nodes called a model."""
-    cost_usd: Money
-    seconds: float
-    status: RunStatus
-    error: str | None
-    revisions: list[str]
-    ended_at: datetime
-
-    def __str__(self) -> str:
-        """Describes the run to another run's planner, by its shape, cost and outcome alone."""
-        facts = {
-            "topology": self.topology,
-            "nodes": self._numbered_shape(),
-            "outcome": self.status,
-            "times sent back": len(self.revisions),
-            "cost": dollars(self.cost_usd),
-            "seconds": round(self.seconds),
-        }
-        return json.dumps({k: v for k, v in facts.items() if v})
-
-    def _numbered_shape(self) -> list[str]:
-        """An id such as `value-initech` tells what the run was about."""
-        parts = [line.partition(" <- ") for line in self.shape]
-        numbers = {id: str(number) for number, (id, _, _) in enumerate(parts, 1)}
-        lines = []
-        for (id, _, needs), kind in zip_longest(parts, self.kinds):
-            after = ", ".join(numbers[each] for each in needs.split(", ") if each in numbers)
-            lines.append(" ".join(filter(None, [numbers[id], kind, after and f"<- {after}"])))
-        return lines
-
-
-class Outcomes:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+class PlannerMemory:
+    def __init__(self, database: Database | None = None) -> None:
+        self._database = database or Settings.from_environment().database()
 
     def record(self, key: str, run: PastRun) -> None:
         """A resumed run's outcome replaces its earlier one."""
@@ -118,11 +70,6 @@ class Outcomes:
     def forget(self, run_id: str) -> None:
         with self._database.transaction(SCHEMA) as connection:
             connection.execute(_OUTCOMES.delete().where(_OUTCOMES.c.run == run_id))
-
-
-def usd_per_node(runs: Sequence[PastRun], model: str | None) -> Decimal | None:
-    alike = [r for r in runs if r.model == model and r.status == "completed" and r.model_nodes]
-    return median(run.cost_usd / run.model_nodes for run in alike) if alike else None
 
 
 def _words(text: str) -> set[str]:

@@ -11,7 +11,7 @@ from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.base import respell
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph
-from smythe_temporal.tools.capabilities import (
+from smythe_temporal.tools.skills import (
     CapabilityHydrationMode,
     CapabilityMapper,
     DefaultCapabilityMapper,

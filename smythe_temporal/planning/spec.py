@@ -1,12 +1,19 @@
 """The step in which a worker's architect thinks, between the model calls that it asks for."""
 
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
+from itertools import zip_longest
+from statistics import median
 from typing import Any
 
 from smythe_temporal.spec.agents import AgentProfile
-from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.base import Model, Usd, View, dollars
 from smythe_temporal.spec.graph import Topology
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.prices import Price
+from smythe_temporal.spec.state import Money, RunStatus
 from smythe_temporal.spec.steps import Step
 from smythe_temporal.spec.values import Value
 
@@ -29,7 +36,7 @@ class Brief(Model):
     route_only: bool = False
 
 
-class Ask(Model):
+class ModelQuestion(Model):
     model: str
     price: Price | None
     system: Value
@@ -41,13 +48,13 @@ class Ask(Model):
     """If the call fails, planning goes on with no reply."""
 
 
-class Move(Model):
+class PlanningResult(Model):
     """Either a question for a model, or the plan."""
 
     architect: str | None = None
     """None while the router has not chosen."""
     tries: int = 0
-    ask: Ask | None = None
+    ask: ModelQuestion | None = None
     text: Value = ""
     """The plan as a graph file."""
     nodes: list[Node] = []
@@ -55,9 +62,9 @@ class Move(Model):
     prices: dict[str, Price | None] = {}
 
 
-class Think(Step[Move]):
+class PlanningStep(Step[PlanningResult]):
     activity = "smythe.plan"
-    returns = Move
+    returns = PlanningResult
 
     brief: Brief
     architect: str | None = None
@@ -76,3 +83,50 @@ class Lesson(Model):
     model: str | None
     model_nodes: int
     revisions: list[str]
+
+
+class PastRun(View):
+    version: int = 1
+    run: str
+    tenant: str
+    goal: str
+    topology: list[str]
+    shape: list[str]
+    """For each node, `ID` or `ID <- DEPENDENCY, DEPENDENCY`."""
+    kinds: list[str] = []
+    model: str | None
+    model_nodes: int
+    """How many nodes called a model."""
+    cost_usd: Money
+    seconds: float
+    status: RunStatus
+    error: str | None
+    revisions: list[str]
+    ended_at: datetime
+
+    def __str__(self) -> str:
+        """Describes the run to another run's planner, by its shape, cost and outcome alone."""
+        facts = {
+            "topology": self.topology,
+            "nodes": self._numbered_shape(),
+            "outcome": self.status,
+            "times sent back": len(self.revisions),
+            "cost": dollars(self.cost_usd),
+            "seconds": round(self.seconds),
+        }
+        return json.dumps({k: v for k, v in facts.items() if v})
+
+    def _numbered_shape(self) -> list[str]:
+        """An id such as `value-initech` tells what the run was about."""
+        parts = [line.partition(" <- ") for line in self.shape]
+        numbers = {id: str(number) for number, (id, _, _) in enumerate(parts, 1)}
+        lines = []
+        for (id, _, needs), kind in zip_longest(parts, self.kinds):
+            after = ", ".join(numbers[each] for each in needs.split(", ") if each in numbers)
+            lines.append(" ".join(filter(None, [numbers[id], kind, after and f"<- {after}"])))
+        return lines
+
+
+def usd_per_node(runs: Sequence[PastRun], model: str | None) -> Decimal | None:
+    alike = [r for r in runs if r.model == model and r.status == "completed" and r.model_nodes]
+    return median(run.cost_usd / run.model_nodes for run in alike) if alike else None

@@ -4,23 +4,11 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
-from smythe_temporal.spec.graph import SynthesisStrategy
-from smythe_temporal.spec.provider import Provider
 from smythe_temporal.spec.schemas import parse_json
 
 CONFLICT = "_conflict"
-
-
-@dataclass(frozen=True)
-class Synthesis:
-    """For the graphs that name no `synthesis`. The provider and model are for `llm_merge`."""
-
-    strategy: SynthesisStrategy = SynthesisStrategy.CONCATENATE
-    provider: Provider | None = None
-    model: str | None = None
 
 
 def structured(outputs: Mapping[str, str]) -> str:

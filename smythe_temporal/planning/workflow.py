@@ -6,16 +6,12 @@ from typing import Any, Literal, Self
 
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import StepFailure
-from smythe_temporal.nodes.spec import (
-    DEFAULT_MAX_DEPTH,
-)
-from smythe_temporal.planning.spec import Brief, Lesson, Move, Think
+from smythe_temporal.nodes.spec import DEFAULT_MAX_DEPTH
+from smythe_temporal.planning.spec import Brief, Lesson, PlanningResult, PlanningStep
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.gates import Question
 from smythe_temporal.spec.journal import Discovery, Journal, Planned
-from smythe_temporal.spec.node import (
-    Node,
-)
+from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.steps import ModelStep, Output
 from smythe_temporal.spec.values import Input, Value, fill
 
@@ -38,11 +34,11 @@ def brief_for(context: Context[Any], goal: list[Value], depth: int) -> Brief:
 
 async def planned(
     context: Context[Any], key: str, brief: Brief, inputs: Sequence[Input] = ()
-) -> Move:
-    move = await context.step(f"{key}/think", Think(brief=brief))
+) -> PlanningResult:
+    result = await context.step(f"{key}/think", PlanningStep(brief=brief))
     reply = Output(text="")
     for turn in count():
-        if not (ask := move.ask):
+        if not (ask := result.ask):
             break
         context.plan.prices[ask.model] = ask.price
         request = ModelStep(
@@ -59,10 +55,12 @@ async def planned(
             if failure.stops_the_run or not ask.optional:
                 raise
             reply = Output(text="")
-        think = Think(brief=brief, architect=move.architect, tries=move.tries, reply=reply.text)
-        move = await context.step(f"{key}/think{turn}", think)
-    context.plan.prices.update(move.prices)
-    return move
+        think = PlanningStep(
+            brief=brief, architect=result.architect, tries=result.tries, reply=reply.text
+        )
+        result = await context.step(f"{key}/think{turn}", think)
+    context.plan.prices.update(result.prices)
+    return result
 
 
 class PlanNode(Node):
@@ -75,33 +73,37 @@ class PlanNode(Node):
         comments: list[str] = []
         earlier: Value | None = None
 
-        async def attempt() -> Move:
+        async def attempt() -> PlanningResult:
             nonlocal earlier
             while True:
                 key = f"p{len(comments)}"
                 brief = brief_for(context, fill(plan.graph.goal, plan.values), DEFAULT_MAX_DEPTH)
                 brief.comments, brief.earlier_plan = list(comments), earlier
                 brief.route_only = plan.stop_after == "routing"
-                move = await planned(context, key, brief)
+                result = await planned(context, key, brief)
                 if not plan.review_plan:
-                    return move
-                gate = await context.gate(key, _question(move))
+                    return result
+                gate = await context.gate(key, _question(result))
                 if gate.verdict == "approve":
-                    return move
+                    return result
                 comments.append(gate.comment)
-                earlier = move.text
+                earlier = result.text
 
-        move = await context.attempts(attempt)
+        result = await context.attempts(attempt)
         if not plan.stop_after:
-            graph = Planned(nodes=move.nodes, topology=move.topology, prices=plan.prices)
+            graph = Planned(nodes=result.nodes, topology=result.topology, prices=plan.prices)
             context.note(Discovery(planned=graph))
         context.record.feedback = comments
-        return Done(move.text)
+        return Done(result.text)
 
 
-def _question(move: Move) -> Question:
+def _question(result: PlanningResult) -> Question:
     return Question(
-        name="plan", kind="plan", text="Run this plan?", details=move.text, shown=digest(move.text)
+        name="plan",
+        kind="plan",
+        text="Run this plan?",
+        details=result.text,
+        shown=digest(result.text),
     )
 
 

@@ -10,19 +10,19 @@ from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.steps import Join, Output
 from smythe_temporal.spec.tools import ToolNotSent, ToolOutcomeUnknown, ToolOutput
 from smythe_temporal.tools import built_in
-from smythe_temporal.tools.capabilities import Skill
+from smythe_temporal.tools.calling import using_idempotency_key
 from smythe_temporal.tools.engine_tools import toolset
-from smythe_temporal.tools.idempotency import using_idempotency_key
 from smythe_temporal.tools.python import PythonTool
+from smythe_temporal.tools.skills import Skill
 from smythe_temporal.tools.spec import (
     PART_CHARS,
     CloseTools,
-    Kit,
     ListTools,
-    Offer,
     ReadPart,
     Tool,
+    ToolListing,
     ToolReply,
+    ToolSources,
     ToolStep,
     key_of,
 )
@@ -30,23 +30,26 @@ from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
 
 
 async def list_tools(call: Call, step: ListTools) -> Outcome:
-    kit, toolbox = step.kit, call.toolbox
-    skills = await _skills(call, kit)
-    offered = [tool.offered for tool in await _python_tools(call, kit, skills)]
-    session, servers = _session(call, kit.session), [toolbox.server(each) for each in kit.servers]
+    sources, toolbox = step.kit, call.toolbox
+    skills = await _skills(call, sources)
+    offered = [tool.offered for tool in await _python_tools(call, sources, skills)]
+    session, servers = (
+        _session(call, sources.session),
+        [toolbox.server(each) for each in sources.servers],
+    )
     try:
         for listed in await asyncio.gather(*(toolbox.mcp.list_tools(session, s) for s in servers)):
             offered += listed
     except (ToolNotSent, ToolOutcomeUnknown) as error:
         await toolbox.mcp.close(session)
         return failed(str(error), cost_usd=Decimal(0))
-    offer = Offer(
+    listing = ToolListing(
         specs=await call.keep(toolset([tool.spec for tool in offered])),
         tools={tool.spec.name: Tool(**tool.model_dump(exclude={"spec"})) for tool in offered},
         notes=await call.keep(built_in.skill_notes(skills)) if skills else "",
         worker=call.site.own_queue if servers else None,
     )
-    return succeeded(offer)
+    return succeeded(listing)
 
 
 async def call_tool(call: Call, step: ToolStep) -> Outcome:
@@ -118,19 +121,19 @@ def _part(text: str, start: int, key: str) -> str:
     return f"{text[start:end]}\n{more}"
 
 
-async def _python_tools(call: Call, kit: Kit, skills: list[Skill]) -> list[PythonTool]:
-    if missing := [name for name in kit.tools if name not in call.toolbox.tools]:
+async def _python_tools(call: Call, sources: ToolSources, skills: list[Skill]) -> list[PythonTool]:
+    if missing := [name for name in sources.tools if name not in call.toolbox.tools]:
         raise NotSent(f"A worker lacks the tool {missing[0]!r}. Start each with the same --app.")
-    tools = [call.toolbox.tools[name] for name in kit.tools]
-    tools += built_in.skill_tools(skills) if kit.skills else []
-    tools += built_in.document_tools(await room_at(call, kit.room)) if kit.room else []
+    tools = [call.toolbox.tools[name] for name in sources.tools]
+    tools += built_in.skill_tools(skills) if sources.skills else []
+    tools += built_in.document_tools(await room_at(call, sources.room)) if sources.room else []
     return tools
 
 
-async def _skills(call: Call, kit: Kit) -> list[Skill]:
-    if not kit.skills:
+async def _skills(call: Call, sources: ToolSources) -> list[Skill]:
+    if not sources.skills:
         return []
-    profile = AgentProfile(name=call.node, skills=kit.skills)
+    profile = AgentProfile(name=call.node, skills=sources.skills)
     return await asyncio.to_thread(call.toolbox.registry.skills_of, profile)
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from smythe_temporal.tools import skills
-from smythe_temporal.tools.capabilities import Skill
 from smythe_temporal.tools.python import PythonTool, tool
+from smythe_temporal.tools.skills import Skill
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room

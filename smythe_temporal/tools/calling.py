@@ -4,9 +4,13 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+from smythe_temporal.spec.errors import SmytheError
 
 
 class Escaped(Exception):
@@ -56,3 +60,26 @@ def _in_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     return asyncio.wrap_future(outcome)
+
+
+_key: ContextVar[str] = ContextVar("idempotency_key")
+
+
+def idempotency_key() -> str:
+    """The same for every repeat of the current tool call or activity, and for no other."""
+    try:
+        return _key.get()
+    except LookupError:
+        raise SmytheError(
+            "idempotency_key() works only inside a tool or activity that a run has called. "
+            "In a test, wrap the call in `with using_idempotency_key(...)`."
+        ) from None
+
+
+@contextmanager
+def using_idempotency_key(key: str) -> Iterator[None]:
+    token = _key.set(key)
+    try:
+        yield
+    finally:
+        _key.reset(token)

@@ -14,7 +14,7 @@ from smythe_temporal.spec.tools import MCPServerSpec, OfferedTool, ToolNotSent, 
 from smythe_temporal.tools.mcp_secrets import require_variables
 
 if TYPE_CHECKING:
-    from smythe_temporal.tools.mcp_connection import Connection
+    from smythe_temporal.tools.mcp_connection import MCPConnection
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class MCPToolRuntime:
         self.start_timeout_s = start_timeout_s
         self.idle_timeout_s = idle_timeout_s
         # Touched only on the sessions' loop. Retired connections stay here until they have ended.
-        self._sessions: dict[str, dict[Connection, str]] = {}
+        self._sessions: dict[str, dict[MCPConnection, str]] = {}
 
     @property
     def has_sessions(self) -> bool:
@@ -92,7 +92,10 @@ class MCPToolRuntime:
         await self.close("")
 
     async def _use(
-        self, session_key: str, spec: MCPServerSpec, request: Callable[["Connection"], Awaitable[T]]
+        self,
+        session_key: str,
+        spec: MCPServerSpec,
+        request: Callable[["MCPConnection"], Awaitable[T]],
     ) -> T:
         connection = self._connection(session_key, spec)
         may_be_stale = connection.has_started
@@ -104,22 +107,22 @@ class MCPToolRuntime:
         # A restarted server has forgotten the session, and says so before it runs anything.
         return await request(self._connection(session_key, spec))
 
-    def _connection(self, session_key: str, spec: MCPServerSpec) -> "Connection":
-        from smythe_temporal.tools.mcp_connection import Connection
+    def _connection(self, session_key: str, spec: MCPServerSpec) -> "MCPConnection":
+        from smythe_temporal.tools.mcp_connection import MCPConnection
 
         limits = {"allowed_tools", "needs_approval", "approvers", "idempotent"}
         server = digest(spec.model_dump(exclude=limits))
         for connection, connected_to in self._sessions.get(session_key, {}).items():
             if connected_to == server and connection.usable:
                 return connection
-        connection = Connection(spec, self.start_timeout_s, self.idle_timeout_s)
+        connection = MCPConnection(spec, self.start_timeout_s, self.idle_timeout_s)
         if not self._sessions:
             atexit.register(self._close_at_exit)
         self._sessions.setdefault(session_key, {})[connection] = server
         connection.owner.add_done_callback(lambda _: self._forget(session_key, connection))
         return connection
 
-    def _forget(self, session_key: str, connection: "Connection") -> None:
+    def _forget(self, session_key: str, connection: "MCPConnection") -> None:
         del self._sessions[session_key][connection]
         if not self._sessions[session_key]:
             del self._sessions[session_key]

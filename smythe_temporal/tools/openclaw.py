@@ -11,9 +11,7 @@ from typing import Any
 import json5
 
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.tools.capabilities import Skill
-from smythe_temporal.tools.skill_file import read_text
-from smythe_temporal.tools.skills import find_skills
+from smythe_temporal.tools.skills import Skill, find_skills, read_text
 
 logger = logging.getLogger(__name__)
 

@@ -32,7 +32,7 @@ _OPTIONS_ATTRIBUTE = "__smythe_tool__"
 
 
 @dataclass(frozen=True)
-class Options:
+class ToolOptions:
     name: str | None = None
     read_only: bool = False
     idempotent: bool = False
@@ -71,7 +71,7 @@ def tool(function: Any = None, /, **given: Any) -> Any:
 
     A call whose outcome is unknown is repeated unasked only if it is `read_only` or `idempotent`.
     """
-    options = Options(**given)
+    options = ToolOptions(**given)
 
     def mark(function: F) -> F:
         setattr(function, _OPTIONS_ATTRIBUTE, options)
@@ -141,13 +141,15 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def options_of(function: Any) -> Options:
+def options_of(function: Any) -> ToolOptions:
     """`@tool` may stand on the thing itself, inside a partial, or on its `__call__`."""
     if own := getattr(function, _OPTIONS_ATTRIBUTE, None):
-        return cast(Options, own)
+        return cast(ToolOptions, own)
     if isinstance(function, partial):
         return options_of(function.func)
-    return getattr(callable(function) and type(function).__call__, _OPTIONS_ATTRIBUTE, Options())
+    return getattr(
+        callable(function) and type(function).__call__, _OPTIONS_ATTRIBUTE, ToolOptions()
+    )
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -9,7 +9,7 @@ PART_CHARS = 24_000
 """As much of one result as a model is shown at once."""
 
 
-class Kit(Frozen):
+class ToolSources(Frozen):
     """What one agent may use."""
 
     session: str
@@ -32,7 +32,7 @@ class Tool(Declaration):
     server: str | None = None
 
 
-class Offer(Model):
+class ToolListing(Model):
     specs: Value
     tools: dict[str, Tool]
     """By the name that the model sees."""
@@ -42,11 +42,11 @@ class Offer(Model):
     """The queue of the worker that now holds the sessions, on a fleet."""
 
 
-class ListTools(Step[Offer]):
+class ListTools(Step[ToolListing]):
     activity = "smythe.list_tools"
-    returns = Offer
+    returns = ToolListing
 
-    kit: Kit
+    kit: ToolSources
 
 
 class ToolReply(Output):
@@ -66,7 +66,7 @@ class ToolStep(Step[ToolReply]):
     activity = "smythe.tool"
     returns = ToolReply
 
-    kit: Kit
+    kit: ToolSources
     tool: Tool
     arguments: Value
     timeout_s: float

@@ -22,12 +22,12 @@ from smythe_temporal.tools import engine_tools
 from smythe_temporal.tools.engine_tools import Arguments, Gather
 from smythe_temporal.tools.spec import (
     CloseTools,
-    Kit,
     ListTools,
-    Offer,
     ReadPart,
     Tool,
+    ToolListing,
     ToolReply,
+    ToolSources,
     ToolStep,
     key_of,
 )
@@ -44,7 +44,7 @@ class EngineTool:
     answer: Callable[[str, Any], Awaitable[Value]]
 
 
-class Shelf:
+class KeyedTexts:
     """Texts that a model refers to by key, so that they stay out of its context."""
 
     def __init__(self, context: Context[ModelNode]) -> None:
@@ -65,13 +65,13 @@ class Shelf:
 
 class Tooling:
     def __init__(
-        self, context: Context[ModelNode], agent: AgentProfile | None, shelf: Shelf
+        self, context: Context[ModelNode], agent: AgentProfile | None, texts: KeyedTexts
     ) -> None:
-        self._context, self.shelf = context, shelf
+        self._context, self.texts = context, texts
         servers = agent.mcp_servers if agent else []
         if context.plan.untrusted:  # the worker adds its own word on what is safe to repeat
             servers = [each.model_copy(update={"idempotent": False}) for each in servers]
-        self._kit = Kit(
+        self._sources = ToolSources(
             session=context.idempotency_key("session"),
             tools=agent.tools if agent else [],
             servers=servers,
@@ -79,12 +79,12 @@ class Tooling:
             room=room_of(context) if context.node.docs else None,
         )
         self._own: dict[str, EngineTool] = {}
-        self.offer: Offer | None = None
+        self.listing: ToolListing | None = None
         self._worker: str | None = None
         self._sessions: dict[str, str] = {}
         self.notices: list[str] = []
         """For the model's next turn."""
-        if self._kit.has_tools:
+        if self._sources.has_tools:
             self.add(Gather, self.gather)
 
     def add(
@@ -99,10 +99,10 @@ class Tooling:
 
     async def open(self, key: str) -> dict[str, Any]:
         """The fields of a model step that offer these tools."""
-        if not self.offer and self._kit.has_tools:
-            self.offer = await self._context.step(f"{key}/tools", ListTools(kit=self._kit))
-            self._worker = self.offer.worker
-        toolsets = [self.offer.specs] if self.offer else []
+        if not self.listing and self._sources.has_tools:
+            self.listing = await self._context.step(f"{key}/tools", ListTools(kit=self._sources))
+            self._worker = self.listing.worker
+        toolsets = [self.listing.specs] if self.listing else []
         if self._own:
             toolsets.append(engine_tools.toolset([tool.spec for tool in self._own.values()]))
         return {"toolsets": toolsets, "inline_calls": list(self._own)}
@@ -110,17 +110,17 @@ class Tooling:
     @property
     def agents_own(self) -> list[str]:
         """The offered tools that came with the agent, and not with its node or skills."""
-        offered = self.offer.tools.items() if self.offer else ()
-        return [name for name, tool in offered if tool.server or name in self._kit.tools]
+        offered = self.listing.tools.items() if self.listing else ()
+        return [name for name, tool in offered if tool.server or name in self._sources.tools]
 
     @property
     def notes(self) -> list[Value]:
-        return [self.offer.notes] if self.offer and self.offer.notes else []
+        return [self.listing.notes] if self.listing and self.listing.notes else []
 
     async def close(self, key: str) -> None:
-        if self.offer and self._kit.servers:
+        if self.listing and self._sources.servers:
             with suppress(NodeFailure):  # the end of the run or an idle hour closes them too
-                request = CloseTools(session=self._kit.session, worker=self._worker)
+                request = CloseTools(session=self._sources.session, worker=self._worker)
                 await self._context.step(f"{key}/close", request)
 
     async def call(self, key: str, use: ToolUse) -> ToolReturn:
@@ -129,7 +129,7 @@ class Tooling:
         except BadInput as error:
             reply = ToolReply(text=str(error), is_error=True)
         if reply.whole:
-            self.shelf.values[key_of(reply.whole)] = reply.whole
+            self.texts.values[key_of(reply.whole)] = reply.whole
         return ToolReturn(
             call_id=use.id,
             name=use.name,
@@ -139,7 +139,7 @@ class Tooling:
         )
 
     async def gather(self, key: str, asked: Gather) -> Value:
-        request = ReadPart(value=self.shelf.get(asked.key), offset=asked.offset)
+        request = ReadPart(value=self.texts.get(asked.key), offset=asked.offset)
         return (await self._context.step(key, request)).text
 
     async def _answer(self, key: str, use: ToolUse) -> ToolReply:
@@ -150,16 +150,16 @@ class Tooling:
                 wrong = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
                 raise BadInput(f"The arguments are not valid. {'; '.join(wrong)}") from None
             return ToolReply(text=await own.answer(key, arguments))
-        tools = self.offer.tools if self.offer else {}
+        tools = self.listing.tools if self.listing else {}
         if use.name not in tools:
             names = ", ".join([*tools, *self._own]) or "none"
             raise BadInput(f"Refused: you have no tool named {use.name!r}. You have: {names}.")
         return await self._on_worker(key, use, tools[use.name])
 
     async def _on_worker(self, key: str, use: ToolUse, tool: Tool) -> ToolReply:
-        servers = [server for server in self._kit.servers if server.name == tool.server]
+        servers = [server for server in self._sources.servers if server.name == tool.server]
         request = ToolStep(
-            kit=self._kit.model_copy(update={"servers": servers}),
+            kit=self._sources.model_copy(update={"servers": servers}),
             tool=tool,
             arguments=use.arguments,
             timeout_s=self._context.node.tool_timeout_s,

@@ -5,10 +5,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from typing import Annotated, Any
 
-from smythe_temporal.memory.agent.agent import MemoryAgent, TurnOptions
-from smythe_temporal.memory.config import Missing
+from smythe_temporal.memory.agent import MemoryAgent, TurnOptions
 from smythe_temporal.memory.events import AgentRequest, AgentResponse, StreamChunk
-from smythe_temporal.memory.spec import Entry, Layer, Scope, TenantScope
+from smythe_temporal.memory.spec import Entry, Layer, Missing, Scope, TenantScope
 from smythe_temporal.spec.errors import missing_extra
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunFailed
@@ -24,7 +23,7 @@ except ImportError:
     raise missing_extra("create_agent_router", "web") from None
 
 _SCHEMA = AgentRequest.model_json_schema()
-_SCHEMA["properties"]["history"]["anyOf"][0]["items"] = _SCHEMA.pop("$defs")["Said"]
+_SCHEMA["properties"]["history"]["anyOf"][0]["items"] = _SCHEMA.pop("$defs")["ChatMessage"]
 _BODY = {"requestBody": {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}}
 
 

@@ -24,7 +24,6 @@ from smythe_temporal.worker.toolbox import Toolbox
 from smythe_temporal.worker.webhook import Webhook
 
 if TYPE_CHECKING:
-    from smythe_temporal.planning.outcomes import Outcomes
     from smythe_temporal.storage.database import Database
     from smythe_temporal.storage.streams import Streams
 
@@ -99,12 +98,6 @@ class Site:
         from smythe_temporal.storage.streams import Streams
 
         return Streams(self.database())
-
-    def outcomes(self) -> "Outcomes":
-        """The planner's memory of past runs."""
-        from smythe_temporal.planning.outcomes import Outcomes
-
-        return Outcomes(self.database())
 
 
 class Call:

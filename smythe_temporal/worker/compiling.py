@@ -112,7 +112,7 @@ class WorkerCompiler:
         return _equipped(agent, self.toolbox)
 
     def best_agent(self, capabilities: Sequence[str]) -> AgentProfile:
-        merits = partial(self.toolbox.exchange.merits, self.plan.tenant, capabilities)
+        merits = partial(self.toolbox.market.merits, self.plan.tenant, capabilities)
         match = self.toolbox.registry.match(capabilities, self.plan.agents.values(), merits)
         return self.agent(match.name)
 
@@ -123,7 +123,7 @@ class WorkerCompiler:
         return name in self.toolbox.activities
 
     def has_callable(self, name: str) -> bool:
-        return name in self.toolbox.exchange.clients
+        return name in self.toolbox.market.clients
 
     def draws(self, model: str) -> bool:
         return getattr(self.toolbox.models.load(model)[0], "draws", True)
@@ -169,7 +169,7 @@ def _equipped(agent: AgentProfile, toolbox: Toolbox) -> AgentProfile:
 def _registered(name: str, plan: Plan, toolbox: Toolbox) -> AgentProfile:
     agent = toolbox.registry.get(name)
     if agent is None:
-        known = [*plan.agents, *toolbox.exchange.clients, *(each.name for each in toolbox.registry)]
+        known = [*plan.agents, *toolbox.market.clients, *(each.name for each in toolbox.registry)]
         raise BadInput(
             f"No agent is named {name!r}.{did_you_mean(name, known)} "
             "Define it under `agents`, or register it with the worker's Swarm."

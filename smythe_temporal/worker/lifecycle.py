@@ -8,9 +8,9 @@ from temporalio import activity
 
 from smythe_temporal.documents.activities import with_verdicts
 from smythe_temporal.memory.activities import memory_of
-from smythe_temporal.memory.steps import Retractions
+from smythe_temporal.memory.spec import Retractions
 from smythe_temporal.nodes.spec import CloseRun
-from smythe_temporal.planning.spec import Lesson
+from smythe_temporal.planning.spec import Lesson, PastRun
 from smythe_temporal.planning.synthesis import structured
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.lifecycle import Closed, Notify, SignalTime
@@ -96,8 +96,6 @@ async def _learn(call: Call, lesson: Lesson, state: RunState) -> None:
     goal, now = (await call.values.join(lesson.goal))[:2000], datetime.now(UTC)
 
     def record() -> None:
-        from smythe_temporal.planning.outcomes import PastRun
-
         run = PastRun(
             run=state.id,
             goal=goal,
@@ -106,6 +104,6 @@ async def _learn(call: Call, lesson: Lesson, state: RunState) -> None:
             **lesson.model_dump(exclude={"key", "goal"}),
             **state.model_dump(include={"tenant", "cost_usd", "status", "error"}),
         )
-        call.site.outcomes().record(lesson.key, run)
+        call.toolbox.open_planner_memory(call.site.database()).record(lesson.key, run)
 
     await asyncio.to_thread(record)

@@ -6,10 +6,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from smythe_temporal.market.exchange import Exchange
-from smythe_temporal.planning.architects import LLMArchitect, Router
+from smythe_temporal.market.bidders import MarketServices
 from smythe_temporal.planning.registry import Registry
-from smythe_temporal.planning.synthesis import Synthesis
 from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import Concurrency
@@ -19,7 +17,10 @@ from smythe_temporal.tools.python import PythonTool
 from smythe_temporal.worker.models import Models
 
 if TYPE_CHECKING:
-    from smythe_temporal.memory.store import MemoryStore
+    from smythe_temporal.memory.api import Memory
+    from smythe_temporal.planning.api import Synthesizer, WhiteRabbit
+    from smythe_temporal.planning.outcomes import PlannerMemory
+    from smythe_temporal.storage.database import Database
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,15 +29,17 @@ class Toolbox:
 
     models: Models
     registry: Registry
-    exchange: Exchange
+    market: MarketServices
     activities: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     tools: Mapping[str, PythonTool] = field(default_factory=dict)
     graphs: Mapping[str, Path] = field(default_factory=dict)
     """The files of the worker's own graphs, by name."""
     mcp: MCPToolRuntime = field(default_factory=MCPToolRuntime)
-    router: Router = field(default_factory=lambda: Router(autonomous=LLMArchitect()))
-    synthesis: Synthesis = field(default_factory=Synthesis)
-    memory: "MemoryStore | None" = None
+    router: "WhiteRabbit"
+    synthesis: "Synthesizer"
+    open_memory: Callable[["Database"], "Memory"]
+    open_planner_memory: Callable[["Database"], "PlannerMemory"]
+    memory: "Memory | None" = None
     """Left out, it is the one in SMYTHE_DATABASE, with no embeddings."""
     max_budget_usd: Budget | None = None
     """A default for an attached run, and a cap on the shared queue."""

@@ -7,8 +7,15 @@ import pytest
 
 from smythe_temporal.market.auction import Auctioneer, category_of
 from smythe_temporal.market.reputation import Standings, TaskOutcome
-from smythe_temporal.market.spec import AgentMetadata, AuctionType, Bid, BidStrategy, MarketPolicy
-from smythe_temporal.market.terms import next_in_line, price_of
+from smythe_temporal.market.spec import (
+    AgentMetadata,
+    AuctionType,
+    Bid,
+    BidStrategy,
+    MarketPolicy,
+    next_in_line,
+    price_of,
+)
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.parsing import parse
 

@@ -6,11 +6,10 @@ import time
 
 import pytest
 
-from smythe_temporal.market.redis_store import RedisReputation
-from smythe_temporal.market.registry import AgentRegistry, RedisAgentRegistry
-from smythe_temporal.market.reputation import TaskOutcome
+from smythe_temporal.market.bidders import AgentRegistry, RedisAgentRegistry
+from smythe_temporal.market.reputation import RedisReputation, TaskOutcome
+from smythe_temporal.market.reputation_sql import Reputation
 from smythe_temporal.market.spec import AgentMetadata, MarketPolicy
-from smythe_temporal.market.sql_store import Reputation
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.errors import StoreError
 from tests.support import programs

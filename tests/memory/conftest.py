@@ -3,10 +3,8 @@ import zlib
 import pytest
 
 from smythe_temporal import MemoryAgent, MemoryConfig
-from smythe_temporal.memory import schema, tables
-from smythe_temporal.memory.agent import desk
+from smythe_temporal.memory import tables, turns
 from smythe_temporal.memory.api import Memory
-from smythe_temporal.memory.store import MemoryStore
 from tests.memory.scripted import Scripted
 from tests.support.programs import postgres
 
@@ -44,12 +42,12 @@ def open_memory(request):
     """Opens one empty database, as often as it is called."""
     url = "sqlite://" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
     database = Memory(database=url).database
-    with database.transaction(schema.SCHEMA) as sql:
+    with database.transaction(tables.SCHEMA) as sql:
         for table in tables.scopes.metadata.tables.values():
             sql.execute(table.delete())
 
     def opened(embeddings=None):
-        return MemoryStore(database, embeddings)
+        return Memory(embeddings, database)
 
     yield opened
     database.close()
@@ -68,7 +66,7 @@ def model():
 @pytest.fixture
 async def agent(home, model, monkeypatch):
     """Its `config` is read at each turn, so one worker serves a test that changes it."""
-    monkeypatch.setattr(desk, "PATIENCE_S", 100)  # or a slow machine would close it on a turn
+    monkeypatch.setattr(turns, "PATIENCE_S", 100)  # or a slow machine would close it on a turn
 
     def weigh(parcel: str) -> str:
         """Weigh a parcel."""

@@ -16,7 +16,7 @@ from smythe_temporal import (
     Swarm,
     TenantScope,
 )
-from smythe_temporal.memory.agent import hooks
+from smythe_temporal.memory import hooks
 from tests.memory.operations import block, edge, fact, skill, texts, trigger
 from tests.memory.scripted import calling
 

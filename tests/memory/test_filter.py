@@ -5,11 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from smythe_temporal.memory.extraction import extract, operation_of
-from smythe_temporal.memory.filter import TAGS, ExtractionFilter
-from smythe_temporal.memory.schema import SCHEMA
-from smythe_temporal.memory.spec import LAYERS, OPERATIONS, TenantScope
-from smythe_temporal.memory.steps import ExtractionReport
+from smythe_temporal.memory.extraction import TAGS, ExtractionFilter, extract, operation_of
+from smythe_temporal.memory.spec import LAYERS, OPERATIONS, ExtractionReport, TenantScope
+from smythe_temporal.memory.tables import SCHEMA
 from smythe_temporal.memory.writing import Writer
 from smythe_temporal.storage.database import Database
 from tests.memory.operations import block, edge, event, fact, skill, trigger

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from smythe_temporal import BadInput, Memory, Swarm, load_graph
-from smythe_temporal.memory.consolidation import Exchange
+from smythe_temporal.memory.writing import FinishedTurn
 from tests.memory.operations import block, edge, fact, texts
 from tests.support.graphs import finish, gate, graph, node, resumed, waiting_at
 
@@ -78,7 +78,7 @@ async def test_an_answer_that_is_sent_back_is_taken_out_of_memory(swarm, sim):
 
 async def test_a_failed_consolidation_is_resumed_without_asking_again(swarm, sim, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Exchange, "write", None)
+        patch.setattr(FinishedTurn, "write", None)
         state = await finish(swarm, graph(node("a", memory=True)))
     assert state.status == "failed"
     assert (await resumed(swarm, state.id)).output == "<a> done"

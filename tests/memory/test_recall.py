@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from smythe_temporal.memory import matching
+from smythe_temporal.memory import search
 from smythe_temporal.memory.embeddings import FastEmbedProvider
 from tests.memory.operations import edge, event, fact, skill, texts
 from tests.support.graphs import DATA, ROOT
@@ -84,7 +84,7 @@ async def test_a_layer_is_not_crowded_out_by_those_left_out(open_memory, synonym
 
 
 async def test_common_words_still_rank_and_fill_a_large_memory(memory, monkeypatch):
-    monkeypatch.setattr(matching, "_MOST_POSTINGS", 10)
+    monkeypatch.setattr(search, "_MOST_POSTINGS", 10)
     await memory.apply([event("rare common"), *[event("rare x"), event("common y")] * 60])
     assert texts(await memory.recall("rare common", limit=1)) == ["rare common"]
     await memory.remember("unique", session_id="s")

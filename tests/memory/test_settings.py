@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from smythe_temporal import BadInput, DomainTemplate, MemoryAgent, MemoryConfig
-from smythe_temporal.memory.domains import Survey
+from smythe_temporal.memory.hydration import DomainFacts
 from smythe_temporal.memory.spec import LAYERS, Entry
 from tests.memory.operations import block, edge, event, fact, skill, texts, trigger
 from tests.memory.scripted import calling
@@ -149,7 +149,7 @@ def test_a_figure_is_watched_as_a_model_writes_it(written, read):
     )
     bank = Entry(id="1", layer="semantic", text="", label="B", properties={"debt": written}, at=now)
     alerts = [f"debt of B is {read}, which is above 9."] if read else []
-    assert Survey(domain, [bank]).alerts(now) == alerts
+    assert DomainFacts(domain, [bank]).alerts(now) == alerts
 
 
 async def test_monitoring(agent, model, asked):

@@ -7,11 +7,7 @@ from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.node import Node
-from smythe_temporal.tools.capabilities import (
-    CapabilityHydrationMode,
-    DefaultCapabilityMapper,
-    Skill,
-)
+from smythe_temporal.tools.skills import CapabilityHydrationMode, DefaultCapabilityMapper, Skill
 
 
 class Shelf:

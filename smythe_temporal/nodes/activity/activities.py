@@ -18,8 +18,7 @@ from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.schemas import parse_json
 from smythe_temporal.spec.steps import Output
 from smythe_temporal.spec.values import split_template
-from smythe_temporal.tools.calling import describe_error, run_callable
-from smythe_temporal.tools.idempotency import using_idempotency_key
+from smythe_temporal.tools.calling import describe_error, run_callable, using_idempotency_key
 from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
 
 Function = Callable[..., Any]

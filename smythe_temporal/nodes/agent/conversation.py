@@ -13,7 +13,7 @@ from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.journal import SavedConversation
 from smythe_temporal.spec.steps import ModelStep, Output, Part, ToolReturn, ToolUse, Transcript
-from smythe_temporal.tools.workflow import Shelf, Tooling
+from smythe_temporal.tools.workflow import KeyedTexts, Tooling
 
 
 @dataclass
@@ -27,7 +27,9 @@ class Speaker:
     tooling: Tooling
 
 
-def speaker_for(context: Context[ModelNode], agent: AgentProfile | None, shelf: Shelf) -> Speaker:
+def speaker_for(
+    context: Context[ModelNode], agent: AgentProfile | None, texts: KeyedTexts
+) -> Speaker:
     """Returns the speaker that an agent, or no agent, is on this node."""
     node = context.node
     request = ModelStep(
@@ -38,7 +40,7 @@ def speaker_for(context: Context[ModelNode], agent: AgentProfile | None, shelf: 
     )
     model = node.model or (agent.model if agent else None) or ""
     name = agent.name if agent else "agent"
-    return Speaker(name, request, [model, *node.fallback_models], Tooling(context, agent, shelf))
+    return Speaker(name, request, [model, *node.fallback_models], Tooling(context, agent, texts))
 
 
 @asynccontextmanager
@@ -89,7 +91,7 @@ class Conversation:
             transcript=self._transcript,
             speaker=speaker.name,
             inputs=self._context.task_hash,
-            shelf=speaker.tooling.shelf.values,
+            shelf=speaker.tooling.texts.values,
         )
 
     async def answer(

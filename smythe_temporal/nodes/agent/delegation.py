@@ -31,7 +31,7 @@ class Delegator:
     """Gives an agent the tools with which it splits its task."""
 
     def __init__(self, context: Context[ModelNode], speaker: Speaker, limits: Delegation) -> None:
-        self._context, self._limits, self._shelf = context, limits, speaker.tooling.shelf
+        self._context, self._limits, self._texts = context, limits, speaker.tooling.texts
         self._children: dict[str, str] = {}
         # The children of a conversation that goes on are kept, so new ones need other ids.
         self._prefix = f"{context.record.revision}." if context.record.conversation else ""
@@ -42,7 +42,7 @@ class Delegator:
         tooling.add(Merge, self._merge)
         tooling.add(Transform, self._transform)
         tooling.add(Think, self._think)
-        self._shelf.values.update({each.source: each.text for each in context.inputs if each.text})
+        self._texts.values.update({each.source: each.text for each in context.inputs if each.text})
 
     @property
     def has_acted(self) -> bool:
@@ -53,13 +53,13 @@ class Delegator:
     def resolved(self, answer: Value) -> Value:
         """An answer that is only a key stands for its text."""
         key = answer.strip("` \n") if isinstance(answer, str) else ""
-        return self._shelf.values.get(key, answer)
+        return self._texts.values.get(key, answer)
 
     async def _delegate(self, key: str, asked: Delegate) -> str:
         lines, nodes, values = [], [], {}
         for number, sub_task in enumerate(asked.tasks):
             try:
-                texts = {name: self._shelf.get(name) for name in sub_task.keys}
+                texts = {name: self._texts.get(name) for name in sub_task.keys}
                 node = self._child(f"{key}/{number}", sub_task, list(texts.values()))
             except BadInput as reason:
                 lines.append(f"refused. {reason}")
@@ -107,11 +107,11 @@ class Delegator:
         return "it failed, and has no result."
 
     async def _merge(self, key: str, asked: Merge) -> str:
-        pieces = [piece for name in asked.keys for piece in ("\n\n", self._shelf.get(name))]
+        pieces = [piece for name in asked.keys for piece in ("\n\n", self._texts.get(name))]
         return self._kept((await self._context.step(key, Join(pieces=pieces[1:]))).text)
 
     async def _transform(self, key: str, asked: Transform) -> str:
-        text = Input(source=asked.key, text=self._shelf.get(asked.key))
+        text = Input(source=asked.key, text=self._texts.get(asked.key))
         prompt = [text, prompts.TRANSFORM, asked.instruction]
         request = ModelStep(prompt=prompt, max_tokens=self._context.node.max_tokens)
         return self._kept((await self._context.ask(key, request, self._context.node.models)).text)
@@ -120,7 +120,7 @@ class Delegator:
         return "Noted, with your correction." if asked.self_correction else "Noted."
 
     def _kept(self, value: Value) -> str:
-        return f"the result is under {self._shelf.put(value)} ({size_of(value):,} bytes)."
+        return f"the result is under {self._texts.put(value)} ({size_of(value):,} bytes)."
 
 
 _INHERITED = (

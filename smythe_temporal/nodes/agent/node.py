@@ -11,8 +11,8 @@ from pydantic import BeforeValidator, Field
 
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import NodeFailure
-from smythe_temporal.memory.config import NodeMemory
-from smythe_temporal.memory.workflow import Remembering, withdraw_if_rejected
+from smythe_temporal.memory.spec import NodeMemory
+from smythe_temporal.memory.workflow import MemorySteps, withdraw_if_rejected
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.briefing import fixed_parts, opening, shared_parts
 from smythe_temporal.nodes.agent.citing import CheckedAnswer
@@ -31,7 +31,7 @@ from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS, FRAMING_TOKENS, Output
 from smythe_temporal.spec.validation import unknown_inputs
 from smythe_temporal.spec.values import Input, Value, size_of
-from smythe_temporal.tools.workflow import Shelf
+from smythe_temporal.tools.workflow import KeyedTexts
 
 
 def _switch(value: Any) -> Any:
@@ -147,7 +147,7 @@ class AgentNode(ModelNode):
         if self.reviews and not any(each.text for each in _under_review(context)):
             return Done(hands_on=_under_review(context))
         agent = context.plan.agent(self.agent) if self.agent else None
-        speaker = speaker_for(context, agent, Shelf(context))
+        speaker = speaker_for(context, agent, KeyedTexts(context))
         if self.memory and context.record.conversation:
             # Reasoning that was signed under a system prompt with other memories is dropped.
             speaker.name += f"+{context.record.revision}"
@@ -157,7 +157,7 @@ class AgentNode(ModelNode):
             speaker.request.output_schema, speaker.request.inline = prompts.VERDICT, True
         delegator = self.delegate and Delegator(context, speaker, self.delegate)
         conversation = Conversation(context, prompt, goes_on=self.cite)
-        memory = self.memory and Remembering(context, self.memory, speaker, conversation)
+        memory = self.memory and MemorySteps(context, self.memory, speaker, conversation)
 
         async def said() -> Output:
             output = await conversation.answer(speaker)

@@ -12,9 +12,8 @@ import sqlalchemy as sa
 from smythe_temporal import Memory, TenantScope
 from smythe_temporal.memory.authorship import RunMemory
 from smythe_temporal.memory.extraction import operation_of
-from smythe_temporal.memory.store import MemoryStore
 from smythe_temporal.memory.writing import Author
-from smythe_temporal.planning.outcomes import Outcomes
+from smythe_temporal.planning.outcomes import PlannerMemory
 from smythe_temporal.storage.database import Database
 from smythe_temporal.storage.errors import MissingKey
 from smythe_temporal.storage.keys import Keyring
@@ -61,7 +60,7 @@ def engine_of(url):
 
 
 def opened(url, keys="", embeddings=None):
-    return MemoryStore(Database(url, Keyring(keys)), embeddings)
+    return Memory(embeddings, Database(url, Keyring(keys)))
 
 
 async def learn(memory, run, *operations, scope="fund", at=None):
@@ -190,7 +189,7 @@ async def test_an_answer_that_0_1_1_sent_back_does_not_return(old_url):
 
 
 def test_the_planner_gets_no_content_from_what_0_1_1_stored(old_url):
-    [run] = Outcomes(Database(old_url)).recall(f"Buy {MARKER}", "fund")
+    [run] = PlannerMemory(Database(old_url)).recall(f"Buy {MARKER}", "fund")
     assert MARKER in run.goal and MARKER in run.revisions[0]
     assert '"nodes": ["1", "2 <- 1"]' in str(run)
     assert MARKER not in str(run) and "note" not in str(run)

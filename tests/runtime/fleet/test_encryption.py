@@ -11,7 +11,7 @@ from temporalio.common import RawValue
 
 from smythe_temporal import Swarm
 from smythe_temporal.client.status import list_runs, state_of
-from smythe_temporal.planning.outcomes import Outcomes
+from smythe_temporal.planning.outcomes import PlannerMemory
 from smythe_temporal.runtime import codec_server
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.converter import StoreCodec
@@ -83,10 +83,10 @@ async def test_a_key_covers_what_a_run_puts_in_the_database(keyed, home, run_id)
     database, reply = swarm.settings.database(), Reply(run_id, "1", 1)
     await Streams(database).append(run_id, reply, 0, "Osprey is")
     assert await Streams(database).read(run_id, {}) == [(reply, "Osprey is")]
-    assert [run.goal for run in Outcomes(database).runs(run_id)] == ["Assess Osprey"]
+    assert [run.goal for run in PlannerMemory(database).runs(run_id)] == ["Assess Osprey"]
     held = b"".join(path.read_bytes() for path in home.glob("sql/*"))
     assert run_id.encode() in held and b"Osprey" not in held
-    assert Outcomes(keyed(NEW).settings.database()).runs(run_id) == []
+    assert PlannerMemory(keyed(NEW).settings.database()).runs(run_id) == []
 
 
 async def test_a_wait_is_explained_to_those_with_the_key(keyed, stock, run_id):

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from smythe_temporal.market.reputation import OVERALL, Standings
-from smythe_temporal.market.stores import Change, ReputationStore
+from smythe_temporal.market.reputation import OVERALL, Change, ReputationStore, Standings
 from smythe_temporal.spec.base import digest
 from smythe_temporal.storage.database import IN_MEMORY, Database, Schema, insert
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from smythe_temporal.memory import events as typed
 from smythe_temporal.memory.events import LLMEndEvent, LLMStartEvent, StreamEvent
-from smythe_temporal.memory.steps import ConsolidationReport, HydrationReport, Routing, TokenBudget
+from smythe_temporal.memory.spec import ConsolidationReport, HydrationReport, Routing, TokenBudget
 
 log = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import secrets
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -11,14 +12,22 @@ from temporalio.service import RPCError
 
 from smythe_temporal.client import ownership
 from smythe_temporal.client.blocking import DRIVER
+from smythe_temporal.client.erasing import Eraser
 from smythe_temporal.client.following import final_state
+from smythe_temporal.client.inventory import StoredRun, for_each, stored_runs
 from smythe_temporal.client.launching import Launcher, working_on
 from smythe_temporal.client.stalled import why_stalled
-from smythe_temporal.client.status import describe
+from smythe_temporal.client.status import UnknownRun, describe, state_of, summary_of
 from smythe_temporal.client.swarm import Swarm
+from smythe_temporal.memory.api import Memory
+from smythe_temporal.memory.authorship import RunMemory
+from smythe_temporal.memory.spec import TURN_ID, TURN_NODE, TenantScope
 from smythe_temporal.runtime.connection import Connection, connect
-from smythe_temporal.spec.errors import SmytheError
+from smythe_temporal.runtime.settings import Settings
+from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.request import RunRequest
+from smythe_temporal.spec.retention import is_within
+from smythe_temporal.storage.errors import MissingKey
 
 PATIENCE_S = 15
 """For turns that nobody follows: those of a dead process at the start, and any at the close."""
@@ -27,7 +36,7 @@ STALL_CHECK_S = 10
 log = logging.getLogger(__name__)
 
 
-class Desk:
+class TurnRunner:
     """Each has a queue of its own, since another agent's worker may hold other objects.
 
     Queues of one `kind` are those of agents that can finish each other's turns.
@@ -58,7 +67,7 @@ class Desk:
     async def start(self, run_id: str, request: RunRequest) -> None:
         connection, toolbox = await self.connection(), self._swarm.toolbox
         await Launcher(connection, toolbox, run_id, self._queue, AsyncExitStack()).start(request)
-        self._track(asyncio.create_task(_see_through(connection, run_id)))
+        self._track(asyncio.create_task(_follow_turn(connection, run_id)))
 
     async def close(self) -> None:
         try:
@@ -98,7 +107,7 @@ class Desk:
             await ownership.fail_orphans(connection, run)
         async with working_on(connection, self._swarm.toolbox, queue):
             for id in ids:
-                await _see_through(connection, id)
+                await _follow_turn(connection, id)
         ownership.forget(connection.settings, queue)
 
     def _track(self, turn: asyncio.Task[None]) -> None:
@@ -111,7 +120,7 @@ class Desk:
         await asyncio.gather(*self._turns, return_exceptions=True)
 
 
-async def _see_through(connection: Connection, run_id: str) -> None:
+async def _follow_turn(connection: Connection, run_id: str) -> None:
     """Waits for the turn to end, and says why if it is not moving."""
     told = None
     with suppress(SmytheError, RPCError):  # whoever follows the turn meets the same error
@@ -123,3 +132,37 @@ async def _see_through(connection: Connection, run_id: str) -> None:
                 return
             if (reason := await why_stalled(connection, run)) and reason != told:
                 log.warning("The turn %s is waiting. %s", run_id, told := reason)
+
+
+async def delete_turns(settings: Settings, memory: Memory, scope: TenantScope, search: bool) -> int:
+    """Deletes the turns that `memory` has a note of, and returns how many there were.
+
+    With `search`, it also looks through the runs: 0.1.1 kept no note of a turn that wrote nothing.
+    """
+    ids = set(await memory.turns(scope))
+    if not (ids or search):
+        return 0
+    async with connect(settings) as connection:
+        if search and "/" not in scope.tenant_id:  # or it is no run's tenant
+            ids |= await _find_turns(connection, scope.path)
+        deletion = await Eraser(connection, memory).delete_all(sorted(ids))
+    for reason in deletion.refused.values():
+        raise BadInput(reason)
+    for id in ids - {run.id for run in deletion.runs}:
+        await RunMemory(memory, id).release()
+    return len(ids)
+
+
+async def _find_turns(connection: Connection, tenant: str) -> set[str]:
+    async def if_a_turn(run: StoredRun) -> str | None:
+        with suppress(UnknownRun, MissingKey):
+            summary = run.latest and await summary_of(connection, run.latest)
+            if summary and not is_within(summary.tenant, tenant):
+                return None
+            state = await state_of(connection, run.id or "")
+            alone = [node.id for node in state.nodes] == [TURN_NODE] and not state.goal
+            return run.id if alone and is_within(state.tenant, tenant) else None
+        return None
+
+    runs = [run for run in await stored_runs(connection) if re.fullmatch(TURN_ID, run.id or "")]
+    return set(filter(None, await for_each(runs, if_a_turn)))

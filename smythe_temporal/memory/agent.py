@@ -13,16 +13,23 @@ from typing import Any, Self, TypedDict, Unpack
 from smythe_temporal.client.submission import Amount, request_for
 from smythe_temporal.client.swarm import Swarm
 from smythe_temporal.memory import events as typed
-from smythe_temporal.memory.agent import hooks
-from smythe_temporal.memory.agent.desk import Desk
-from smythe_temporal.memory.api import Memory
-from smythe_temporal.memory.config import MemoryConfig, Missing, NodeMemory, Said, latest
-from smythe_temporal.memory.domains import Survey
+from smythe_temporal.memory import hooks
+from smythe_temporal.memory.api import DEFAULT, Memory
 from smythe_temporal.memory.embeddings import EmbeddingProvider
 from smythe_temporal.memory.events import AgentRequest, AgentResponse, StreamChunk, StreamEvent
-from smythe_temporal.memory.spec import TURN_NODE, Scope, TenantScope
-from smythe_temporal.memory.store import DEFAULT, MemoryStore
+from smythe_temporal.memory.hydration import DomainFacts
+from smythe_temporal.memory.spec import (
+    TURN_NODE,
+    ChatMessage,
+    MemoryConfig,
+    Missing,
+    NodeMemory,
+    Scope,
+    TenantScope,
+    latest,
+)
 from smythe_temporal.memory.streaming import chunks_of, text_of, typed_events
+from smythe_temporal.memory.turns import TurnRunner
 from smythe_temporal.runtime.connection import this_home
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import digest
@@ -41,7 +48,7 @@ log = logging.getLogger(__name__)
 
 class TurnOptions(TypedDict, total=False):
     session_id: str | None
-    history: Sequence[Said | Mapping[str, str]] | None
+    history: Sequence[ChatMessage | Mapping[str, str]] | None
     callbacks: Iterable[hooks.CallbackHandler]
 
 
@@ -56,7 +63,7 @@ class MemoryAgent:
         config: MemoryConfig | None = None,
         persona: str = "",
         tools: Iterable[Callable[..., Any]] = (),
-        memory: MemoryStore | None = None,
+        memory: Memory | None = None,
         embedding_provider: EmbeddingProvider | None = None,
         enable_hms_prompt: bool | None = None,
         hook: hooks.FrameworkObservabilityHook | None = None,
@@ -87,7 +94,7 @@ class MemoryAgent:
         )
         self._hook, self._detach = hook or hooks.NoOpFrameworkHook(), detach
         self._options = {"model": model, "max_budget_usd": max_budget_usd}
-        self._desk: Desk | None = None
+        self._runner: TurnRunner | None = None
 
     async def run(
         self, query: str, scope: Scope = DEFAULT, **options: Unpack[TurnOptions]
@@ -118,7 +125,7 @@ class MemoryAgent:
     async def missing(self, scope: Scope = DEFAULT) -> Missing:
         if not (domain := self.config.domain):
             return Missing()
-        return (await Survey.of(self.memory, parse(TenantScope, scope), domain)).missing()
+        return (await DomainFacts.of(self.memory, parse(TenantScope, scope), domain)).missing()
 
     async def __aenter__(self) -> Self:
         await self._open()
@@ -128,17 +135,17 @@ class MemoryAgent:
         await self.aclose()
 
     async def aclose(self) -> None:
-        desk, self._desk = self._desk, None
-        if desk and desk.is_open:
-            await desk.close()
+        runner, self._runner = self._runner, None
+        if runner and runner.is_open:
+            await runner.close()
 
-    async def _open(self) -> Desk:
-        if not (self._desk and self._desk.is_open):
+    async def _open(self) -> TurnRunner:
+        if not (self._runner and self._runner.is_open):
             kind = None if self._detach else await asyncio.to_thread(self._kind)
-            if not (self._desk and self._desk.is_open):  # another turn may have opened it since
-                self._desk = Desk(self.swarm, kind)
-        await (desk := self._desk).connection()
-        return desk
+            if not (self._runner and self._runner.is_open):  # another turn may have opened it since
+                self._runner = TurnRunner(self.swarm, kind)
+        await (runner := self._runner).connection()
+        return runner
 
     def _kind(self) -> str:
         """Also finds a missing key, price or tool before any run starts, and loads the SDK."""
@@ -172,11 +179,13 @@ class MemoryAgent:
         session_id = options.get("session_id") or run_id
         asked = parse(AgentRequest, {**given, "query": query, "session_id": session_id})
         request = self._request(asked, scope, stream)
-        desk = await self._open()
+        runner = await self._open()
         await self.memory.add_turn(run_id, parse(TenantScope, scope))
-        await desk.start(run_id, request)
+        await runner.start(run_id, request)
         prompts = hooks.wants_prompts(listeners)
-        async with aclosing(typed_events(await desk.connection(), run_id, stream, prompts)) as all:
+        async with aclosing(
+            typed_events(await runner.connection(), run_id, stream, prompts)
+        ) as all:
             async for event in all:
                 await hooks.notify(listeners, event)
                 if isinstance(event, typed.ResponseCompleteEvent):

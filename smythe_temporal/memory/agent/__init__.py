@@ -1,1 +1,0 @@
-"""An agent that recalls before it answers and learns afterwards. Each turn is a run."""
