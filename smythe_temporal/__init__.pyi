@@ -1,8 +1,8 @@
 from .client.handle import AsyncRunHandle as AsyncRunHandle
 from .client.handle import RunHandle as RunHandle
+from .client.results import Span as Span
 from .client.results import SwarmResult as SwarmResult
 from .client.swarm import Swarm as Swarm
-from .client.trace import Span as Span
 from .market.api import Market as Market
 from .market.api import MarketResult as MarketResult
 from .market.auction import CoalitionFormer as CoalitionFormer

@@ -9,19 +9,7 @@ from typing import Annotated
 
 import typer
 
-from smythe_temporal.cli import (
-    chat,
-    doctor,
-    documents,
-    files,
-    reading,
-    report,
-    retention,
-    running,
-    serving,
-    steering,
-    web,
-)
+from smythe_temporal.cli import chat, control, doctor, documents, graphs, run, serve, status
 from smythe_temporal.cli.common import emit, say
 from smythe_temporal.spec.errors import SmytheError
 
@@ -32,19 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (
-    running,
-    chat,
-    reading,
-    report,
-    steering,
-    retention,
-    documents,
-    files,
-    serving,
-    web,
-    doctor,
-):
+for module in (run, chat, status, control, documents, graphs, serve, doctor):
     app.add_typer(module.commands)
 
 

@@ -66,7 +66,7 @@ def _line(node: NodeState) -> str:
     return f"{text} ({node.error})" if node.status == "skipped" else text
 
 
-class Table(Progress):
+class LiveTable(Progress):
     def __init__(self, run_id: str) -> None:
         super().__init__(run_id)
         self._running_since: dict[str, float] = {}

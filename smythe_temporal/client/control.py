@@ -1,16 +1,23 @@
-"""Decides gates, and cancels runs."""
+"""Waits for runs, decides their gates, and cancels them."""
 
 import asyncio
 import getpass
-from contextlib import AsyncExitStack, suppress
+import logging
+import shlex
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+from temporalio.client import (
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+)
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.client import ownership
-from smythe_temporal.client.following import final_state
-from smythe_temporal.client.launching import working_on
-from smythe_temporal.client.status import describe, state_of
+from smythe_temporal.client import workers
+from smythe_temporal.client.start import local_worker
+from smythe_temporal.client.status import describe, state_of, summary_of
 from smythe_temporal.client.toolbox import default_toolbox
 from smythe_temporal.runtime.catalogue import closing_activities
 from smythe_temporal.runtime.connection import Connection
@@ -20,6 +27,17 @@ from smythe_temporal.spec.request import is_own_queue
 from smythe_temporal.spec.state import RunState
 
 PATIENCE_S = 15
+GATE_CHECK_S = 5.0
+OUTAGE_S = 60
+_PASSING = (
+    RPCStatusCode.UNKNOWN,
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+)
+
+
+log = logging.getLogger(__name__)
 
 
 def this_user() -> str:
@@ -79,10 +97,12 @@ async def cancel(connection: Connection, run_id: str) -> RunState:
         return await state_of(connection, run_id)
     await connection.client.get_workflow_handle(run_id).cancel()
     async with AsyncExitStack() as stack:
-        if not ownership.any_alive(connection.settings, run.task_queue, []):
+        if not workers.any_alive(connection.settings, run.task_queue, []):
             if is_own_queue(run.task_queue):  # nobody else would ever close it
                 empty = default_toolbox(connection.settings)
-                closer = working_on(connection, empty, run.task_queue, 0, None, closing_activities)
+                closer = local_worker(
+                    connection, empty, run.task_queue, 0, None, closing_activities
+                )
                 await stack.enter_async_context(closer)
             elif (state := await state_of(connection, run_id)).stalled:
                 return state
@@ -98,3 +118,46 @@ def open_gate(state: RunState, name: str) -> OpenGate:
     names = ", ".join(gate.gate for gate in state.waiting_for[:10])
     instead = f"Open now: {names}." if names else f"The run is {state.status}, with none open."
     raise BadInput(f"No gate named {name!r} is open. {instead}")
+
+
+async def final_state(connection: Connection, run_id: str) -> RunState:
+    """Waits for the run to close, through short outages of the server."""
+    down_since = None
+    while True:
+        try:
+            run = await describe(connection, run_id)
+            down_since = None
+            if run is None or run.status != WorkflowExecutionStatus.RUNNING:
+                return await state_of(connection, run_id)
+            with suppress(WorkflowFailureError):
+                await connection.client.get_workflow_handle(run_id).result()
+        except RPCError as error:
+            down_since = down_since or time.monotonic()
+            if error.status not in _PASSING or time.monotonic() - down_since > OUTAGE_S:
+                raise
+            await asyncio.sleep(1)
+
+
+@asynccontextmanager
+async def logging_open_gates(connection: Connection, run_id: str) -> AsyncIterator[None]:
+    """Logs each gate that stays open, for a caller that would otherwise wait without a word."""
+
+    async def tell() -> None:
+        told: set[str] = set()
+        while True:
+            await asyncio.sleep(GATE_CHECK_S)
+            with suppress(RPCError):
+                run = await describe(connection, run_id)
+                for gate in (await summary_of(connection, run)).waiting_for if run else ():
+                    if gate.gate not in told:
+                        told.add(gate.gate)
+                        how = shlex.join(["smythe-temporal", "approve", run_id, gate.gate])
+                        log.warning(
+                            "The run waits. %s To go on: %s (or reject)", gate.question, how
+                        )
+
+    telling = asyncio.create_task(tell())
+    try:
+        yield
+    finally:
+        telling.cancel()

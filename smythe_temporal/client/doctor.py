@@ -16,10 +16,9 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice import v1 as service
 from temporalio.service import RPCError
 
-from smythe_temporal.client import ownership
+from smythe_temporal.client import workers
 from smythe_temporal.runtime import telemetry
-from smythe_temporal.runtime.connection import Connection, connect, open_store, this_home
-from smythe_temporal.runtime.identity import Setup
+from smythe_temporal.runtime.connection import Connection, Setup, connect, open_store, this_home
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.request import WORKFLOW_TYPE
@@ -164,8 +163,8 @@ async def _keys(connection: Connection) -> Verdict:
 async def _workers(connection: Connection, queue: str) -> Verdict:
     pollers, backlog = await _pollers(connection, queue)
     here, settings = this_home(connection.settings), connection.settings
-    pollers = {each for each in pollers if not ownership.has_exited(settings, each)}
-    if not ownership.any_alive(settings, queue, []):
+    pollers = {each for each in pollers if not workers.has_exited(settings, each)}
+    if not workers.any_alive(settings, queue, []):
         pollers = {each for each in pollers if not each.endswith(here)}
     text = f"Polling {queue!r}: {len(pollers)}. Tasks waiting: {backlog}."
     if not pollers:

@@ -18,9 +18,10 @@ from temporalio.client import WorkflowExecutionDescription
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.client import ownership, trust
+from smythe_temporal.client import workers
 from smythe_temporal.client.inventory import StoredRun, for_each, stored_runs
 from smythe_temporal.client.status import UnknownRun, describe, state_of, summary_of
+from smythe_temporal.client.submission import forget_trusted
 from smythe_temporal.memory.api import Memory
 from smythe_temporal.memory.authorship import RunMemory
 from smythe_temporal.memory.spec import OWN_MEMORY
@@ -270,8 +271,8 @@ class Eraser:
                 await (memory.release() if doomed.tombstone.keep_memory else memory.erase())
             await asyncio.to_thread(PlannerMemory(self._database).forget, id)
             await Streams(self._database).drop_run(id)
-            trust.forget(self._connection.settings, id)
-            ownership.forget(self._connection.settings, ownership.own_queue(id))
+            forget_trusted(self._connection.settings, id)
+            workers.forget(self._connection.settings, workers.own_queue(id))
         await self._ledger.anonymize(doomed.values.name)
         await doomed.values.delete()
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any, Self, TypeVar
 
-from smythe_temporal.client import control, following
+from smythe_temporal.client import control
 from smythe_temporal.client.blocking import DRIVER, block_on
 from smythe_temporal.client.events import events_of
 from smythe_temporal.client.results import SwarmResult, result_of
@@ -106,11 +106,11 @@ class AsyncRunHandle:
         if self._driver and not self._driver.cancelled():
             return await asyncio.shield(self._driver)
         async with self.connection() as connection:
-            return await following.final_state(connection, self.id)
+            return await control.final_state(connection, self.id)
 
     async def result(self) -> SwarmResult:
         """Raises `RunFailed` unless the run completes."""
-        async with self.connection() as connection, following.telling_of_gates(connection, self.id):
+        async with self.connection() as connection, control.logging_open_gates(connection, self.id):
             return await result_of(connection, await self.wait())
 
     async def leave(self) -> None:
@@ -134,7 +134,7 @@ class AsyncRunHandle:
             self._live = connection
             started.set_result(None)
             try:
-                return await following.final_state(connection, self.id)
+                return await control.final_state(connection, self.id)
             finally:
                 self._live = None
 

@@ -1,24 +1,52 @@
-"""From what a caller passes to the request that a run starts with."""
+"""What a caller passes, made into the request that a run starts with.
 
+That takes in its documents, the replies that it may reuse, and the folders and servers that it
+named, which a resume may therefore use again.
+"""
+
+import asyncio
+import json
 import secrets
-from collections.abc import Iterable, Mapping
+import shlex
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
-from smythe_temporal.client.evidence import Files
+from smythe_temporal.client.quotes import room_of
+from smythe_temporal.client.results import executions_of
+from smythe_temporal.client.status import state_of
+from smythe_temporal.documents.activities import Batch
+from smythe_temporal.documents.spec import Batches, Snapshot
+from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.runtime.settings import Settings
+from smythe_temporal.spec.agents import AgentProfile
+from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
+from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.parsing import parse, refuse
-from smythe_temporal.spec.request import RunRequest
+from smythe_temporal.spec.request import Docs, Reuse, RunRequest
 from smythe_temporal.spec.shipped import named_graph
+from smythe_temporal.spec.steps import ModelStep
 from smythe_temporal.spec.validation import graph_mistakes
+from smythe_temporal.spec.values import Ref
+from smythe_temporal.storage import private
+from smythe_temporal.storage.values import Values, safe_name
 
 Amount = float | Decimal | str
 Work = Task | ExecutionGraph | str | None
 """A text names a shipped graph or one of the Swarm's. None is the file of `Swarm.from_yaml`."""
+Files = Mapping[str, Path | Callable[[], bytes]]
+"""Documents by name: each a path, or a function that returns its bytes."""
+IsSame = Callable[[str, bytes | None], Awaitable[bool]]
+"""Whether the run took in these bytes under this name. None is a file that cannot be opened."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -68,3 +96,146 @@ def run_id(given: str | None, kind: str = "run") -> str:
     if not 0 < len(given) <= 200 or not given.isprintable():
         raise BadInput(f"The id {given[:40]!r} must be 1 to 200 printable characters.")
     return given
+
+
+async def uploaded(values: Values, files: Files) -> dict[str, Ref]:
+    """Puts documents among a run's values, one at a time."""
+    stored = {}
+    for name, file in files.items():
+        data = await asyncio.to_thread(file if callable(file) else partial(read_file, Path(file)))
+        stored[name] = await values.put(data, "application/octet-stream")
+    return stored
+
+
+def require_documents(folder: str) -> None:
+    from smythe_temporal.documents import list_files
+
+    if not list_files(folder).files:
+        raise BadInput(f"{folder} holds no documents. Name the folder that does.")
+
+
+async def reuse_of(connection: Connection, old_id: str, new_id: str, tenant: str) -> Reuse:
+    executions = await executions_of(connection, old_id, requests=True)
+    plan = executions[-1].carry.journal.plan if executions else None
+    if plan is None or plan.tenant != tenant:
+        raise BadInput(
+            f"There is no history of a run {old_id!r} to reuse. See the runs: smythe-temporal list"
+        )
+    index: dict[str, dict[str, Any]] = defaultdict(dict)
+    for step in (step for execution in executions for step in execution.steps.values()):
+        if step.activity == ModelStep.activity and step.outcome and step.outcome.status == "ok":
+            key = ModelStep.model_validate(step.request).content_key()
+            index[key][step.ticket.node] = step.outcome.result
+    return Reuse(
+        run=old_id, index=await connection.store.of(new_id).put(json.dumps(index).encode())
+    )
+
+
+async def require_same_documents(connection: Connection, run_id: str, docs: Docs | None) -> None:
+    """Raises `BadInput` if a file was added, removed or changed since the run copied them.
+
+    A request names only the folder, so the same request does not mean the same documents.
+    """
+    # A folder that only the workers can see cannot be compared.
+    if docs is None or (isinstance(docs, str) and not Path(docs).is_dir()):
+        return
+    if change := await _first_change(connection, run_id, docs):
+        raise BadInput(
+            f"The run {run_id!r} exists, but its documents have changed since: {change}. To read "
+            "them as they are now, and pay only for what differs, choose another --id and add: "
+            f"--reuse {shlex.quote(run_id)}"
+        )
+
+
+async def _first_change(connection: Connection, run_id: str, docs: Docs) -> str | None:
+    from smythe_temporal.documents import read_document
+
+    values = connection.store.of(run_id)
+    if batches := await _snapshot(connection, run_id):
+        copies = {name: file for batch in batches for name, file in batch.files.items()}
+        unopened = [each.name for batch in batches for each in batch.documents]
+
+        async def is_the_copy(name: str, data: bytes | None) -> bool:
+            return data == (await values.get(copies[name].ref) if name in copies else None)
+
+        return await _compare(values, docs, {*copies, *unopened}, is_the_copy)
+
+    # Temporal has dropped that part of the history, or the run has yet to copy anything.
+    async with room_of(connection, await state_of(connection, run_id)) as room:
+        if room is None:
+            return None
+
+        async def reads_alike(name: str, data: bytes | None) -> bool:
+            indexed = room.document(name)
+            if data is None:
+                return not indexed.sections
+            now = await asyncio.to_thread(read_document, name, data)
+            return (now.size, now.text) == (indexed.size, indexed.text)
+
+        return await _compare(values, docs, {file.name for file in room.files()}, reads_alike)
+
+
+async def _snapshot(connection: Connection, run_id: str) -> list[Batch]:
+    values = connection.store.of(run_id)
+    for execution in reversed(await executions_of(connection, run_id)):
+        for step in execution.steps.values():
+            if step.activity == Snapshot.activity and step.outcome and step.outcome.status == "ok":
+                batches = Batches.model_validate(step.outcome.result).batches
+                return [Batch.model_validate_json(await values.get(each.ref)) for each in batches]
+    return []
+
+
+async def _compare(
+    values: Values, docs: Docs, earlier: Collection[str], is_same: IsSame
+) -> str | None:
+    from smythe_temporal.documents import list_files
+
+    if isinstance(docs, str):
+        listing = await asyncio.to_thread(list_files, docs)
+        files, unopened = set(listing.files), {each.name for each in listing.skipped}
+    else:
+        files, unopened = set(docs), set()
+
+    async def read(name: str) -> bytes | None:
+        if not isinstance(docs, str):
+            return await values.get(docs[name].ref)
+        with suppress(OSError):
+            return await asyncio.to_thread(Path(docs, name).read_bytes)
+        return None
+
+    names = files | unopened
+    if differing := names.symmetric_difference(earlier):
+        name = min(differing)
+        return f"{name!r} is {'new' if name in names else 'gone'}"
+    for name in sorted(names):
+        if not await is_same(name, await read(name) if name in files else None):
+            return f"{name!r} differs"
+    return None
+
+
+def trusted_in(request: RunRequest) -> frozenset[str]:
+    graph = request.graph
+    agents = [*graph.agents, *(a for node in walk(graph.nodes) for a in node.team)] if graph else []
+    profiles = [agent for agent in agents if isinstance(agent, AgentProfile)]
+    servers = [each for agent in profiles for each in agent.mcp_servers if not each.is_reference]
+    folders = [request.docs] if isinstance(request.docs, str) else []
+    return frozenset(digest(each) for each in [*servers, *folders])
+
+
+def save_trusted(settings: Settings, run_id: str, trusted: frozenset[str]) -> None:
+    if trusted:
+        with open(_trusted_file(settings, run_id), "a", opener=private.opener) as file:
+            file.writelines(f"{each}\n" for each in trusted)
+
+
+def load_trusted(settings: Settings, run_id: str) -> frozenset[str]:
+    file = _trusted_file(settings, run_id)
+    return frozenset(file.read_text().split() if file.exists() else ())
+
+
+def forget_trusted(settings: Settings, run_id: str) -> None:
+    _trusted_file(settings, run_id).unlink(missing_ok=True)
+
+
+def _trusted_file(settings: Settings, run_id: str) -> Path:
+    return settings.folder("trusted-v1") / safe_name(run_id)

@@ -8,15 +8,24 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from smythe_temporal.client import trust
 from smythe_temporal.client.blocking import block_on
-from smythe_temporal.client.evidence import require_documents, uploaded
 from smythe_temporal.client.handle import AsyncRunHandle, RunHandle
-from smythe_temporal.client.launching import Launcher, working_on
 from smythe_temporal.client.results import SwarmResult
-from smythe_temporal.client.reusing import reuse_of
+from smythe_temporal.client.start import Launcher, local_worker
 from smythe_temporal.client.status import list_runs
-from smythe_temporal.client.submission import Amount, RunOptions, Work, request_for, run_id
+from smythe_temporal.client.submission import (
+    Amount,
+    RunOptions,
+    Work,
+    load_trusted,
+    request_for,
+    require_documents,
+    reuse_of,
+    run_id,
+    save_trusted,
+    trusted_in,
+    uploaded,
+)
 from smythe_temporal.client.toolbox import default_toolbox
 from smythe_temporal.nodes.activity.activities import by_name
 from smythe_temporal.planning.api import Synthesizer, WhiteRabbit, with_estimates
@@ -195,7 +204,7 @@ class Swarm:
         self, by: str | Iterable[str] = "tenant", tenant: str | None = None
     ) -> list[Spend]:
         """Does what `spend` does, for code that awaits."""
-        from smythe_temporal.client.spending import spend  # it loads SQLAlchemy
+        from smythe_temporal.client.inventory import spend
 
         async with connect(self.settings) as connection:
             return await spend(connection, by, tenant)
@@ -216,7 +225,7 @@ class Swarm:
     async def _start(self, work: Work, options: Mapping[str, Any]) -> AsyncRunHandle:
         id, detach = run_id(options.get("id")), options.get("detach", False)
         request = request_for(work, options, self.toolbox.graphs)
-        toolbox = replace(self.toolbox, trusted=trust.named_in(request))
+        toolbox = replace(self.toolbox, trusted=trusted_in(request))
         if detach:
             self._send_defaults_along(request)
         else:
@@ -229,7 +238,7 @@ class Swarm:
             if isinstance(files := options.get("docs"), Mapping):
                 request.docs = dict(await uploaded(connection.store.of(id), files))
             if not detach:
-                trust.remember(self.settings, id, toolbox.trusted)
+                save_trusted(self.settings, id, toolbox.trusted)
             await self._launcher(connection, stack, id, detach).start(request)
 
         return await AsyncRunHandle.launched(id, self.settings, launch, detach)
@@ -263,14 +272,14 @@ class Swarm:
         cap = self.toolbox.max_budget_usd if cap is None else cap
         toolbox = replace(self.toolbox, shared=True, max_calls=max_calls, max_budget_usd=cap)
         own = [request_for(name, {}, toolbox.graphs) for name in toolbox.graphs]
-        toolbox = replace(toolbox, trusted=frozenset().union(*map(trust.named_in, own)))
+        toolbox = replace(toolbox, trusted=frozenset().union(*map(trusted_in, own)))
         if docs_root is not None:
             if not Path(docs_root).expanduser().is_dir():
                 raise BadInput(f"The documents' root {docs_root} is not a folder. Check the path.")
             toolbox = replace(toolbox, docs_root=Path(docs_root).expanduser().resolve())
         async with connect(self.settings) as connection:
             await asyncio.to_thread(toolbox.models.preload)
-            async with working_on(connection, toolbox, self.task_queue, drain_s):
+            async with local_worker(connection, toolbox, self.task_queue, drain_s):
                 yield
 
     @asynccontextmanager
@@ -294,7 +303,7 @@ class Swarm:
     def _launcher(
         self, connection: Connection, stack: AsyncExitStack, id: str, detach: bool
     ) -> Launcher:
-        toolbox = replace(self.toolbox, trusted=trust.recalled(self.settings, id))
+        toolbox = replace(self.toolbox, trusted=load_trusted(self.settings, id))
         return Launcher(connection, toolbox, id, self.task_queue if detach else None, stack)
 
 

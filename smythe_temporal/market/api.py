@@ -10,11 +10,11 @@ from itertools import count
 from statistics import fmean
 from typing import Any
 
-from smythe_temporal.client.following import telling_of_gates
+from smythe_temporal.client.control import logging_open_gates
 from smythe_temporal.client.handle import AsyncRunHandle
+from smythe_temporal.client.results import executions_of
 from smythe_temporal.client.submission import Amount, RunOptions
 from smythe_temporal.client.swarm import Swarm
-from smythe_temporal.client.trace import executions_of
 from smythe_temporal.market.activities import take_bids
 from smythe_temporal.market.auction import CoalitionFormer
 from smythe_temporal.market.bidders import (
@@ -255,7 +255,7 @@ class Market:
     async def _await_result(self, handle: AsyncRunHandle) -> MarketResult:
         try:
             async with handle.connection() as connection:
-                async with telling_of_gates(connection, handle.id):
+                async with logging_open_gates(connection, handle.id):
                     state = await handle.wait()
                 auction, works = await _last_auction(connection, state.id)
                 self._trace += [auction] if auction and works else []

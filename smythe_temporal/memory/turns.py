@@ -10,14 +10,13 @@ from typing import Any
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from smythe_temporal.client import ownership
+from smythe_temporal.client import workers
 from smythe_temporal.client.blocking import DRIVER
+from smythe_temporal.client.control import final_state
 from smythe_temporal.client.erasing import Eraser
-from smythe_temporal.client.following import final_state
 from smythe_temporal.client.inventory import StoredRun, for_each, stored_runs
-from smythe_temporal.client.launching import Launcher, working_on
-from smythe_temporal.client.stalled import why_stalled
-from smythe_temporal.client.status import UnknownRun, describe, state_of, summary_of
+from smythe_temporal.client.start import Launcher, local_worker
+from smythe_temporal.client.status import UnknownRun, describe, state_of, summary_of, why_stalled
 from smythe_temporal.client.swarm import Swarm
 from smythe_temporal.memory.api import Memory
 from smythe_temporal.memory.authorship import RunMemory
@@ -45,7 +44,7 @@ class TurnRunner:
     def __init__(self, swarm: Swarm, kind: str | None) -> None:
         """With no `kind`, turns go to the workers of the shared queue."""
         self._swarm = swarm
-        self._prefix = kind and ownership.own_queue(f"agent-{kind}")
+        self._prefix = kind and workers.own_queue(f"agent-{kind}")
         self._queue = f"{self._prefix}-{secrets.token_hex(4)}" if kind else swarm.task_queue
         self._turns: set[asyncio.Task[None]] = set()
         self._ready: asyncio.Future[Connection] = asyncio.Future()
@@ -81,8 +80,8 @@ class TurnRunner:
         settings = self._swarm.settings
         async with connect(settings) as connection, AsyncExitStack() as stack:
             if self._prefix:
-                stack.callback(ownership.forget, settings, self._queue)
-                worker = working_on(connection, self._swarm.toolbox, self._queue)
+                stack.callback(workers.forget, settings, self._queue)
+                worker = local_worker(connection, self._swarm.toolbox, self._queue)
                 await stack.enter_async_context(worker)
             stack.push_async_callback(self._stop_following)
             if self._prefix:
@@ -95,7 +94,7 @@ class TurnRunner:
         query = f"TaskQueue STARTS_WITH '{self._prefix}' AND ExecutionStatus = 'Running'"
         orphans: dict[str, list[str]] = {}
         async for run in connection.client.list_workflows(query):
-            if not ownership.any_alive(connection.settings, run.task_queue, []):
+            if not workers.any_alive(connection.settings, run.task_queue, []):
                 orphans.setdefault(run.task_queue, []).append(run.id)
         for queue, ids in orphans.items():
             self._track(asyncio.create_task(self._finish(connection, queue, ids)))
@@ -104,11 +103,11 @@ class TurnRunner:
 
     async def _finish(self, connection: Connection, queue: str, ids: list[str]) -> None:
         for run in filter(None, [await describe(connection, id) for id in ids]):
-            await ownership.fail_orphans(connection, run)
-        async with working_on(connection, self._swarm.toolbox, queue):
+            await workers.fail_orphans(connection, run)
+        async with local_worker(connection, self._swarm.toolbox, queue):
             for id in ids:
                 await _follow_turn(connection, id)
-        ownership.forget(connection.settings, queue)
+        workers.forget(connection.settings, queue)
 
     def _track(self, turn: asyncio.Task[None]) -> None:
         self._turns.add(turn)

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from smythe_temporal.client import coverage
+from smythe_temporal.client.quotes import PLACEHOLDER, Output, Source, visible
 from smythe_temporal.reports import words
-from smythe_temporal.reports.outputs import PLACEHOLDER, Output, Source, visible
 from smythe_temporal.reports.page import data_url
 from smythe_temporal.reports.record import Report
 from smythe_temporal.spec.base import counted, dollars
@@ -56,10 +55,10 @@ def _blocks(report: Report) -> Iterator[str]:
 
 def _coverage(report: Report) -> Iterator[str]:
     run, files = report.run, report.documents
-    gaps = [*coverage.not_read(files, run), *coverage.not_done(run)]
+    gaps = [*words.not_read(files, run), *words.not_done(run)]
     if gaps or files:
         yield "## Coverage"
-        yield f"Documents: {coverage.tally(files, run)}." if files else ""
+        yield f"Documents: {words.files_tally(files, run)}." if files else ""
         yield "\n".join(f"- {_plain(str(gap))}" for gap in gaps)
 
 

@@ -1,17 +1,27 @@
 """All that a report says. As JSON it is the audit record, and the other formats draw on it."""
 
+from base64 import b64encode
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
-from smythe_temporal.client.results import graph_of, sources_of
-from smythe_temporal.client.trace import Span, executions_of, trace_of
+from smythe_temporal.client.quotes import Output, Source, checked
+from smythe_temporal.client.results import Span, executions_of, graph_of, sources_of, trace_of
 from smythe_temporal.documents.spec import FileInfo
-from smythe_temporal.reports.outputs import Image, Output, Source, checked, images_of
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
+from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.state import NodeState, RunState
 from smythe_temporal.spec.values import fill
+from smythe_temporal.storage.values import Values
+
+
+class Image(Model):
+    node: str
+    media_type: str
+    data: str
+    """Base64."""
 
 
 class Report(Model):
@@ -65,3 +75,21 @@ def _furthest(state: RunState) -> list[NodeState]:
     used = {id for node in done for id in node.depends_on}
     last = [node for node in done if node.id not in used and not node.id.startswith("_")]
     return list({each.id: each for node in last for each in sources_of(state, node.id)}.values())
+
+
+def asked_about(state: RunState, gate: OpenGate) -> list[NodeState]:
+    nodes = {node.id: node for node in state.nodes}
+    return [nodes.get(id) or NodeState(id=id) for id in gate.about]
+
+
+async def images_of(nodes: Sequence[NodeState], values: Values) -> list[Image]:
+    """Each once, under the first node that holds it."""
+    makers = {image: node.id for node in reversed(nodes) for image in node.images}
+    return [
+        Image(
+            node=makers[image],
+            media_type=image.media_type or "",
+            data=b64encode(await values.get(image.ref)).decode(),
+        )
+        for image in dict.fromkeys(image for node in nodes for image in node.images)
+    ]

@@ -7,12 +7,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from smythe_temporal.client import coverage
-from smythe_temporal.client.evidence import room_of
+from smythe_temporal.client.quotes import room_of
 from smythe_temporal.documents import Room, parse_citations
 from smythe_temporal.documents.spec import FileInfo
 from smythe_temporal.documents.verdicts import marked
 from smythe_temporal.planning.synthesis import loosely_parsed
+from smythe_temporal.reports import words
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.files import write_file
@@ -39,7 +39,7 @@ async def table_bytes(connection: Connection, state: RunState, format: str) -> b
         rows = await _rows(connection, state, room)
         files = await asyncio.to_thread(room.files) if room else []
     _add_unread_parts(rows, files)
-    gaps = [*coverage.not_read(files, state), *coverage.not_done(state)]
+    gaps = [*words.not_read(files, state), *words.not_done(state)]
     table = table_of([*rows, *_rows_for(gaps, rows)])
     if format == "csv":
         return as_csv(table)
@@ -138,7 +138,7 @@ def _rows_for(gaps: list[Gap], rows: list[Row]) -> list[Row]:
 def _coverage(state: RunState, files: list[FileInfo], gaps: list[Gap]) -> list[list[Cell]]:
     facts = {
         "Run": f"{state.id}: {state.status}",
-        "Documents": coverage.tally(files, state) if files else "",
+        "Documents": words.files_tally(files, state) if files else "",
         "Quotes": str(state.quotes) if state.quotes.total else "",
         "Gaps": f"{len(gaps):,}" if gaps else "None",
     }

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from smythe_temporal.client.trace import Span
+from smythe_temporal.client.results import Span
 from smythe_temporal.reports.words import node_of
 from smythe_temporal.spec.state import RunState
 

@@ -1,11 +1,13 @@
-"""Figures and states in a reader's words, the same in every format."""
+"""Figures, states and gaps in a reader's words, the same in every format."""
 
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from smythe_temporal.reports.outputs import Source, visible
+from smythe_temporal.client.quotes import Source, visible
+from smythe_temporal.documents.spec import FileInfo
 from smythe_temporal.spec.base import counted, dollars
+from smythe_temporal.spec.gaps import Gap, file_gap, node_gaps, unfinished_files
 from smythe_temporal.spec.state import NodeState, RunState
 
 VERDICTS = {"approve": "Approved", "reject": "Rejected", "revise": "Sent back"}
@@ -13,6 +15,7 @@ WHAT_A_CHECK_PROVES = (
     "Each quote was looked up in its file, with no model. That proves that the words are there, "
     "not that they support the claim: read the passage around them."
 )
+UNFINISHED = "Its readers have not finished."
 
 
 def moment(at: datetime) -> str:
@@ -93,3 +96,37 @@ def title(goal: str) -> str:
     """A goal may be a brief of many lines."""
     line = goal.strip().partition("\n")[0].rstrip(".")
     return visible(line if len(line) <= 140 else f"{line[:140].rpartition(' ')[0] or line[:140]}…")
+
+
+def files_read(files: Sequence[FileInfo], state: RunState) -> list[FileInfo]:
+    """The files that gave text, and whose readers have finished."""
+    unfinished = unfinished_files(_by_id(state))
+    return [file for file in files if file.chars and file.name not in unfinished]
+
+
+def files_tally(files: Sequence[FileInfo], state: RunState) -> str:
+    """How many of the files were read, in words."""
+    done = files_read(files, state)
+    partly = sum(bool(file.problems) for file in done)
+    counts = f"{len(done):,} of {len(files):,} read"
+    return f"{counts}, {partly:,} only in part" if partly else counts
+
+
+def not_read(files: Sequence[FileInfo] | None, state: RunState) -> list[Gap]:
+    """Every file's gaps, and the files that a stopped or open run has yet to read."""
+    to_come = (n.file for n in state.nodes if n.status in ("pending", "running", "waiting"))
+    return [
+        *(file_gap(problem) for file in files or [] for problem in file.problems),
+        *(Gap(file=file, reason=UNFINISHED) for file in dict.fromkeys(to_come) if file),
+    ]
+
+
+def not_done(state: RunState) -> list[Gap]:
+    """Every node's gap, however many there are, and the nodes at which the run failed."""
+    failed = (node for node in state.nodes if node.status == "failed")
+    stopped_at = (Gap(node=node.id, reason=node.error or "It failed.") for node in failed)
+    return [*node_gaps(_by_id(state)), *stopped_at]
+
+
+def _by_id(state: RunState) -> dict[str, NodeState]:
+    return {node.id: node for node in state.nodes}

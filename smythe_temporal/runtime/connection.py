@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import os
+import re
 import socket
 import time
 from collections.abc import AsyncIterator
@@ -11,7 +12,8 @@ from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any
+from importlib.metadata import version
+from typing import Any, Self
 
 from temporalio.api.namespace.v1 import NamespaceConfig
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, UpdateNamespaceRequest
@@ -27,14 +29,14 @@ from temporalio.runtime import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from smythe_temporal.runtime import embedded, scrubbing
+from smythe_temporal.runtime import embedded, keeper
 from smythe_temporal.runtime.admission import Admission, ClientSide, WorkerSide
 from smythe_temporal.runtime.converter import data_converter
-from smythe_temporal.runtime.identity import Setup
 from smythe_temporal.runtime.seals import Seals
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.runtime.telemetry import interceptors, pipeline
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.journal import ENGINE_REVISION
 from smythe_temporal.storage import private
 from smythe_temporal.storage.keys import Keyring
 from smythe_temporal.storage.values import Store
@@ -43,6 +45,7 @@ CONNECT_TIMEOUT_S = 5
 START_TIMEOUT_S = 45
 RETENTION = timedelta(days=3650)
 LOOK_EVERY_S = 2
+
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +71,7 @@ class Connection:
         if self.seals.server or embedded.is_at(
             folder, self.client.service_client.config.target_host
         ):
-            await asyncio.to_thread(scrubbing.scrub, folder, now)
+            await asyncio.to_thread(keeper.scrub, folder, now)
 
 
 @asynccontextmanager
@@ -118,7 +121,7 @@ async def _reach_embedded(settings: Settings, store: Store, lease: embedded.Leas
                 why = full or f"See {lease.folder / 'server.log'}."
                 raise BadInput(f"The embedded server did not start. {why}") from None
             await asyncio.sleep(0.02)
-    for file in lease.folder.glob(f"{scrubbing.DATABASE}*"):
+    for file in lease.folder.glob(f"{keeper.DATABASE}*"):
         private.restrict(file)  # SQLite lets no group write, whatever the umask
     return connection
 
@@ -215,3 +218,33 @@ async def _keep_history(client: Client) -> None:
         config = NamespaceConfig()
         config.workflow_execution_retention_ttl.FromTimedelta(RETENTION)
         await service.update_namespace(UpdateNamespaceRequest(namespace=name, config=config))
+
+
+@cache
+def build_id() -> str:
+    """Given none, the SDK makes one by reading every loaded module again."""
+    return f"smythe-temporal {version('smythe-temporal')}, engine {ENGINE_REVISION}"
+
+
+@dataclass(frozen=True)
+class Setup:
+    store: str
+    """A hash of its location."""
+    keys: tuple[str, ...]
+    """Their ids, the one that encrypts first."""
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        place = hashlib.sha256(store.location.rstrip("/").encode(errors="replace")).hexdigest()[:8]
+        return cls(place, tuple(store.keyring.ids))
+
+    @classmethod
+    def read(cls, identity: str) -> Self | None:
+        found = re.search(r"\(store=(\w+) keys=([\w+]*)\)@", identity)
+        return cls(found[1], tuple(filter(None, found[2].split("+")))) if found else None
+
+    def __str__(self) -> str:
+        return f"(store={self.store} keys={'+'.join(self.keys)})"
+
+    def reads(self, other: Self) -> bool:
+        return not other.keys or other.keys[0] in self.keys

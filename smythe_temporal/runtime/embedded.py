@@ -18,9 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smythe_temporal.runtime.binary import temporal_binary
-from smythe_temporal.runtime.keeper import LINGER_S
+from smythe_temporal.runtime.keeper import DATABASE, LINGER_S
 from smythe_temporal.runtime.locks import hold, open_lock, try_exclusive
-from smythe_temporal.runtime.scrubbing import DATABASE
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage import private
 

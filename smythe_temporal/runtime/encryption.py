@@ -2,7 +2,6 @@
 
 A payload is bound to its run, so that nobody can have it decrypted by pasting it into a run of
 their own. One that names no run, as from the codec endpoint, may be sent to any.
-`codec_server` has the functions behind that endpoint.
 """
 
 from collections.abc import Callable

@@ -1,20 +1,24 @@
-"""The process that keeps the embedded server up while any command uses it.
+"""The process that keeps the embedded server up while any command uses it, and scrubs its file.
 
 python -m smythe_temporal.runtime.keeper FOLDER ALIVE_DESCRIPTOR COMMAND...
 """
 
 import os
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from smythe_temporal.runtime.locks import open_lock, try_exclusive
-from smythe_temporal.runtime.scrubbing import scrub_if_due
+from smythe_temporal.storage.errors import StoreError
 
 LINGER_S = 3.0
 POLL_S = 0.2
+DATABASE = "temporal.db"
+DUE = "scrub-due"
+PATIENCE_S = 10
 
 
 def keep(folder: Path, alive: int, command: list[str]) -> None:
@@ -44,6 +48,33 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
     except subprocess.TimeoutExpired:
         server.kill()
         server.wait()
+
+
+def scrub(folder: Path, now: bool) -> None:
+    """Has the file scrubbed when the server stops, even after `now`: Temporal deletes lazily."""
+    open_lock(folder / DUE).close()
+    if not now:
+        return
+    try:
+        _rewrite(folder)
+    except sqlite3.Error as error:
+        raise StoreError(
+            f"{folder / DATABASE} still holds what was deleted ({error}). It is scrubbed when its "
+            "server next stops, which takes as much free space as the file."
+        ) from None
+
+
+def scrub_if_due(folder: Path) -> None:
+    """Does the scrub that was put off until no server has the file open."""
+    if (folder / DUE).exists():
+        _rewrite(folder)
+        (folder / DUE).unlink()
+
+
+def _rewrite(folder: Path) -> None:
+    with closing(sqlite3.connect(folder / DATABASE, PATIENCE_S)) as database:
+        database.execute("VACUUM")
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 if __name__ == "__main__":

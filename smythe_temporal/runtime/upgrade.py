@@ -28,8 +28,7 @@ from temporalio.workflow import Info
 
 from smythe_temporal.engine.workflow import ENGINE_MEMO, memo_for, task_timeout
 from smythe_temporal.runtime.admission import REFUSED
-from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.runtime.identity import build_id
+from smythe_temporal.runtime.connection import Connection, build_id
 from smythe_temporal.runtime.preview import preview, upgraded
 from smythe_temporal.runtime.store_check import StoreCheck
 from smythe_temporal.spec.errors import BadInput, SmytheError

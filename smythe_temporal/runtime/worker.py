@@ -1,9 +1,11 @@
-"""A tuned Temporal worker for SmytheRun."""
+"""A tuned Temporal worker for SmytheRun: its start, its orderly end, and its health probes."""
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -11,13 +13,12 @@ from temporalio.worker import Worker
 
 from smythe_temporal.nodes.workflow import SmytheRun
 from smythe_temporal.runtime.catalogue import all_activities, session_activities
-from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.runtime.identity import build_id
+from smythe_temporal.runtime.connection import Connection, build_id
 from smythe_temporal.runtime.screening import ScreeningRunner
-from smythe_temporal.runtime.shelter import sheltered
 from smythe_temporal.runtime.store_check import StoreCheck
-from smythe_temporal.runtime.telemetry.gates import counting_gates
+from smythe_temporal.runtime.telemetry import count_open_gates
 from smythe_temporal.runtime.upgrade import MovingRunner, wake_older_runs
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.worker.call import Activity, Site
 from smythe_temporal.worker.toolbox import Toolbox
 from smythe_temporal.worker.webhook import Webhook
@@ -28,6 +29,8 @@ TUNING: dict[str, Any] = {
     # A cancellation reaches an activity only with the answer to a heartbeat.
     "max_heartbeat_throttle_interval": timedelta(seconds=2),
 }
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\nConnection: close\r\n\r\nok\n"
+Work = Coroutine[Any, Any, Any]
 
 
 @asynccontextmanager
@@ -74,7 +77,7 @@ async def polling(
         stack.push_async_callback(site.close)
         await stack.enter_async_context(_running(workers))
         if toolbox.shared:
-            await stack.enter_async_context(counting_gates(client))
+            await stack.enter_async_context(count_open_gates(client))
             stack.callback(asyncio.create_task(wake_older_runs(connection, task_queue)).cancel)
         yield
 
@@ -102,3 +105,82 @@ async def _running(workers: list[Worker]) -> AsyncIterator[None]:
         await asyncio.wait(serving)
         for task in serving:
             task.result()
+
+
+@asynccontextmanager
+async def answering_probes(address: str | None) -> AsyncIterator[None]:
+    if address is None:
+        yield
+        return
+    host, _, port = address.rpartition(":")
+    try:
+        server = await asyncio.start_server(_answer, host.strip("[]") or "127.0.0.1", int(port))
+    except (OSError, ValueError, OverflowError) as error:
+        raise BadInput(f"--health {address}: {error}. Give a free HOST:PORT.") from None
+    with closing(server):
+        yield
+
+
+async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
+        await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 5)
+        writer.write(OK)
+
+
+@dataclass
+class _Shelter:
+    wind_up: Callable[[], None]
+    is_open: bool = True
+    loop_is_ending: bool = False
+
+    def close(self, _: object) -> None:
+        self.is_open = False
+        for task in asyncio.all_tasks() if self.loop_is_ending else ():
+            if isinstance(task, _ShelteredTask) and task.shelter is self:
+                task.cancel()
+
+
+_shelter: ContextVar[_Shelter | None] = ContextVar("shelter", default=None)
+
+
+class _ShelteredTask(asyncio.Task[Any]):
+    """Only whoever is ending a loop deals with its tasks while it stands still."""
+
+    shelter: _Shelter
+
+    def cancel(self, msg: Any = None) -> bool:
+        if self.get_loop().is_running() or not self.shelter.is_open:
+            return super().cancel(msg)
+        self.shelter.loop_is_ending = True
+        self.shelter.wind_up()
+        return False
+
+    def cancelled(self) -> bool:
+        """Or asyncio would log the exceptions with which these tasks tell each other to stop."""
+        ended = self.shelter.loop_is_ending and not self.get_loop().is_running()
+        return ended or super().cancelled()
+
+
+@dataclass
+class _TaskFactory:
+    earlier: Any
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
+        if shelter := _shelter.get():
+            task = _ShelteredTask(work, loop=loop, **options)
+            task.shelter = shelter
+            return task
+        if self.earlier:
+            return self.earlier(loop, work, **options)
+        return asyncio.Task(work, loop=loop, **options)
+
+
+def sheltered(work: Work, wind_up: Callable[[], None] = lambda: None) -> asyncio.Task[Any]:
+    """The loop's end calls `wind_up`, and spares `work` and its tasks until it returns."""
+    loop, shelter, context = asyncio.get_running_loop(), _Shelter(wind_up), copy_context()
+    if not isinstance(loop.get_task_factory(), _TaskFactory):
+        loop.set_task_factory(_TaskFactory(loop.get_task_factory()))
+    context.run(_shelter.set, shelter)
+    task = context.run(loop.create_task, work)
+    task.add_done_callback(shelter.close)
+    return task

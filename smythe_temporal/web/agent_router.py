@@ -17,7 +17,7 @@ try:
     from fastapi.sse import EventSourceResponse, format_sse_event
 
     from smythe_temporal.web.access import Narrowing, narrowed_part
-    from smythe_temporal.web.errors import ANSWERED, explained
+    from smythe_temporal.web.common import ANSWERED, explained
     from smythe_temporal.web.uploads import read_body
 except ImportError:
     raise missing_extra("create_agent_router", "web") from None

@@ -3,11 +3,13 @@
 from typing import Annotated, Any, Literal
 
 import pydantic_core
-from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 
-from smythe_temporal.client import control, results
+from smythe_temporal.client import control, inventory, results
+from smythe_temporal.client.erasing import Eraser
+from smythe_temporal.client.status import UnknownRun
 from smythe_temporal.reports import Format, render_report
-from smythe_temporal.reports.outputs import Image, asked_about, images_of
+from smythe_temporal.reports.record import Image, asked_about, images_of
 from smythe_temporal.reports.table import table_bytes
 from smythe_temporal.spec.base import Budget, Model
 from smythe_temporal.spec.coverage import Quotes
@@ -15,11 +17,14 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.parsing import parse
+from smythe_temporal.spec.retention import Deletion, Spend
 from smythe_temporal.spec.state import RunState, RunStatus
 from smythe_temporal.web import uploads
+from smythe_temporal.web.access import AnyCaller
+from smythe_temporal.web.common import GATE, RUN, path
 from smythe_temporal.web.events import events
-from smythe_temporal.web.paths import GATE, RUN, path
 from smythe_temporal.web.runs import Approving, Body, Submission, Submitting, Verdict, Viewing
+from smythe_temporal.web.service import TheService
 
 PREFIX = "/api/v1"
 _REPORT_TYPES = {"html": "text/html", "md": "text/markdown", "json": "application/json"}
@@ -217,3 +222,43 @@ def _submission(text: str) -> Submission:
             "as the body or as the form's `request` field."
         ) from None
     return parse(Submission, data)
+
+
+async def _eraser(
+    service: TheService, caller: AnyCaller, keep_memory: bool = False, dry_run: bool = False
+) -> Eraser:
+    tenant, memory = caller.having("delete").tenant, service.swarm.toolbox.memory
+    service.snapshots.clear()
+    return Eraser(
+        service.connection, memory, tenant=tenant, keep_memory=keep_memory, dry_run=dry_run
+    )
+
+
+Erasing = Annotated[Eraser, Depends(_eraser)]
+
+
+@router.delete(RUN)
+async def delete(eraser: Erasing, id: str) -> Deletion:
+    """Erases a finished run and all that came of it, for good. Only its cost is kept."""
+    try:
+        return await eraser.delete(id)
+    except UnknownRun:
+        raise HTTPException(404, f"There is no run {id!r}. Check the id, and your token.") from None
+    except BadInput as error:
+        raise HTTPException(409, str(error)) from None
+
+
+@router.delete("/runs")
+async def delete_older_than(
+    eraser: Erasing, older_than: Annotated[str, Query(examples=["90d"])]
+) -> Deletion:
+    """Erases the caller's runs that ended longer ago than this."""
+    return await eraser.delete_older_than(older_than)
+
+
+@router.get("/spend")
+async def spend(
+    runs: Viewing, by: Annotated[str, Query(examples=["month,model"])] = "tenant"
+) -> list[Spend]:
+    """What the caller's runs have cost, those that are open or deleted too."""
+    return await inventory.spend(runs.connection, by, runs.caller.tenant)

@@ -1,23 +1,28 @@
-"""The API and the console as one ASGI application."""
+"""The API and the console as one ASGI application, and the server that runs it."""
 
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from smythe_temporal.reports.page import templates
-from smythe_temporal.web import api, codec, console, gates, retention, signin, starting
-from smythe_temporal.web.errors import handle_errors
-from smythe_temporal.web.paths import RouteBeforeDecoding
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.web import access, api, codec, console, gates
+from smythe_temporal.web.common import RouteBeforeDecoding, handle_errors
 from smythe_temporal.web.runs import Submission
 from smythe_temporal.web.service import Service
-from smythe_temporal.web.uploads import MAX_BODY_BYTES
+from smythe_temporal.web.uploads import MAX_BODY_BYTES, remove_leftovers
 
-ROUTERS = [each.router for each in (api, retention, codec, signin, console, gates, starting)]
+ROUTERS = [each.router for each in (api, codec, access, console, gates)]
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -27,6 +32,9 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+DRAIN_S = 20
+IDLE_S = 75
+"""Longer than clients and load balancers keep a connection, or a request could meet its close."""
 
 
 class _App(FastAPI):
@@ -83,3 +91,42 @@ async def _healthz() -> dict[str, str]:
 
 async def _report_css() -> Response:
     return Response(templates().get_template("report.css").render(), media_type="text/css")
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The command handles signals."""
+        yield
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
+        ) from None
+
+
+@asynccontextmanager
+async def serving(service: Service, listener: socket.socket) -> AsyncIterator[None]:
+    """On leaving, finishes the requests in flight."""
+    await asyncio.to_thread(remove_leftovers, service.connection.settings)
+    config = uvicorn.Config(
+        create_app(service),
+        log_config=None,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        timeout_keep_alive=IDLE_S,
+        timeout_graceful_shutdown=DRAIN_S,
+    )
+    server = _Server(config)
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        service.closing = server.should_exit = True
+        await task

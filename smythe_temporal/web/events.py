@@ -10,11 +10,10 @@ from typing import Annotated
 from fastapi import Header, HTTPException, Request
 from fastapi.sse import EventSourceResponse, format_sse_event
 
-from smythe_temporal.client.events import LAST, events_of
-from smythe_temporal.client.watching import Cursor
+from smythe_temporal.client.events import LAST, Cursor, events_of
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.web.access import token_of
-from smythe_temporal.web.errors import ANSWERED, explained
+from smythe_temporal.web.common import ANSWERED, explained
 from smythe_temporal.web.runs import Runs, Viewing
 
 KEEP_ALIVE_S = 15.0

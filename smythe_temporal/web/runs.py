@@ -14,8 +14,8 @@ from pydantic import ConfigDict, Field
 from temporalio.client import WorkflowExecutionDescription
 
 from smythe_temporal.client import control
-from smythe_temporal.client.evidence import Files
 from smythe_temporal.client.status import describe, list_runs, state_of, summary_of
+from smythe_temporal.client.submission import Files
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Budget, Model, Names, digest
 from smythe_temporal.spec.errors import BadInput

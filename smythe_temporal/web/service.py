@@ -1,17 +1,71 @@
-"""What every route works with."""
+"""What every route works with, and the limits on a token's requests and budgets."""
 
+import math
+import time
+from collections import Counter
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, HTTPException, Request
 
+from smythe_temporal.client.results import Span
 from smythe_temporal.client.swarm import Swarm
-from smythe_temporal.client.trace import Span
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.base import Budget, dollars
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.tokens import Tokens
-from smythe_temporal.web.ceiling import Ceiling
-from smythe_temporal.web.rate import RateLimit
+
+MAX_REQUESTS = 1000
+WINDOW_S = 10
+DEFAULT_USD = Decimal(1000)
+
+
+class RateLimit:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._ends = 0.0
+
+    def admit(self, token_id: str) -> None:
+        if (now := time.monotonic()) >= self._ends:
+            self._counts.clear()
+            self._ends = now + WINDOW_S
+        self._counts[token_id] += 1
+        if self._counts[token_id] > MAX_REQUESTS:
+            wait = math.ceil(self._ends - now)
+            raise HTTPException(
+                429,
+                f"A token may make {MAX_REQUESTS:,} requests in {WINDOW_S} seconds. "
+                f"Try again in {wait} s.",
+                {"Retry-After": str(wait)},
+            )
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """The limit on the budgets that callers ask for, at a start and at a resume."""
+
+    max_budget: Budget | None = None
+    """The operator's `--max-budget`, which lowers a larger budget, as a worker's does."""
+
+    def most(self, *granted: Budget | None) -> Decimal:
+        """Returns the limit. `granted` are budgets that the operator has given this work."""
+        if self.max_budget is not None:
+            return _amount(self.max_budget)
+        return max([DEFAULT_USD, *(_amount(each) for each in granted if each is not None)])
+
+    def applied_to(self, asked: Budget | None, *granted: Budget | None) -> Budget | None:
+        """Returns the budget that the run gets, or refuses the one that was asked for."""
+        most = self.most(*granted)
+        if asked is None or _amount(asked) <= most:
+            return asked
+        if self.max_budget is None:
+            raise BadInput(
+                f"This server allows a run a budget of at most {dollars(most)}. Ask for that or "
+                "less, or ask its operator to start `serve` with a higher --max-budget."
+            )
+        return most
 
 
 @dataclass
@@ -38,3 +92,7 @@ async def _service(request: Request) -> Service:
 
 
 TheService = Annotated[Service, Depends(_service)]
+
+
+def _amount(budget: Budget) -> Decimal:
+    return Decimal("Infinity") if budget == "none" else budget

@@ -6,7 +6,7 @@ import pytest
 
 from smythe_temporal import BadInput, RunState
 from smythe_temporal.cli import common
-from smythe_temporal.cli.progress import Table
+from smythe_temporal.cli.progress import LiveTable
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.state import NodeState
 
@@ -46,7 +46,7 @@ def test_the_live_table_keeps_state_time_and_cost_in_80_columns(capsys, monkeypa
         NodeState(id="extra", status="skipped", error="Refused\nit"),
     ]
     board = OpenGate(gate="board", question="Go on?", quorum=2, approved_by=["Ann"])
-    table = Table("r")
+    table = LiveTable("r")
     table.show(RunState(id="r", nodes=nodes, waiting_for=[board]))
     table.close()
     screen = capsys.readouterr().err

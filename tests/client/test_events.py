@@ -6,7 +6,7 @@ import pytest
 from temporalio.client import WorkflowHandle
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.client.watching import POLL_S
+from smythe_temporal.client.events import POLL_S
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.storage.streams import Streams
 from tests.support.graphs import eventually, gate, graph, node

@@ -6,7 +6,7 @@ import json
 import openpyxl
 import pytest
 
-from smythe_temporal.client.older_states import add_missing_gaps
+from smythe_temporal.client.status import add_missing_gaps
 from smythe_temporal.documents import activities as documents
 from smythe_temporal.documents.spec import Checked
 from smythe_temporal.reports import write_report

@@ -3,7 +3,7 @@
 import pytest
 
 from smythe_temporal import BadInput
-from smythe_temporal.client import same_documents
+from smythe_temporal.client import submission
 from tests.support.graphs import gate, graph, node, waiting_at
 
 WORK = graph(node("a", docs=True))
@@ -27,7 +27,7 @@ async def test_a_changed_folder_is_refused(swarm, sim, room, run_id, history, mo
 
     await swarm.execute_async(WORK, docs=room, id=run_id)
     if history == "dropped":
-        monkeypatch.setattr(same_documents, "executions_of", nothing)
+        monkeypatch.setattr(submission, "executions_of", nothing)
     (room / "lease.txt").write_text("The rent is $999.")
     await refused("'lease.txt' differs")
     (room / "lease.txt").rename(room / "z.txt")

@@ -7,7 +7,7 @@ import pytest
 from temporalio.api.enums.v1 import EventType
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.client.trace import executions_of
+from smythe_temporal.client.results import executions_of
 from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import (
     eventually,

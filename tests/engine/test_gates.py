@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from smythe_temporal import BadInput
-from smythe_temporal.client.trace import executions_of
+from smythe_temporal.client.results import executions_of
 from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import (
     eventually,

@@ -6,7 +6,7 @@ import pytest
 
 from smythe_temporal import BadInput, Swarm, tool
 from smythe_temporal.client import control
-from smythe_temporal.client.trace import executions_of
+from smythe_temporal.client.results import executions_of
 from smythe_temporal.engine import workflow
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at
 

@@ -12,9 +12,9 @@ import pytest
 from temporalio.api.history.v1 import History
 
 from smythe_temporal import Memory, PlannerMemory, Reputation, RunState, Swarm
-from smythe_temporal.client.evidence import room_of
 from smythe_temporal.client.handle import AsyncRunHandle
-from smythe_temporal.client.trace import executions_of
+from smythe_temporal.client.quotes import room_of
+from smythe_temporal.client.results import executions_of
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.preview import preview
 from smythe_temporal.runtime.settings import Settings

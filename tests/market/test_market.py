@@ -18,7 +18,7 @@ from smythe_temporal import (
     idempotency_key,
     tool,
 )
-from smythe_temporal.client.trace import executions_of
+from smythe_temporal.client.results import executions_of
 from smythe_temporal.market.spec import CallAgent
 from smythe_temporal.storage.errors import StoreError
 from tests.support import programs

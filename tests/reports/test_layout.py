@@ -3,7 +3,7 @@ from itertools import combinations
 
 import pytest
 
-from smythe_temporal.client.trace import Span
+from smythe_temporal.client.results import Span
 from smythe_temporal.reports.diagram import diagram_of
 from smythe_temporal.reports.timeline import timeline_of
 from smythe_temporal.spec.gates import Decision

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from smythe_temporal.client.quotes import Sources
 from smythe_temporal.documents import open_folder
-from smythe_temporal.reports.outputs import Sources
 from smythe_temporal.reports.page import templates
 
 TRUE = '[lease.txt: "rent rises by 3% a year"]'

@@ -20,12 +20,13 @@ from temporalio.exceptions import ApplicationError
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.client.erasing import Eraser
 from smythe_temporal.client.status import state_of
-from smythe_temporal.runtime import codec_server, embedded
+from smythe_temporal.runtime import embedded
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.screening import OUTSIDER
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.storage.errors import MissingKey
 from smythe_temporal.storage.keys import HEADER
+from smythe_temporal.web.codec import decode_payloads
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at
 from tests.support.product import kill_all_in
 
@@ -327,5 +328,5 @@ async def test_the_codec_endpoint_reads_a_sealed_run(swarm, connection, theirs, 
 
     await finish(swarm, graph(node("a"), goal="Assess Heron"), id=run_id)
     [start] = await events(theirs, "workflow_execution_started")
-    answer = await codec_server.decode(connection.store, MessageToJson(start.input), may_read)
+    answer = await decode_payloads(connection.store, MessageToJson(start.input), may_read)
     assert b"Assess Heron" in Parse(answer, Payloads()).payloads[0].data

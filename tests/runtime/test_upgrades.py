@@ -13,8 +13,8 @@ from temporalio.client import Client, WorkflowFailureError
 
 from smythe_temporal import Swarm, idempotency_key
 from smythe_temporal.client.handle import AsyncRunHandle
-from smythe_temporal.client.launching import Launcher
-from smythe_temporal.client.trace import executions_of
+from smythe_temporal.client.results import executions_of
+from smythe_temporal.client.start import Launcher
 from smythe_temporal.engine import scheduler
 from smythe_temporal.runtime.binary import temporal_binary
 from smythe_temporal.spec.base import digest

@@ -2,9 +2,8 @@ import httpx2
 import pytest
 
 from smythe_temporal.storage.tokens import ROLES, Grant, Tokens
-from smythe_temporal.web import server
-from smythe_temporal.web.app import create_app
-from smythe_temporal.web.server import listen, serving
+from smythe_temporal.web import app as web_app
+from smythe_temporal.web.app import create_app, listen, serving
 from smythe_temporal.web.service import Service
 from tests.web.site import TEMPORAL_UI, Site
 
@@ -21,7 +20,7 @@ async def site(application, connection, swarm, run_id, monkeypatch):
     service = Service(connection, swarm, Tokens(connection.settings.database()))
     service.codec_origin = TEMPORAL_UI
     application.state.service = service
-    monkeypatch.setattr(server, "create_app", lambda _: application)
+    monkeypatch.setattr(web_app, "create_app", lambda _: application)
     listener = listen("127.0.0.1", 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     _, secret = await service.tokens.create(Grant(name="ana", tenant=run_id, roles=list(ROLES)))

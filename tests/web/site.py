@@ -6,7 +6,7 @@ import httpx2
 
 from smythe_temporal.client.status import describe, summary_of
 from smythe_temporal.storage.tokens import ROLES, Grant
-from smythe_temporal.web.paths import path
+from smythe_temporal.web.common import path
 from smythe_temporal.web.service import Service
 from tests.support.graphs import eventually
 

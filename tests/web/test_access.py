@@ -12,7 +12,8 @@ from smythe_temporal.storage.database import Database
 from smythe_temporal.storage.tokens import ROLES, Grant, Tokens
 from smythe_temporal.storage.values import Blobs
 from smythe_temporal.web import api as api_module
-from smythe_temporal.web import app, rate
+from smythe_temporal.web import app
+from smythe_temporal.web import service as service_module
 from tests.support.graphs import eventually, gate, graph, node
 from tests.web.site import HTML, NOBODY, api
 
@@ -198,8 +199,8 @@ async def test_a_session_ends_at_once(site, ending):
 
 async def test_a_token_past_its_rate_waits_and_holds_up_no_other(site, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 100.0)
-    monkeypatch.setattr(rate, "time", clock)
-    monkeypatch.setattr(rate, "MAX_REQUESTS", 2)
+    monkeypatch.setattr(service_module, "time", clock)
+    monkeypatch.setattr(service_module, "MAX_REQUESTS", 2)
     browser = await site.session()
     assert [(await site.http.get(api("x"))).status_code for _ in range(3)] == [404, 404, 429]
     clock.monotonic = lambda: 106.5

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.web.ceiling import Ceiling
+from smythe_temporal.web.service import Ceiling
 from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import finish, gate, node
 from tests.web.site import api

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from smythe_temporal.documents import limits
-from smythe_temporal.web.server import listen, serving
+from smythe_temporal.web.app import listen, serving
 from tests.support.graphs import eventually, node
 from tests.web.site import api
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from smythe_temporal import DeterministicArchitect, ProviderRejected, Swarm, Task
-from smythe_temporal.client.trace import executions_of
+from smythe_temporal.client.results import executions_of
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.worker.call import NotSent
 from tests.support.graphs import finish, graph, node, waiting_at

@@ -12,8 +12,8 @@ from temporalio.exceptions import ApplicationError
 from temporalio.testing import ActivityEnvironment
 
 from smythe_temporal import Swarm
+from smythe_temporal.client.results import executions_of
 from smythe_temporal.client.status import describe
-from smythe_temporal.client.trace import executions_of
 from smythe_temporal.nodes.activity import activities as own_activity
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.steps import WORKER_LOST

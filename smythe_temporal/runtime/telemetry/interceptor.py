@@ -16,12 +16,9 @@ from temporalio.api.common.v1 import Payload
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from smythe_temporal.engine.dispatcher import outcome_of
-from smythe_temporal.runtime.telemetry import content
-from smythe_temporal.runtime.telemetry.conventions import RUN, bill, describe
-from smythe_temporal.runtime.telemetry.export import Pipeline
-from smythe_temporal.runtime.telemetry.naming import masked
+from smythe_temporal.runtime.telemetry.attributes import RUN, bill, content_of, describe, masked
+from smythe_temporal.runtime.telemetry.export import Pipeline, mark_failed, under
 from smythe_temporal.runtime.telemetry.run_trace import Handover, Launch, RunTrace
-from smythe_temporal.runtime.telemetry.spans import mark_failed, under
 from smythe_temporal.spec.carry import Carry
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.request import WORKFLOW_TYPE
@@ -180,7 +177,7 @@ class _Activity(worker.ActivityInboundInterceptor):
             mark_failed(span, "tool_error")
         if self._pipeline.captures_content and span.is_recording():
             values = self._store.of(activity.info().workflow_id or "")
-            span.set_attributes(await content.of(step, outcome, values))
+            span.set_attributes(await content_of(step, outcome, values))
 
     def _fail(self, span: trace.Span, kind: str, message: str) -> None:
         """A message may quote a prompt, a reply or a tool's secret."""

@@ -13,7 +13,7 @@ from temporalio.runtime import (
     MetricBufferDurationFormat,
 )
 
-from smythe_temporal.runtime.telemetry.conventions import charge, what_is_called
+from smythe_temporal.runtime.telemetry.attributes import charge, what_is_called
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.request import OWN_QUEUE, is_own_queue
 from smythe_temporal.spec.state import RunState

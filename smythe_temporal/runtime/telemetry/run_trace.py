@@ -12,11 +12,15 @@ from opentelemetry.trace import Span, SpanContext
 from temporalio import workflow
 
 from smythe_temporal.engine.run_state import LiveRun
-from smythe_temporal.runtime.telemetry.conventions import OPERATION, RUN, bill, describe
-from smythe_temporal.runtime.telemetry.export import Pipeline
+from smythe_temporal.runtime.telemetry.attributes import OPERATION, RUN, Naming, bill, describe
+from smythe_temporal.runtime.telemetry.export import (
+    Pipeline,
+    id_of,
+    mark_failed,
+    nanoseconds,
+    with_id,
+)
 from smythe_temporal.runtime.telemetry.metrics import TENANT
-from smythe_temporal.runtime.telemetry.naming import Naming
-from smythe_temporal.runtime.telemetry.spans import id_of, mark_failed, nanoseconds, with_id
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.state import RunState

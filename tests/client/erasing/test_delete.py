@@ -7,7 +7,7 @@ import pytest
 
 from smythe_temporal import BadInput, Memory, MemoryAgent, RunFailed, Swarm
 from smythe_temporal.client.erasing import Eraser
-from smythe_temporal.client.spending import spend
+from smythe_temporal.client.inventory import spend
 from smythe_temporal.client.status import describe
 from smythe_temporal.memory.authorship import RunMemory
 from smythe_temporal.spec.provider import ProviderRejected

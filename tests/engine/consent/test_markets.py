@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from smythe_temporal import AgentMetadata, Market, MarketPolicy, Reputation, RunFailed, tool
-from smythe_temporal.client import following
+from smythe_temporal.client import control
 from tests.engine.consent.parts import auction, teller, wire
 from tests.support.graphs import eventually, gate, graph, waiting_at
 
@@ -56,7 +56,7 @@ async def test_a_retry_after_a_timeout_asks_too(home, doing, effects):
 
 
 async def test_a_caller_that_waits_is_told_of_the_gate(home, doing, run_id, caplog, monkeypatch):
-    monkeypatch.setattr(following, "GATE_CHECK_S", 0.1)
+    monkeypatch.setattr(control, "GATE_CHECK_S", 0.1)
     market = market_of(doing("slow", 3600), doing("quick"))
     task = asyncio.create_task(market.execute("Value it", timeout_s=0.2, id=run_id))
     await eventually(lambda: f"smythe-temporal approve {run_id} auction:unknown" in caplog.text)

@@ -7,9 +7,9 @@ import pytest
 
 from smythe_temporal import Swarm
 from smythe_temporal.client.doctor import examine
-from smythe_temporal.client.ownership import has_exited
+from smythe_temporal.client.workers import has_exited
 from smythe_temporal.runtime.connection import this_home
-from smythe_temporal.runtime.health import answering_probes
+from smythe_temporal.runtime.worker import answering_probes
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.keys import Keyring
 from tests.support.graphs import eventually, finish, graph, node

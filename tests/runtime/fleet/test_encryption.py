@@ -12,7 +12,6 @@ from temporalio.common import RawValue
 from smythe_temporal import Swarm
 from smythe_temporal.client.status import list_runs, state_of
 from smythe_temporal.planning.outcomes import PlannerMemory
-from smythe_temporal.runtime import codec_server
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.converter import StoreCodec
 from smythe_temporal.runtime.seals import Seals
@@ -22,6 +21,7 @@ from smythe_temporal.storage.errors import MissingKey
 from smythe_temporal.storage.keys import Keyring
 from smythe_temporal.storage.streams import Reply, Streams
 from smythe_temporal.storage.values import Store, safe_name
+from smythe_temporal.web.codec import decode_payloads, encode_payloads
 from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at
 
 OLD, NEW = (base64.b64encode(os.urandom(32)).decode() for _ in range(2))
@@ -186,7 +186,7 @@ async def test_a_changed_or_borrowed_decision_is_ignored(keyed, stock, run_id):
         return len(after.ignored_decisions) == 3 and after
 
     assert not (await eventually(all_judged)).decisions
-    typed_in = Parse(codec_server.encode(store, body(as_payload(APPROVAL))), Payloads()).payloads[0]
+    typed_in = Parse(encode_payloads(store, body(as_payload(APPROVAL))), Payloads()).payloads[0]
     assert b"signoff" not in typed_in.data
     await stock.get_workflow_handle(run_id).signal("decide", RawValue(typed_in))
     assert (await handle.wait()).status == "completed"
@@ -208,7 +208,7 @@ async def test_the_codec_server_decodes_only_the_runs_that_may_be_read(tmp_path,
     store, small, large = Store(str(tmp_path), "default", Keyring(keys)), "hi", "x" * 300_000
     mine = await StoreCodec(Seals(store), "mine").encode([as_payload(small), as_payload(large)])
     [theirs] = await StoreCodec(Seals(store), "theirs").encode([as_payload("y" * 300_000)])
-    answer = await codec_server.decode(store, body(*mine, theirs), may_read)
+    answer = await decode_payloads(store, body(*mine, theirs), may_read)
     assert list(Parse(answer, Payloads()).payloads) == [
         as_payload(small),
         as_payload(large),
@@ -223,4 +223,4 @@ async def test_the_codec_server_decodes_only_the_runs_that_may_be_read(tmp_path,
 )
 def test_the_codec_server_refuses_what_is_not_payloads(tmp_path, sent):
     with pytest.raises(BadInput, match="payloads"):
-        codec_server.encode(Store(str(tmp_path), "default"), sent)
+        encode_payloads(Store(str(tmp_path), "default"), sent)

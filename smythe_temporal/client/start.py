@@ -12,21 +12,24 @@ from temporalio.common import WorkflowIDReusePolicy as Reuse
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from smythe_temporal.client import ownership
-from smythe_temporal.client.retrying_skipped import reopen_skipped
-from smythe_temporal.client.same_documents import require_same_documents
+from smythe_temporal.client import workers
 from smythe_temporal.client.status import describe, state_of
+from smythe_temporal.client.submission import require_same_documents
+from smythe_temporal.engine.revision import reach
 from smythe_temporal.engine.workflow import memo_for, task_timeout
+from smythe_temporal.nodes.map.reducing import is_reducer
 from smythe_temporal.runtime.catalogue import all_activities
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.locks import hold, try_exclusive
-from smythe_temporal.runtime.preview import upgraded
+from smythe_temporal.runtime.preview import preview, upgraded
 from smythe_temporal.runtime.upgrade import WAKE
 from smythe_temporal.runtime.worker import polling
 from smythe_temporal.spec.base import Budget
 from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.journal import ENGINE_REVISION
+from smythe_temporal.spec.gaps import ancestors, node_gaps
+from smythe_temporal.spec.journal import ENGINE_REVISION, Journal, Note, Revision
+from smythe_temporal.spec.node import SYNTHESIS_NODE
 from smythe_temporal.spec.prices import require_prices
 from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest, is_own_queue
 from smythe_temporal.worker.begin import checked_plan
@@ -39,7 +42,7 @@ ATTACHED_DRAIN_S = 10
 
 
 @asynccontextmanager
-async def working_on(
+async def local_worker(
     connection: Connection,
     toolbox: Toolbox,
     task_queue: str,
@@ -48,9 +51,9 @@ async def working_on(
     activities: Callable[[Site], list[Activity]] = all_activities,
 ) -> AsyncIterator[None]:
     """A worker that others on this machine can tell is alive."""
-    with ownership.queue_lock(connection.settings, task_queue) as lock:
+    with workers.queue_lock(connection.settings, task_queue) as lock:
         if orphans_of and try_exclusive(lock):
-            await ownership.fail_orphans(connection, orphans_of)
+            await workers.fail_orphans(connection, orphans_of)
         await asyncio.to_thread(hold, lock, shared=True)
         async with polling(connection, toolbox, task_queue, drain_s, activities):
             yield
@@ -139,7 +142,7 @@ class Launcher:
             execution = await self._reader.execution(run.run_id)
             await self._check(execution.carry)
             await self.stack.enter_async_context(
-                working_on(self.connection, self.toolbox, run.task_queue, orphans_of=run)
+                local_worker(self.connection, self.toolbox, run.task_queue, orphans_of=run)
             )
             if execution.revision not in (None, ENGINE_REVISION):
                 with suppress(RPCError):  # it may have closed since
@@ -152,9 +155,9 @@ class Launcher:
 
     async def _execute(self, input: RunRequest | Carry, reuse: Reuse) -> bool:
         """False if another client got there first."""
-        queue = self.shared_queue or ownership.own_queue(self.run_id)
+        queue = self.shared_queue or workers.own_queue(self.run_id)
         if not self.shared_queue:
-            await self.stack.enter_async_context(working_on(self.connection, self.toolbox, queue))
+            await self.stack.enter_async_context(local_worker(self.connection, self.toolbox, queue))
         journal = input.journal if isinstance(input, Carry) else None
         with suppress(WorkflowAlreadyStartedError):
             await self.connection.client.start_workflow(
@@ -179,3 +182,63 @@ class Launcher:
         with suppress(BadInput):
             return read_request(carry.request).fingerprint()
         return None
+
+
+def reopen_skipped(carry: Carry) -> bool:
+    """Revises the journal, and returns whether it had a skipped node. Call it in a thread.
+
+    As in any revision no side effect is repeated, so a gap that one has come after stays.
+    """
+    # Only a run through the journal shows what its unfinished nodes depend on.
+    journal = preview(Carry(journal=carry.journal.model_copy(deep=True)), "", "").journal
+    records = journal.nodes
+    skipped = [gap.name for gap in node_gaps(records) if records[gap.name].status == "skipped"]
+    # Siblings with no dependents, as a map's items are, have the same work after them.
+    needed = {(_parent(path), id) for path, record in records.items() for id in record.depends_on}
+    groups: dict[str, list[str]] = {}
+    obstacle = None
+    for path in skipped:
+        parent, _, id = path.rpartition("/")
+        if records[path].acted and not (records[path].model and records[path].steps):
+            obstacle = path  # an agent would go on after its calls, but this would do it again
+        else:
+            groups.setdefault(path if (parent, id) in needed else f"{parent}/", []).append(path)
+    reset: set[str] = set()
+    reopened: set[str] = set()
+    for paths in groups.values():
+        after, around = _after(journal, paths)
+        if acted := next((path for path in after if records[path].acted), None):
+            obstacle = acted
+        else:
+            reset |= after
+            reopened |= {*paths, *around}
+    if obstacle and not reopened:
+        raise BadInput(
+            f"Node {obstacle!r} has already had a side effect, which filling the gaps would "
+            "repeat. Start a new run, with --reuse to pay only for what differs."
+        )
+    revision = Revision(
+        downstream=[path for path in carry.journal.nodes if path in reset],
+        reopened=[path for path in carry.journal.nodes if path in reopened - reset],
+    )
+    carry.journal.apply(Note(revision=revision))
+    return bool(reopened)
+
+
+def _after(journal: Journal, skipped: list[str]) -> tuple[set[str], set[str]]:
+    """The nodes that took in the absence of these siblings, and those that only hold one."""
+    records, holders = journal.nodes, set(ancestors(skipped[0]))
+    # An agent that was told of a failed sub-task has to be asked again, with all its sub-tasks.
+    agents = [path for path in holders if records[path].model and records[path].output is not None]
+    reducers = [path for path in records if is_reducer(path) and _parent(path) in holders]
+    others = [path for path in reducers if path not in skipped]
+    merger = [SYNTHESIS_NODE] if SYNTHESIS_NODE in records else []
+    after, around = reach(journal, [*skipped, *others, *agents, *merger])
+    if not agents:
+        own = set(skipped)
+        after = {path for path in after if own.isdisjoint([path, *ancestors(path)])}
+    return after, around
+
+
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0]

@@ -1,20 +1,101 @@
-"""`delete` and `spend`."""
+"""`approve`, `reject`, `revise`, `cancel`, `delete` and `spend`."""
 
 import json
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from smythe_temporal.cli.common import App, AsJson, connected, emit, load_swarm, say
+from smythe_temporal.cli.common import (
+    App,
+    AsJson,
+    RunId,
+    connected,
+    emit,
+    load_swarm,
+    run_async,
+    say,
+)
 from smythe_temporal.spec.errors import BadInput
 
 if TYPE_CHECKING:
     from smythe_temporal.runtime.connection import Connection
+    from smythe_temporal.spec.gates import Choice
     from smythe_temporal.spec.retention import Deletion
+    from smythe_temporal.spec.state import RunState
+
 
 commands = typer.Typer()
 
+GateName = Annotated[str, typer.Argument(metavar="GATE", help="As `status` names it.")]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. You, by default.")]
+Comment = Annotated[str, typer.Option(metavar="TEXT", help="Kept in the decision log.")]
 Tenant = Annotated[str | None, typer.Option(metavar="T", help="Only this tenant and its parts.")]
+
+
+@commands.command()
+def approve(
+    id: RunId, gate: GateName, by: By = None, comment: Comment = "", as_json: AsJson = False
+) -> None:
+    """Let the work past a gate."""
+    _decide(id, gate, "approve", by, comment, None, as_json)
+
+
+@commands.command()
+def reject(
+    id: RunId, gate: GateName, by: By = None, comment: Comment = "", as_json: AsJson = False
+) -> None:
+    """Refuse at a gate."""
+    _decide(id, gate, "reject", by, comment, None, as_json)
+
+
+@commands.command()
+def revise(
+    id: RunId,
+    gate: GateName,
+    by: By = None,
+    comment: Annotated[str, typer.Option(metavar="TEXT", help="What should change.")] = "",
+    node: Annotated[str | None, typer.Option(metavar="N", help="Only this input.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a gate's inputs back with a comment."""
+    _decide(id, gate, "revise", by, comment, node, as_json)
+
+
+@commands.command()
+def cancel(id: RunId, as_json: AsJson = False) -> None:
+    """Stop a run now. Calls in flight are cut off and charged; it can be resumed."""
+    from smythe_temporal.client import control
+
+    state = connected(lambda connection: control.cancel(connection, id))
+    news = "will close when a worker sees the request" if state.is_open else f"is {state.status}"
+    _report(state, f"The run {id} {news}.", as_json)
+
+
+def _decide(
+    id: str,
+    gate: str,
+    decision: "Choice",
+    by: str | None,
+    comment: str,
+    node: str | None,
+    as_json: bool,
+) -> None:
+    from smythe_temporal.client.handle import AsyncRunHandle
+    from smythe_temporal.runtime.settings import Settings
+
+    handle = AsyncRunHandle(id, Settings.from_environment())
+    state = run_async(handle.decide(gate, decision, by, comment, node))
+    news = f"Sent: {decision} {gate}."
+    for still_open in state.waiting_for:
+        if still_open.gate == gate and still_open.quorum:
+            news += f" It has {len(still_open.approved_by)} of {still_open.quorum} approvals."
+    _report(state, news, as_json)
+
+
+def _report(state: "RunState", news: str, as_json: bool) -> None:
+    say(f"{news} {state.stalled or ''}".strip())
+    if as_json:
+        emit(state.model_dump_json())
 
 
 @commands.command()
@@ -61,13 +142,13 @@ def spend(
     as_json: AsJson = False,
 ) -> None:
     """Show what runs have cost, those that are open or deleted too."""
-    from smythe_temporal.cli.display import columns
-    from smythe_temporal.client import spending
+    from smythe_temporal.cli.common import columns
+    from smythe_temporal.client import inventory
     from smythe_temporal.spec.base import dollars
     from smythe_temporal.spec.retention import dimensions_of
 
     names = dimensions_of(by)
-    groups = connected(lambda connection: spending.spend(connection, names, tenant))
+    groups = connected(lambda connection: inventory.spend(connection, names, tenant))
     if as_json:
         return emit(json.dumps([group.model_dump(mode="json") for group in groups]))
     rows = [[*(getattr(x, name) or "-" for name in names), dollars(x.cost_usd)] for x in groups]

@@ -1,4 +1,4 @@
-"""`status`, `list` and `result`. None of them needs a worker."""
+"""`status`, `list`, `result`, `outcomes` and `report`. None of them needs a worker."""
 
 import json
 import re
@@ -17,6 +17,7 @@ from smythe_temporal.spec.files import write_file
 if TYPE_CHECKING:
     from smythe_temporal.runtime.connection import Connection
     from smythe_temporal.spec.provider import Image
+
 
 commands = typer.Typer()
 
@@ -41,7 +42,8 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from smythe_temporal.cli.display import columns, spend, with_gaps
+    from smythe_temporal.cli.common import columns
+    from smythe_temporal.cli.display import spend, with_gaps
     from smythe_temporal.client.status import list_runs
 
     states = connected(lambda connection: list_runs(connection, status))
@@ -129,3 +131,23 @@ def _write_images(by_node: "dict[str, list[Image]]", folder: Path) -> None:
 
 def _file_name(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", name)[-100:]
+
+
+@commands.command()
+def report(
+    id: RunId,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Ends in .html, .md or .json; for rows, .csv or .xlsx.",
+        ),
+    ],
+) -> None:
+    """Write a run's memo, sources, coverage, decisions and cost to a file."""
+    from smythe_temporal.reports import write_report
+
+    connected(lambda connection: write_report(connection, id, output))
+    say(f"Wrote {output.absolute()}")

@@ -1,4 +1,4 @@
-"""`run` and `resume`."""
+"""`run`, `plan` and `resume`."""
 
 import shlex
 from collections.abc import Awaitable
@@ -168,7 +168,7 @@ def _refuse_both(yes: bool, detach: bool) -> None:
 def _follow(
     starting: "Awaitable[AsyncRunHandle]", app: str | None, yes: bool, detach: bool, as_json: bool
 ) -> None:
-    from smythe_temporal.cli.attending import attend, hand_over
+    from smythe_temporal.cli.attached import attend, hand_over
 
     state = common.run_async(hand_over(starting) if detach else attend(starting, app, yes))
     if as_json:

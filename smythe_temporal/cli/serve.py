@@ -1,4 +1,4 @@
-"""`serve`, and the `token` commands."""
+"""`worker`, `server`, `serve`, and the `token` commands."""
 
 import asyncio
 import json
@@ -6,20 +6,93 @@ import re
 import sys
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from smythe_temporal.cli.common import App, AsJson, ModelName, emit, load_swarm, run_async, say
+from smythe_temporal.cli.common import (
+    App,
+    AsJson,
+    ModelName,
+    emit,
+    load_swarm,
+    run_async,
+    say,
+    settle_memory,
+)
 from smythe_temporal.spec.errors import BadInput, SmytheError, missing_extra
 
 if TYPE_CHECKING:
     from smythe_temporal.client.swarm import Swarm
     from smythe_temporal.storage.tokens import Token, Tokens
 
-PORT = 8400
 
 commands = typer.Typer()
+
+PORT = 8400
+
+
+@commands.command()
+def worker(
+    app: App = None,
+    task_queue: Annotated[str | None, typer.Option(metavar="Q", help="[default: smythe]")] = None,
+    docs_root: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Runs may read the folders under this.")
+    ] = None,
+    max_calls: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Calls in flight per provider.")
+    ] = None,
+    max_budget: Annotated[
+        str | None, typer.Option(metavar="USD", help="A cap on every run's budget.")
+    ] = None,
+    drain: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="How long calls may take on SIGTERM.")
+    ] = 600,
+    health: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Answer HTTP probes while polling.")
+    ] = None,
+) -> None:
+    """Take runs from the shared queue until told to stop."""
+    from smythe_temporal.runtime.worker import answering_probes
+
+    swarm = load_swarm(app)
+    swarm.task_queue = task_queue or swarm.task_queue
+
+    async def serve() -> None:
+        async with swarm.worker(max_calls, max_budget, drain, docs_root), answering_probes(health):
+            settle_memory()
+            say(f"Taking runs from the queue {swarm.task_queue!r}.")
+            await _until_interrupted()
+            say("Finishing the calls in flight. A second signal drops them.")
+
+    run_async(serve())
+
+
+@commands.command()
+def server(
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="For clients.")] = 7233,
+    ui_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="[default: port + 1000]")
+    ] = None,
+) -> None:
+    """Keep the embedded server up, with Temporal's web UI."""
+    from smythe_temporal.runtime.connection import standing_server
+    from smythe_temporal.runtime.settings import Settings
+
+    async def serve() -> None:
+        async with standing_server(Settings.from_environment(), port, ui_port) as ui:
+            say(f"Temporal is at 127.0.0.1:{port}, and its web UI at http://127.0.0.1:{ui}")
+            await _until_interrupted()
+
+    run_async(serve())
+
+
+async def _until_interrupted() -> None:
+    with suppress(asyncio.CancelledError):
+        await asyncio.Event().wait()
+
+
 token = typer.Typer(help="Make, list and revoke the tokens of `serve`.", no_args_is_help=True)
 commands.add_typer(token, name="token")
 
@@ -46,16 +119,15 @@ def serve(
 ) -> None:
     """Serve the HTTP API and the console."""
     try:
-        from smythe_temporal.web.server import listen, serving
+        from smythe_temporal.web.app import listen, serving
     except ModuleNotFoundError:
         raise missing_extra("`serve`", "web") from None
     from smythe_temporal.cli.companion import companion
     from smythe_temporal.runtime.connection import connect
     from smythe_temporal.spec.graph_file import load_graph
     from smythe_temporal.spec.parsing import parse
-    from smythe_temporal.web.ceiling import Ceiling
     from smythe_temporal.web.runs import Submission
-    from smythe_temporal.web.service import Service
+    from smythe_temporal.web.service import Ceiling, Service
 
     ceiling = Ceiling(parse(Submission, {"max_budget_usd": max_budget}).max_budget_usd)
     if codec_origin and not re.fullmatch(r"https?://[^/*]+/?", codec_origin):
@@ -122,7 +194,7 @@ def create(
 @token.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List tokens, without their secrets."""
-    from smythe_temporal.cli.display import columns
+    from smythe_temporal.cli.common import columns
 
     tokens = asyncio.run(_tokens().all())
     rows = [[t.id, t.name, t.tenant, ",".join(t.roles), _validity(t)] for t in tokens]

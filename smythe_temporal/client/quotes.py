@@ -1,35 +1,62 @@
-"""What nodes wrote, read from the store, with each citation checked afresh.
+"""Checks the quotes in a run's texts against its documents, with no worker.
 
-A mark in a text is the word of whoever wrote it, so none is trusted.
+A mark in a text is the word of whoever wrote it, so each citation is checked afresh.
 """
 
 import asyncio
 import hashlib
 import json
 import re
-from base64 import b64encode
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pydantic_core
 from pydantic import Field
 
-from smythe_temporal.client.evidence import room_of
-from smythe_temporal.documents import Room, check, passage
 from smythe_temporal.documents.spec import Check, FileInfo, Passage
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.schemas import unfenced
-from smythe_temporal.spec.state import NodeState, RunState
+from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.values import Value
-from smythe_temporal.storage.values import Values
+
+if TYPE_CHECKING:
+    from smythe_temporal.documents import Room
 
 MOST_NESTING = 10
 PLACEHOLDER = re.compile("\ue000([0-9]+)\ue001")
 _UNSHOWN = re.compile("[\ue000\ue001\u202a-\u202e\u2066-\u2069]")
 """Would forge a placeholder, or make text read in another order than it is stored."""
+
+
+@asynccontextmanager
+async def room_of(connection: Connection, state: RunState) -> "AsyncIterator[Room | None]":
+    if state.coverage is None:
+        yield None
+        return
+    from smythe_temporal.documents.room import room_of_bytes
+
+    index = await connection.store.of(state.id).get(state.coverage.index.ref)
+    with await asyncio.to_thread(room_of_bytes, index) as room:
+        del index
+        yield room
+
+
+async def checks_at(connection: Connection, state: RunState, gate: OpenGate) -> list[Check]:
+    """The verdict on each citation in a gate's inputs."""
+    from smythe_temporal.documents.verdicts import marked
+
+    values = connection.store.of(state.id)
+    outputs = [node.output for node in state.nodes if node.id in gate.about and node.output]
+    async with room_of(connection, state) as room:
+        if room is None:
+            return []
+        checks: list[Check] = []
+        for output in outputs:
+            checks += (await asyncio.to_thread(marked, await values.text(output), room))[1]
+    return checks
 
 
 class Source(Model):
@@ -45,13 +72,6 @@ class Source(Model):
     passage: Passage | None
 
 
-class Image(Model):
-    node: str
-    media_type: str
-    data: str
-    """Base64."""
-
-
 class Output(Model):
     node: str | None
     """None for the output of the run as a whole."""
@@ -64,7 +84,7 @@ class Output(Model):
 class Sources:
     """Numbers citations in the order in which they are first made."""
 
-    def __init__(self, room: Room | None) -> None:
+    def __init__(self, room: "Room | None") -> None:
         self._room = room
         self._known: dict[tuple[str, int | None, str], Source] = {}
 
@@ -78,6 +98,8 @@ class Sources:
         return Output(node=node, text=text, sha256=digest, body=body)
 
     def _placed(self, value: Any) -> Any:
+        from smythe_temporal.documents import check
+
         if isinstance(value, dict):
             return {self._placed(key): self._placed(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -93,6 +115,8 @@ class Sources:
         return "".join([*pieces, visible(value[done:])])
 
     def _source(self, verdict: Check, written: str) -> Source:
+        from smythe_temporal.documents import passage
+
         assert self._room
         # Something that only looks like a citation has no quote, and none of it may be lost.
         quote = verdict.quote or written.removesuffix(" [UNVERIFIED]")
@@ -128,26 +152,8 @@ async def checked(
         return Checked(outputs, sources.all, await asyncio.to_thread(room.files) if room else None)
 
 
-def asked_about(state: RunState, gate: OpenGate) -> list[NodeState]:
-    nodes = {node.id: node for node in state.nodes}
-    return [nodes.get(id) or NodeState(id=id) for id in gate.about]
-
-
 def visible(text: str) -> str:
     return _UNSHOWN.sub("\ufffd", text)
-
-
-async def images_of(nodes: Sequence[NodeState], values: Values) -> list[Image]:
-    """Each once, under the first node that holds it."""
-    makers = {image: node.id for node in reversed(nodes) for image in node.images}
-    return [
-        Image(
-            node=makers[image],
-            media_type=image.media_type or "",
-            data=b64encode(await values.get(image.ref)).decode(),
-        )
-        for image in dict.fromkeys(image for node in nodes for image in node.images)
-    ]
 
 
 def _parsed(text: str) -> Any:

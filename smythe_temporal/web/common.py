@@ -1,23 +1,72 @@
-"""Every refusal has one shape: `{"detail": text}` for a program, and a page for a person."""
+"""What the routes share: addresses that hold ids, pages, and refusals.
 
+Every refusal has one shape: `{"detail": text}` for a program, and a page for a person.
+"""
+
+import asyncio
 import logging
-from urllib.parse import urlencode
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from starlette.convertors import Convertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 from temporalio.service import RPCError
 
+from smythe_temporal.reports.page import templates
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.parsing import dotted
 from smythe_temporal.storage.errors import MissingKey
-from smythe_temporal.web.pages import go_to, page
 
 ANSWERED = (HTTPException, RequestValidationError, SmytheError, RPCError, ClientDisconnect)
 
+
 log = logging.getLogger(__name__)
+
+
+class Segment(Convertor[str]):
+    regex = "[^/]+"
+
+    def convert(self, value: str) -> str:
+        return unquote(value)
+
+    def to_string(self, value: str) -> str:
+        return quote(value, safe="")
+
+
+register_url_convertor("segment", Segment())
+RUN = "/runs/{id:segment}"
+GATE = RUN + "/gates/{gate:segment}"
+NODE = RUN + "/nodes/{node:segment}"
+
+
+def path(*segments: str) -> str:
+    return "".join(f"/{quote(segment, safe='')}" for segment in segments)
+
+
+class RouteBeforeDecoding:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope["path"] = scope["raw_path"].decode("latin-1")
+        await self._app(scope, receive, send)
+
+
+async def page(request: Request, name: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    template = templates(__package__).get_template(f"{name}.html")
+    caller = getattr(request.state, "caller", None)
+    html = await asyncio.to_thread(template.render, me=caller, path=path, **values)
+    return HTMLResponse(html, status)
+
+
+def go_to(address: str) -> RedirectResponse:
+    return RedirectResponse(address, 303)
 
 
 def handle_errors(app: FastAPI) -> None:
