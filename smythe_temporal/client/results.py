@@ -196,7 +196,7 @@ def _step_span(step: StepEvents) -> Span:
         status=outcome.status if step.outcome else "running",
         started_at=step.scheduled_at,
         ended_at=step.ended_at,
-        cost_usd=float(step.ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd),
+        cost_usd=float(step.ticket.charge(outcome)),
         model=outcome.model,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,

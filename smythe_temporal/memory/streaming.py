@@ -89,9 +89,7 @@ class _Translator:
             **at,
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
-            cost_usd=float(
-                step.ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
-            ),
+            cost_usd=float(step.ticket.charge(outcome)),
             succeeded=outcome.status == "ok",
         )
 

@@ -243,6 +243,10 @@ class Ticket(Model):
         """The name of the step within its run."""
         return f"{self.node}\n{self.key}"
 
+    def charge(self, outcome: Outcome) -> Decimal:
+        """Returns what the step is charged: its cost, or all that it reserved if nobody knows."""
+        return self.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
+
 
 class Journal(Model):
     """The stored form of a run: its plan, its steps' outcomes, its notes and its nodes' ends."""
@@ -304,7 +308,7 @@ class Journal(Model):
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
         """Records a step's outcome, and charges it."""
-        charge = ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
+        charge = ticket.charge(outcome)
         if outcome.cost_usd is None:
             self.unconfirmed_usd += charge
         if charge and outcome.model:

@@ -67,15 +67,14 @@ def describe(run_id: str, node: str, step: Step[Any]) -> tuple[str, SpanKind, At
     return step.activity.removeprefix("smythe."), SpanKind.INTERNAL, attributes
 
 
-def charge(ticket: Ticket, outcome: Outcome) -> Decimal:
-    if outcome.unseen and ticket.receipt:
-        return Decimal(0)  # a counter cannot go down, so the step that reads the receipt counts it
-    return ticket.reserved_usd if outcome.cost_usd is None else outcome.cost_usd
+def final_charge(ticket: Ticket, outcome: Outcome) -> Decimal:
+    """Returns the step's charge, or 0 while its receipt may lower it: a counter cannot go down."""
+    return Decimal(0) if outcome.unseen and ticket.receipt else ticket.charge(outcome)
 
 
 def bill(ticket: Ticket, outcome: Outcome) -> Attributes:
     attributes: Attributes = {
-        "smythe.cost_usd": float(charge(ticket, outcome)),
+        "smythe.cost_usd": float(final_charge(ticket, outcome)),
         "smythe.cost.confirmed": outcome.cost_usd is not None,
     }
     if usage := outcome.usage:

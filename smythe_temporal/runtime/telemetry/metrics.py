@@ -13,7 +13,7 @@ from temporalio.runtime import (
     MetricBufferDurationFormat,
 )
 
-from smythe_temporal.runtime.telemetry.attributes import charge, what_is_called
+from smythe_temporal.runtime.telemetry.attributes import final_charge, what_is_called
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.request import OWN_QUEUE, is_own_queue
 from smythe_temporal.spec.state import RunState
@@ -49,7 +49,7 @@ class Metrics:
     def count_step(self, tenant: str, ticket: Ticket, step: Step[Any], outcome: Outcome) -> None:
         called = what_is_called(step)
         attributes = called | {TENANT: tenant}
-        if usd := charge(ticket, outcome):
+        if usd := final_charge(ticket, outcome):
             confirmed = {"smythe.cost.confirmed": outcome.cost_usd is not None}
             self._cost.add(float(usd), attributes | confirmed)
         if usage := outcome.usage:
