@@ -25,6 +25,7 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Decision, OpenGate, Vote, objection
 from smythe_temporal.spec.request import is_own_queue
 from smythe_temporal.spec.state import RunState
+from smythe_temporal.worker.temporal_calls import unless_gone
 
 PATIENCE_S = 15
 GATE_CHECK_S = 5.0
@@ -82,12 +83,10 @@ async def _wait_for_the_task_under_way(connection: Connection, run_id: str) -> N
 
 
 async def send(connection: Connection, run_id: str, vote: Vote) -> None:
-    try:
+    with unless_gone():
         await connection.client.get_workflow_handle(run_id).signal("decide", vote)
-    except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:
-            raise BadInput(f"The run {run_id!r} has just ended, so no gate is open.") from None
-        raise
+        return
+    raise BadInput(f"The run {run_id!r} has just ended, so no gate is open.")
 
 
 async def cancel(connection: Connection, run_id: str) -> RunState:

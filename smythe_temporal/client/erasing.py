@@ -7,8 +7,7 @@ stands from before the one until after the other.
 import asyncio
 import logging
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -16,7 +15,6 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionDescription
 from temporalio.client import WorkflowExecutionStatus as Status
-from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.client import workers
 from smythe_temporal.client.inventory import StoredRun, for_each, stored_runs
@@ -35,6 +33,7 @@ from smythe_temporal.storage.errors import MissingKey, StoreError
 from smythe_temporal.storage.ledger import Ledger, key_of
 from smythe_temporal.storage.streams import Streams
 from smythe_temporal.storage.values import Values
+from smythe_temporal.worker.temporal_calls import literal, unless_gone
 
 DELETION_S = 120
 UPLOAD_TIME = timedelta(days=1)
@@ -117,7 +116,7 @@ class Eraser:
         async def prepare(id: str) -> _Doomed | None:
             run = StoredRun(id, self._connection.store.of(id))
             if (latest := await describe(self._connection, id)) and not latest.close_time:
-                with _unless_gone():
+                with unless_gone():
                     await self._connection.client.get_workflow_handle(id).terminate()
             return await self._prepare(run, begun.get(run.values.name), self._keep_memory)
 
@@ -251,15 +250,14 @@ class Eraser:
 
     async def _delete_history(self, latest: WorkflowExecutionDescription) -> None:
         client = self._connection.client
-        quoted = latest.id.replace("\\", "\\\\").replace("'", "\\'")
-        listed = client.list_workflows(f"WorkflowId = '{quoted}'")
+        listed = client.list_workflows(f"WorkflowId = {literal(latest.id)}")
         earlier = {run.run_id async for run in listed if run.start_time <= latest.start_time}
         for execution in [*(earlier - {latest.run_id}), latest.run_id]:
             request = DeleteWorkflowExecutionRequest(
                 namespace=client.namespace,
                 workflow_execution=WorkflowExecution(workflow_id=latest.id, run_id=execution),
             )
-            with _unless_gone():
+            with unless_gone():
                 await client.workflow_service.delete_workflow_execution(request)
 
     async def _delete_the_rest(self, doomed: _Doomed, deadline: float) -> None:
@@ -293,12 +291,3 @@ class Eraser:
 
 def _ended_before(ended_at: datetime | None, age: timedelta) -> bool:
     return ended_at is not None and datetime.now(UTC) - ended_at >= age
-
-
-@contextmanager
-def _unless_gone() -> Iterator[None]:
-    try:
-        yield
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise

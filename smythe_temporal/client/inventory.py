@@ -14,11 +14,11 @@ from temporalio.client import WorkflowExecution
 from smythe_temporal.client.status import state_of
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.retention import Spend, dimensions_of, is_within
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.ledger import Ledger, Line, key_of, lines_of
 from smythe_temporal.storage.values import Values, safe_name
+from smythe_temporal.worker.temporal_calls import ALL_RUNS
 
 AT_ONCE = 8
 
@@ -41,8 +41,7 @@ class StoredRun:
 
 async def stored_runs(connection: Connection, skip: Container[str] = ()) -> list[StoredRun]:
     """Lists the runs, but for those with no history whose folders are named in `skip`."""
-    query = f"WorkflowType = '{WORKFLOW_TYPE}' AND ExecutionStatus != 'ContinuedAsNew'"
-    found = [run async for run in connection.client.list_workflows(query)]
+    found = [run async for run in connection.client.list_workflows(ALL_RUNS)]
     newest = {run.id: run for run in sorted(found, key=lambda run: run.start_time)}
     listed = [StoredRun(id, connection.store.of(id), run) for id, run in newest.items()]
     names = {run.values.name for run in listed}

@@ -44,18 +44,22 @@ async def room_of(connection: Connection, state: RunState) -> "AsyncIterator[Roo
         yield room
 
 
-async def checks_at(connection: Connection, state: RunState, gate: OpenGate) -> list[Check]:
-    """The verdict on each citation in a gate's inputs."""
+async def check_quotes(room: "Room | None", text: str) -> tuple[str, list[Check]]:
+    """Returns the text with its failed quotes marked, and the verdict on each citation."""
+    if room is None:
+        return text, []
     from smythe_temporal.documents.verdicts import marked
 
-    values = connection.store.of(state.id)
-    outputs = [node.output for node in state.nodes if node.id in gate.about and node.output]
+    return await asyncio.to_thread(marked, text, room)
+
+
+async def checks_at(connection: Connection, state: RunState, gate: OpenGate) -> list[Check]:
+    """Returns the verdict on each citation in a gate's inputs."""
+    values, checks = connection.store.of(state.id), []
     async with room_of(connection, state) as room:
-        if room is None:
-            return []
-        checks: list[Check] = []
-        for output in outputs:
-            checks += (await asyncio.to_thread(marked, await values.text(output), room))[1]
+        for node in state.nodes if room else []:
+            if node.id in gate.about and node.output:
+                checks += (await check_quotes(room, await values.text(node.output)))[1]
     return checks
 
 

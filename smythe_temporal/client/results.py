@@ -6,8 +6,6 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
-from temporalio.service import RPCError, RPCStatusCode
-
 from smythe_temporal.client.status import describe
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.coverage import Quotes
@@ -25,6 +23,7 @@ from smythe_temporal.spec.state import NodeState, RunFailed, RunState
 from smythe_temporal.storage.values import Values
 from smythe_temporal.worker.history import Execution, HistoryReader, StepEvents
 from smythe_temporal.worker.long_texts import restore
+from smythe_temporal.worker.temporal_calls import unless_gone
 from smythe_temporal.worker.transcripts import image_of
 
 
@@ -145,14 +144,10 @@ async def executions_of(
     found: list[Execution] = []
     latest = await describe(connection, run_id)
     wanted = latest and latest.run_id
-    while wanted:
-        try:
+    with unless_gone():
+        while wanted:
             found.append(await reader.execution(wanted))
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            break
-        wanted = found[-1].carry.journal.earlier_execution
+            wanted = found[-1].carry.journal.earlier_execution
     return _with_recoveries_in_place(found[::-1])
 
 

@@ -13,7 +13,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from smythe_temporal.client import workers
-from smythe_temporal.client.status import describe, state_of
+from smythe_temporal.client.status import describe, input_of, state_of
 from smythe_temporal.client.submission import require_same_documents
 from smythe_temporal.engine.revision import reach
 from smythe_temporal.engine.workflow import memo_for, task_timeout
@@ -32,9 +32,8 @@ from smythe_temporal.spec.journal import ENGINE_REVISION, Journal, Note, Revisio
 from smythe_temporal.spec.node import SYNTHESIS_NODE
 from smythe_temporal.spec.prices import require_prices
 from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest, is_own_queue
-from smythe_temporal.worker.begin import checked_plan
 from smythe_temporal.worker.call import Activity, Site
-from smythe_temporal.worker.compiling import read_request
+from smythe_temporal.worker.compiling import check_request, read_request
 from smythe_temporal.worker.history import HistoryReader
 from smythe_temporal.worker.toolbox import Toolbox
 
@@ -151,7 +150,7 @@ class Launcher:
     async def _check(self, carry: Carry) -> None:
         if not self.shared_queue:
             copy = carry.journal.plan and carry.journal.plan.model_copy(deep=True)
-            await asyncio.to_thread(checked_plan, carry.request, copy, self.toolbox)
+            await asyncio.to_thread(check_request, carry.request, self.toolbox, copy)
 
     async def _execute(self, input: RunRequest | Carry, reuse: Reuse) -> bool:
         """False if another client got there first."""
@@ -174,9 +173,7 @@ class Launcher:
         return False
 
     async def _fingerprint(self, run: WorkflowExecutionDescription) -> str | None:
-        handle = self.connection.client.get_workflow_handle(self.run_id, run_id=run.run_id)
-        first = await anext(handle.fetch_history_events(page_size=1))
-        carry = await self._reader.input_of(first)
+        carry = await input_of(self.connection, run)
         if carry.journal.plan:
             return carry.journal.plan.fingerprint
         with suppress(BadInput):

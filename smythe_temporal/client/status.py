@@ -22,7 +22,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.client import workers
-from smythe_temporal.client.quotes import checks_at, room_of
+from smythe_temporal.client.quotes import check_quotes, checks_at, room_of
 from smythe_temporal.documents.spec import count_quotes
 from smythe_temporal.engine.workflow import NO_VALUE
 from smythe_temporal.nodes.map.spec import item_id
@@ -43,6 +43,7 @@ from smythe_temporal.spec.state import (
 from smythe_temporal.spec.steps import Pulse
 from smythe_temporal.storage.errors import MissingKey, StoreError
 from smythe_temporal.worker.history import HistoryReader
+from smythe_temporal.worker.temporal_calls import ALL_RUNS, OPEN_RUNS, literal
 
 SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 UNTAKEN_S = 5
@@ -68,8 +69,7 @@ async def describe(connection: Connection, run_id: str) -> WorkflowExecutionDesc
     if run.workflow_type != WORKFLOW_TYPE:
         raise BadInput(f"The id {run_id!r} belongs to a {run.workflow_type} workflow. Use another.")
     if not await _counts(connection, run):
-        quoted = run_id.replace("\\", "\\\\").replace("'", "\\'")
-        query = f"WorkflowId = '{quoted}' AND ExecutionStatus != 'ContinuedAsNew'"
+        query = f"WorkflowId = {literal(run_id)} AND ExecutionStatus != 'ContinuedAsNew'"
         listed = connection.client.list_workflows(query)
         others = [each async for each in listed if each.run_id != run.run_id]
         for each in sorted(others, key=lambda each: each.start_time, reverse=True):
@@ -111,9 +111,7 @@ async def state_of(connection: Connection, run_id: str) -> RunState:
 
 async def list_runs(connection: Connection, status: RunStatus | None = None) -> list[RunState]:
     """Newest first, without nodes, outputs or decisions."""
-    is_open = status in ("running", "waiting")
-    which = "= 'Running'" if is_open else "!= 'ContinuedAsNew'"
-    query = f"WorkflowType = '{WORKFLOW_TYPE}' AND ExecutionStatus {which}"
+    query = OPEN_RUNS if status in ("running", "waiting") else ALL_RUNS
     found = [run async for run in connection.client.list_workflows(query) if not _is_a_repeat(run)]
     newest = {run.id: run for run in sorted(found, key=lambda run: run.start_time)}
     states, unreadable = [], Counter[str]()
@@ -131,7 +129,8 @@ async def summary_of(connection: Connection, run: WorkflowExecution) -> RunState
     state = RunState(id=run.id, started_at=run.start_time, tenant="")  # unreadable: nobody's
     try:
         memo: RunState | None = await run.memo_value(SUMMARY_MEMO, None, type_hint=RunState)
-        state = memo or await _summary_at_start(connection, run)
+        # A run has no memo until a worker has checked it.
+        state = memo or (await input_of(connection, run)).journal.view(run.id)
     except MissingKey:
         raise
     except (ValueError, StoreError, RPCError, NewerRun):
@@ -142,11 +141,11 @@ async def summary_of(connection: Connection, run: WorkflowExecution) -> RunState
     return state.ended("failed" if run.status == Status.FAILED else "cancelled", None)
 
 
-async def _summary_at_start(connection: Connection, run: WorkflowExecution) -> RunState:
-    """A run has no memo until a worker has checked it."""
+async def input_of(connection: Connection, run: WorkflowExecution) -> Carry:
+    """Returns what the execution was started with."""
     handle = connection.client.get_workflow_handle(run.id, run_id=run.run_id)
     first = await anext(handle.fetch_history_events(page_size=1))
-    return (await HistoryReader(connection.client, run.id).input_of(first)).journal.view(run.id)
+    return await HistoryReader(connection.client, run.id).input_of(first)
 
 
 async def previewed(carry: Carry, run: WorkflowExecution) -> RunState:
@@ -304,12 +303,10 @@ async def add_missing_gaps(connection: Connection, state: RunState) -> None:
         return
     async with room_of(connection, state) as room:
         if room:
-            from smythe_temporal.documents.verdicts import marked
-
             files = {item_id(file.name): file.name for file in room.files() if file.chars}
             for node in state.nodes:
                 parent, _, id = node.id.rpartition("/")
                 node.file = files.get(id.partition("~")[0]) if parent else None
             output = await connection.store.of(state.id).text(state.output or "")
-            state.quotes = count_quotes((await asyncio.to_thread(marked, output, room))[1])
+            state.quotes = count_quotes((await check_quotes(room, output))[1])
     state.find_gaps({node.id: node for node in state.nodes}, state.coverage)

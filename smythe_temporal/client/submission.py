@@ -107,11 +107,12 @@ async def uploaded(values: Values, files: Files) -> dict[str, Ref]:
     return stored
 
 
-def require_documents(folder: str) -> None:
-    from smythe_temporal.documents import list_files
+async def require_documents(docs: Docs | None) -> None:
+    if isinstance(docs, str):
+        from smythe_temporal.documents import list_files
 
-    if not list_files(folder).files:
-        raise BadInput(f"{folder} holds no documents. Name the folder that does.")
+        if not (await asyncio.to_thread(list_files, docs)).files:
+            raise BadInput(f"{docs} holds no documents. Name the folder that does.")
 
 
 async def reuse_of(connection: Connection, old_id: str, new_id: str, tenant: str) -> Reuse:

@@ -49,9 +49,8 @@ from smythe_temporal.tools import built_in
 from smythe_temporal.tools.engine_tools import RESERVED
 from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
 from smythe_temporal.tools.python import PythonTool
-from smythe_temporal.worker.compiling import make_plan, verify
+from smythe_temporal.worker.compiling import check_request
 from smythe_temporal.worker.models import Models
-from smythe_temporal.worker.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from smythe_temporal.client.erasing import Eraser
@@ -229,7 +228,8 @@ class Swarm:
         if detach:
             self._send_defaults_along(request)
         else:
-            await asyncio.to_thread(_check, request, toolbox)
+            await asyncio.to_thread(check_request, request, toolbox)
+            await require_documents(request.docs)
 
         async def launch(connection: Connection, stack: AsyncExitStack) -> None:
             if old := options.get("reuse"):
@@ -305,12 +305,6 @@ class Swarm:
     ) -> Launcher:
         toolbox = replace(self.toolbox, trusted=load_trusted(self.settings, id))
         return Launcher(connection, toolbox, id, self.task_queue if detach else None, stack)
-
-
-def _check(request: RunRequest, toolbox: Toolbox) -> None:
-    verify(make_plan(request, toolbox), toolbox)
-    if isinstance(request.docs, str):
-        require_documents(request.docs)
 
 
 async def _see_through(handle: AsyncRunHandle) -> SwarmResult:

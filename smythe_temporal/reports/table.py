@@ -7,10 +7,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from smythe_temporal.client.quotes import room_of
+from smythe_temporal.client.quotes import check_quotes, room_of
 from smythe_temporal.documents import Room, parse_citations
 from smythe_temporal.documents.spec import FileInfo
-from smythe_temporal.documents.verdicts import marked
 from smythe_temporal.planning.synthesis import loosely_parsed
 from smythe_temporal.reports import words
 from smythe_temporal.runtime.connection import Connection
@@ -105,8 +104,7 @@ async def _rows(connection: Connection, state: RunState, room: Room | None) -> l
     for output in filter(None, outputs):
         rows = loosely_parsed(text := await connection.store.of(state.id).text(output))
         if isinstance(rows, list) and rows and all(isinstance(row, dict) and row for row in rows):
-            checked = (await asyncio.to_thread(marked, text, room))[0] if room else text
-            return list(loosely_parsed(checked))
+            return list(loosely_parsed((await check_quotes(room, text))[0]))
     raise BadInput(
         f"The run {state.id!r} has no rows yet. They come from a map whose `each` has an "
         "`output_schema`, as in contract-review. For a memo, write .html, .md or .json."

@@ -22,6 +22,8 @@ from smythe_temporal.spec.journal import Ticket
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.steps import WORKER_LOST
 from smythe_temporal.storage.errors import StoreError
+from smythe_temporal.worker.sdk_internals import EditedHistory
+from smythe_temporal.worker.temporal_calls import has_history
 
 REFUSED = (
     "This server takes no work from other Temporal clients, and a sealed run takes none anywhere. "
@@ -176,7 +178,8 @@ class _Client(client.OutboundInterceptor):
     async def start_workflow(self, input: client.StartWorkflowInput) -> Any:
         if input.workflow == WORKFLOW_TYPE:
             if await self._seals.closed_since():
-                await self._seals.for_start(input.id, plain_past=await self._exists(input.id))
+                plain_past = await has_history(self._admission.client, input.id)
+                await self._seals.for_start(input.id, plain_past)
             input.args = [RawValue(stamps.put(stamps.opening(), p)) for p in self._payloads(input)]
         return await super().start_workflow(input)
 
@@ -205,36 +208,25 @@ class _Client(client.OutboundInterceptor):
     def fetch_workflow_history_events(
         self, input: client.FetchWorkflowHistoryEventsInput
     ) -> client.WorkflowHistoryEventAsyncIterator:
-        return _History(self._admission, input)
+        screen = _HistoryScreen(self._admission, input.id, input.run_id)
+        return EditedHistory(self._admission.client, input, screen.edit)
 
     def _payloads(
         self, input: client.StartWorkflowInput | client.SignalWorkflowInput
     ) -> list[Payload]:
         return self._admission.client.data_converter.payload_converter.to_payloads(input.args)
 
-    async def _exists(self, run_id: str) -> bool:
-        try:
-            await self._admission.client.get_workflow_handle(run_id).describe()
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            return False
-        return True
 
-
-class _History(client.WorkflowHistoryEventAsyncIterator):
-    def __init__(self, admission: Admission, input: client.FetchWorkflowHistoryEventsInput) -> None:
-        super().__init__(admission.client, input)
-        self._admission, self._run_id, self._execution = admission, input.id, input.run_id
+class _HistoryScreen:
+    def __init__(self, admission: Admission, run_id: str, execution: str | None) -> None:
+        self._admission, self._run_id, self._execution = admission, run_id, execution
         self._screen: Screen | None = None
 
-    async def __anext__(self) -> HistoryEvent:
-        event = await super().__anext__()
+    async def edit(self, event: HistoryEvent) -> None:
         if event.event_id == 1:
             self._screen = await self._screen_from(event)
         if self._screen:
             self._screen.event(event)
-        return event
 
     async def _screen_from(self, first: HistoryEvent) -> Screen | None:
         seals, run_id = self._admission.seals, self._run_id

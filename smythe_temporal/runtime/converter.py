@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 from contextvars import ContextVar
-from copy import copy
 from itertools import zip_longest
-from typing import Any, Self
+from typing import Any
 
 from temporalio.api.common.v1 import Payload
 from temporalio.contrib.pydantic import PydanticPayloadConverter
@@ -26,6 +25,7 @@ from smythe_temporal.spec.base import Model, View
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.values import DIGEST, LARGEST_PAYLOAD
 from smythe_temporal.storage.errors import MissingKey, StoreError
+from smythe_temporal.worker.sdk_internals import LeanConverter
 
 JSON = b"json/plain"
 IN_THE_STORE = b"smythe/ref.v1"
@@ -156,20 +156,5 @@ class _NoCodec(StoreCodec):
         raise BadInput("A Nexus caller names no run, so nothing could be sealed. Use a cluster.")
 
 
-class _Converter(DataConverter):
-    def with_context(self, context: SerializationContext) -> Self:
-        """The SDK asks several times a step, and its own way builds every converter anew."""
-        bound = copy(self)
-        for part in ("payload_codec", "failure_converter"):
-            object.__setattr__(bound, part, getattr(self, part).with_context(context))
-        return bound
-
-    async def _as_they_are(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return list(payloads)
-
-    # The SDK would raise for a signal that names its external storage, and so wedge the run.
-    _decode_reference_payload_sequence = _external_retrieve_payload_sequence = _as_they_are
-
-
 def data_converter(seals: Seals) -> DataConverter:
-    return _Converter(JsonConverter, StoreCodec(seals), failures(seals.hides_failures))
+    return LeanConverter(JsonConverter, StoreCodec(seals), failures(seals.hides_failures))

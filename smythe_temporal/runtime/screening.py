@@ -13,18 +13,20 @@ from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.bridge.proto.workflow_activation import ResolveActivity, WorkflowActivation
-from temporalio.bridge.proto.workflow_commands import WorkflowCommand
-from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
-from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
 
 from smythe_temporal.runtime import stamps
 from smythe_temporal.spec.steps import WORKER_LOST
+from smythe_temporal.worker.sdk_internals import (
+    Activate,
+    ActivationRunner,
+    ResolveActivity,
+    WorkflowActivation,
+    WorkflowActivationCompletion,
+    WorkflowCommand,
+)
 
 OUTSIDER = "Sent without the run's key"
 SIGNAL, MEMO = "signal", "memo"
-
-Activate = Callable[[WorkflowActivation], WorkflowActivationCompletion]
 
 
 def notice() -> Payload:
@@ -95,19 +97,12 @@ class Screen:
             _mark_as_lost(failed.failure)
 
 
-class ScreeningRunner(WorkflowRunner):
+class ScreeningRunner(ActivationRunner):
     """Runs workflows as `inner` does, but screens what they get and stamps what they send."""
 
-    def __init__(self, inner: WorkflowRunner) -> None:
-        self._inner = inner
-
-    def prepare_workflow(self, defn: workflow._Definition) -> None:
-        self._inner.prepare_workflow(defn)
-
-    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        instance = self._inner.create_instance(det)
-        instance.activate = _Screened(instance.activate)  # type: ignore[method-assign, assignment]
-        return instance
+    def wrap(self, info: workflow.Info, activate: Activate) -> Activate:
+        """Returns `activate` behind the execution's screen."""
+        return _Screened(activate)
 
 
 class _Screened:

@@ -10,20 +10,12 @@ import asyncio
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.bridge.proto.workflow_activation import (
-    QueryWorkflow,
-    RemoveFromCache,
-    WorkflowActivation,
-)
-from temporalio.bridge.proto.workflow_commands import ActivityCancellationType, WorkflowCommand
-from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.service import RPCError
-from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, WorkflowInstanceDetails
 from temporalio.workflow import Info
 
 from smythe_temporal.engine.workflow import ENGINE_MEMO, memo_for, task_timeout
@@ -33,24 +25,32 @@ from smythe_temporal.runtime.preview import preview, upgraded
 from smythe_temporal.runtime.store_check import StoreCheck
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Note, Notes
-from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import Progress
 from smythe_temporal.worker.history import HistoryReader
+from smythe_temporal.worker.sdk_internals import (
+    Activate,
+    ActivationRunner,
+    ActivityCancellationType,
+    QueryWorkflow,
+    RemoveFromCache,
+    WorkflowActivation,
+    WorkflowActivationCompletion,
+    WorkflowCommand,
+)
+from smythe_temporal.worker.temporal_calls import OPEN_RUNS, literal
 
 WAKE = "wake"
 """A signal with no meaning. It gives a run a task, in which a worker can move it."""
 
 T = TypeVar("T")
-Activate = Callable[[WorkflowActivation], WorkflowActivationCompletion]
 log = logging.getLogger(__name__)
 
 
 async def wake_older_runs(connection: Connection, task_queue: str) -> None:
     """Has the open runs of other revisions moved now, and not at their next event."""
-    quoted = task_queue.replace("\\", "\\\\").replace("'", "\\'")
-    query = f"WorkflowType = '{WORKFLOW_TYPE}' AND ExecutionStatus = 'Running'"
+    query = f"{OPEN_RUNS} AND TaskQueue = {literal(task_queue)}"
     try:
-        async for run in connection.client.list_workflows(f"{query} AND TaskQueue = '{quoted}'"):
+        async for run in connection.client.list_workflows(query):
             if ENGINE_MEMO not in run.raw_info.memo.fields:
                 with suppress(RPCError):  # it may have closed since
                     await connection.client.get_workflow_handle(run.id).signal(WAKE)
@@ -58,7 +58,7 @@ async def wake_older_runs(connection: Connection, task_queue: str) -> None:
         log.warning("Runs of an earlier release will move at their next event. %s", error)
 
 
-class MovingRunner(UnsandboxedWorkflowRunner):
+class MovingRunner(ActivationRunner):
     """Runs the engine on its own histories, and a `Mover` on all others."""
 
     def __init__(self, connection: Connection) -> None:
@@ -68,10 +68,9 @@ class MovingRunner(UnsandboxedWorkflowRunner):
         self._diverged: set[str] = set()
         """Executions of this revision that have failed to replay all the same."""
 
-    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        instance = super().create_instance(det)
-        engine = instance.activate
-        mover = Mover(self._connection, det.info, self._loop)
+    def wrap(self, info: Info, engine: Activate) -> Activate:
+        """Returns what chooses between the two at the execution's first activation."""
+        mover = Mover(self._connection, info, self._loop)
         chosen: Activate | None = None
         has_begun = False
 
@@ -92,7 +91,7 @@ class MovingRunner(UnsandboxedWorkflowRunner):
                     and any(e.HasField("completed") for e in ends)
                 ):
                     has_begun = True  # from now on a task may put a large payload in the store
-                    check = self._store_check.require(det.info.workflow_id, act.run_id)
+                    check = self._store_check.require(info.workflow_id, act.run_id)
                     asyncio.run_coroutine_threadsafe(check, self._loop).result()
                 return chosen(act)
             except (SmytheError, RPCError) as error:
@@ -100,8 +99,7 @@ class MovingRunner(UnsandboxedWorkflowRunner):
                 failed.failed.failure.message = str(error)
                 return failed
 
-        instance.activate = activate  # type: ignore[method-assign]
-        return instance
+        return activate
 
 
 class Mover:

@@ -20,9 +20,12 @@ from smythe_temporal.runtime.telemetry import count_open_gates
 from smythe_temporal.runtime.upgrade import MovingRunner, wake_older_runs
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.worker.call import Activity, Site
+from smythe_temporal.worker.sdk_internals import set_deadlock_timeout
 from smythe_temporal.worker.toolbox import Toolbox
 from smythe_temporal.worker.webhook import Webhook
 
+DEADLOCK_S = 120
+"""How long a workflow task may compute. A map of 50,000 items, or a move, takes many seconds."""
 TUNING: dict[str, Any] = {
     "max_eager_activity_reservations_per_workflow_task": 64,
     "sticky_queue_schedule_to_start_timeout": timedelta(seconds=1),
@@ -66,9 +69,7 @@ async def polling(
             **options,
         )
     ]
-    # The SDK takes two seconds of work for a deadlock, and has no option for it. Opening a map of
-    # 50,000 items takes longer, and so can a move.
-    workers[0]._workflow_worker._deadlock_timeout_seconds = 120  # type: ignore[union-attr]
+    set_deadlock_timeout(workers[0], DEADLOCK_S)
     if own_queue:
         workers.append(
             Worker(client, task_queue=own_queue, activities=session_activities(site), **options)

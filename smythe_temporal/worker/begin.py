@@ -11,19 +11,21 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from temporalio import activity
-from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.carry import Carry, Resume
-from smythe_temporal.spec.errors import BadInput, SmytheError
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.lifecycle import Begin, Begun
-from smythe_temporal.spec.request import Plan, resume_command
+from smythe_temporal.spec.request import resume_command
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.worker.call import Call
-from smythe_temporal.worker.compiling import apply_limits, make_plan, read_request, verify
+from smythe_temporal.worker.compiling import (
+    check_request,
+    read_request,
+)
 from smythe_temporal.worker.history import HistoryReader
 from smythe_temporal.worker.long_texts import move_to_store
-from smythe_temporal.worker.toolbox import Toolbox
+from smythe_temporal.worker.temporal_calls import has_history
 
 LATEST = "latest.json"
 LONGEST_ERROR = 10_000
@@ -47,7 +49,7 @@ async def begin(call: Call, message: Begin) -> Begun:
         request, plan = message.request, message.plan
     if message.cause != "continued":
         try:
-            checked = await asyncio.to_thread(checked_plan, request, plan, call.toolbox)
+            checked = await asyncio.to_thread(check_request, request, call.toolbox, plan)
             begun.plan = await move_to_store(checked, call.values)
         except BadInput as error:
             begun.error = str(error)[:LONGEST_ERROR]
@@ -79,19 +81,6 @@ async def begin_unchecked(call: Call, message: Begin) -> Begun:
     return begun
 
 
-def checked_plan(request: Any, plan: Plan | None, toolbox: Toolbox) -> Plan:
-    """Makes a plan of a request, or checks again the plan of a run that is resumed."""
-    try:
-        plan = apply_limits(plan, toolbox) if plan else make_plan(read_request(request), toolbox)
-        verify(plan, toolbox)
-    except SmytheError:
-        raise
-    except Exception as error:
-        # Anything else would be retried for ever, and a bad submission must fail.
-        raise BadInput(f"The request could not be checked: {error!r}") from error
-    return plan
-
-
 async def _answer_to_a_repeat(call: Call, request: Any, earlier: str | None) -> RunState | None:
     """None if the id is new, or nothing has run under it."""
     record = await call.values.read_record()
@@ -114,10 +103,4 @@ async def _answer_to_a_repeat(call: Call, request: Any, earlier: str | None) -> 
 
 
 async def _is_kept(call: Call, execution: str) -> bool:
-    try:
-        await activity.client().get_workflow_handle(call.run_id, run_id=execution).describe()
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-        return False
-    return True
+    return await has_history(activity.client(), call.run_id, execution)

@@ -7,7 +7,7 @@ from typing import Any
 
 from smythe_temporal.nodes.activity.activities import bind
 from smythe_temporal.spec.agents import AgentProfile
-from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.spec.errors import BadInput, SmytheError, did_you_mean
 from smythe_temporal.spec.graph import (
     DEFAULT_CONCURRENCY,
     Concurrency,
@@ -31,7 +31,26 @@ MAX_IN_FLIGHT = 1000
 _AS_REQUESTED = ("tenant", "docs", "review_plan", "stop_after", "reuse", "stream", "untrusted")
 
 
+def check_request(request: Any, toolbox: Toolbox, plan: Plan | None = None) -> Plan:
+    """Returns the plan of a request that this worker can run, or raises the reason why it cannot.
+
+    Every start and resume passes here. `request` is a `RunRequest`, or the JSON that was submitted.
+    A run that has begun gives its `plan`, which takes today's limits in place and is checked again.
+    """
+    try:
+        plan = apply_limits(plan, toolbox) if plan else make_plan(read_request(request), toolbox)
+        verify(plan, toolbox)
+    except SmytheError:
+        raise
+    except Exception as error:
+        # A worker would retry anything else for ever, and a bad submission must fail.
+        raise BadInput(f"The request could not be checked: {error!r}") from error
+    return plan
+
+
 def read_request(given: Any) -> RunRequest:
+    if isinstance(given, RunRequest):
+        return given
     if not isinstance(given, dict):
         raise BadInput(
             'The input must be one JSON object, such as {"workflow": "acquisition"}; '

@@ -9,6 +9,7 @@ from smythe_temporal import BadInput, Swarm
 from smythe_temporal.client.events import POLL_S
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.storage.streams import Streams
+from smythe_temporal.worker import streaming
 from tests.support.graphs import eventually, gate, graph, node
 from tests.support.typist import typing
 from tests.web.site import gates_opened
@@ -106,9 +107,11 @@ async def test_after_any_event_come_all_the_later_ones_once(home, sim, every_way
 
 
 async def test_nothing_is_kept_for_watchers_until_one_comes(swarm, sim, connection, monkeypatch):
-    monkeypatch.setattr(Streams, "append", None)
+    # The writer has a task of its own, where an error would fail no test, so its calls are counted.
+    monkeypatch.setattr(streaming, "_write", write := AsyncMock())
     handle = await swarm.start_async(graph(node("a"), gate("ok", ["a"])))
     await eventually(lambda: gates_opened(connection, handle.id))
+    write.assert_not_called()
     history = await connection.client.get_workflow_handle(handle.id).fetch_history()
     assert not any(b"statuses" in event.SerializeToString() for event in history.events)
     async with aclosing(handle.events()) as events:

@@ -20,17 +20,14 @@ from smythe_temporal.spec.steps import Output
 from smythe_temporal.spec.values import split_template
 from smythe_temporal.tools.calling import describe_error, run_callable, using_idempotency_key
 from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
+from smythe_temporal.worker.sdk_internals import activity_name
 
 Function = Callable[..., Any]
 
 
 def by_name(functions: Iterable[Function]) -> dict[str, Function]:
     """Under the name that `@activity.defn` gave, or else the function's own."""
-    return {
-        getattr(getattr(each, "__temporal_activity_definition", None), "name", None)
-        or each.__name__: each
-        for each in functions
-    }
+    return {activity_name(each): each for each in functions}
 
 
 async def run(call: Call, step: ActivityStep) -> Outcome:

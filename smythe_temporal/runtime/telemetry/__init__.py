@@ -1,4 +1,4 @@
-"""Traces and metrics over OpenTelemetry. Until OTEL_* asks for them, nothing else is imported."""
+"""Traces and metrics over OpenTelemetry. Its SDK is imported only once OTEL_* asks for them."""
 
 import asyncio
 import logging
@@ -9,22 +9,19 @@ from contextlib import asynccontextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
-from temporalio.client import Client
+from temporalio.client import Client, Interceptor
 from temporalio.service import RPCError
 
-from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import SUMMARY_MEMO, RunState
 from smythe_temporal.storage.errors import StoreError
+from smythe_temporal.worker.temporal_calls import OPEN_RUNS
 
 if TYPE_CHECKING:
-    from temporalio.client import Interceptor
-
     from smythe_temporal.runtime.telemetry.export import Pipeline
     from smythe_temporal.storage.values import Store
 
 
 SIGNALS = ("traces", "metrics")
-OPEN_RUNS = f"WorkflowType = '{WORKFLOW_TYPE}' AND ExecutionStatus = 'Running'"
 
 
 log = logging.getLogger(__name__)
@@ -52,7 +49,7 @@ def pipeline() -> "Pipeline | None":
     return Pipeline()
 
 
-def interceptors(store: "Store") -> "list[Interceptor]":
+def interceptors(store: "Store") -> list[Interceptor]:
     if not (telemetry := pipeline()):
         return []
     from smythe_temporal.runtime.telemetry.interceptor import Telemetry
