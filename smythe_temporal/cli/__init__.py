@@ -42,6 +42,7 @@ def _options(
 
 
 def main() -> None:
+    """Runs the command line. An error of ours is printed, and exits with 2."""
     gc.set_threshold(10_000, 3, 1)  # at the default, collecting slows both imports and steps
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s", level=logging.WARNING)
     # The run's state tells of each failed activity and replay, in the user's words.

@@ -13,10 +13,10 @@ from rich.console import Console
 from temporalio.service import RPCError
 
 from smythe_temporal.cli import display
-from smythe_temporal.cli.common import printable, say, settle_memory
-from smythe_temporal.cli.progress import Lines, LiveTable, Progress
+from smythe_temporal.cli.common import freeze_imports, printable, say
+from smythe_temporal.cli.progress import LiveTable, PlainLines, ProgressView
 from smythe_temporal.client import control
-from smythe_temporal.client.events import changes
+from smythe_temporal.client.events import state_changes
 from smythe_temporal.client.handle import AsyncRunHandle
 from smythe_temporal.client.quotes import checks_at
 from smythe_temporal.client.results import shown_at
@@ -31,20 +31,22 @@ ANSWERS: dict[str, Choice] = {"approve": "approve", "reject": "reject", "revise"
 QUOTES_SHOWN = 5
 
 
-async def hand_over(starting: Awaitable[AsyncRunHandle]) -> RunState:
+async def start_detached(starting: Awaitable[AsyncRunHandle]) -> RunState:
+    """Waits for a detached run to start, says how to see it, and returns its state."""
     state = await (await starting).status()
     news = "Handed over." if state.is_open else f"It has already ended: {state.status}."
     say(f"{news} To see it: smythe-temporal status {shlex.quote(state.id)}")
     return state
 
 
-async def attend(starting: Awaitable[AsyncRunHandle], app: str | None, yes: bool) -> RunState:
+async def follow_run(starting: Awaitable[AsyncRunHandle], app: str | None, yes: bool) -> RunState:
+    """Follows a run until it ends or can go no further, and returns its state."""
     on_terminal = sys.stderr.isatty()
     with Console(stderr=True).status("Checking and starting") if on_terminal else nullcontext():
         handle = await starting
-    settle_memory()
+    freeze_imports()
     resume = shlex.join(["smythe-temporal", "resume", handle.id, *(["--app", app] if app else [])])
-    progress = LiveTable(handle.id) if on_terminal else Lines(handle.id)
+    progress = LiveTable(handle.id) if on_terminal else PlainLines(handle.id)
     watching = asyncio.create_task(_watch(handle, progress, yes))
     ending = asyncio.create_task(handle.wait())
     try:
@@ -70,20 +72,20 @@ async def attend(starting: Awaitable[AsyncRunHandle], app: str | None, yes: bool
     return state
 
 
-async def _watch(handle: AsyncRunHandle, progress: Progress, yes: bool) -> bool:
+async def _watch(handle: AsyncRunHandle, progress: ProgressView, yes: bool) -> bool:
     """True once the run can go no further, because `--yes` has declined a gate."""
     async with handle.connection() as connection:
-        asker = Asker(handle, connection, progress, yes)
+        prompter = GatePrompter(handle, connection, progress, yes)
         try:
-            async for state in changes(connection, handle.id):
+            async for state in state_changes(connection, handle.id):
                 progress.show(state)
-                await asker.see(state)
-                if asker.is_held_up(state):
+                await prompter.see(state)
+                if prompter.is_held_up(state):
                     return True
         except Exception as error:
             say(f"The run goes on, but cannot be shown ({error!r}). Use: smythe-temporal status")
         finally:
-            asker.stop()
+            prompter.stop()
     return False
 
 
@@ -92,9 +94,11 @@ async def _stop(task: asyncio.Task[object]) -> None:
     await asyncio.wait([task])
 
 
-class Asker:
+class GatePrompter:
+    """Puts an attached run's open gates to the person who started it, or answers for `--yes`."""
+
     def __init__(
-        self, handle: AsyncRunHandle, connection: Connection, progress: Progress, yes: bool
+        self, handle: AsyncRunHandle, connection: Connection, progress: ProgressView, yes: bool
     ) -> None:
         self._handle, self._connection, self._progress = handle, connection, progress
         self._yes = yes
@@ -108,6 +112,7 @@ class Asker:
         self._asking: tuple[str, asyncio.Task[None]] | None = None
 
     async def see(self, state: RunState) -> None:
+        """Takes in the latest state, and deals with the gates that have opened or closed."""
         self._statuses.update((node.id, node.status) for node in state.nodes)
         self._has_told_gaps &= bool(state.waiting_for)
         if self._asking:
@@ -123,7 +128,7 @@ class Asker:
                 await self._handle_gate(state, gate)
 
     def is_held_up(self, state: RunState) -> bool:
-        """Whether `--yes` has declined an open gate, and all that does not wait for it is done.
+        """Tells whether `--yes` has declined an open gate, and all other work is done.
 
         To leave sooner would cut off calls in flight, which a resume pays for again.
         """
@@ -135,6 +140,7 @@ class Asker:
         return all(id in holders for id, status in self._statuses.items() if status == "running")
 
     def stop(self) -> None:
+        """Withdraws the question that is being asked, if there is one."""
         if self._asking:
             self._asking[1].cancel()
             self._asking = None

@@ -52,19 +52,21 @@ def chat(
     partner = MemoryAgent(
         swarm=common.load_swarm(app), agent=agent, model=model, max_budget_usd=budget
     )
-    answered = common.run_async(Chat(partner, tenant, session).hold(message))
+    answered = common.run_async(Chat(partner, tenant, session).run(message))
     raise typer.Exit(0 if answered else 1)
 
 
 class Chat:
+    """A conversation with a `MemoryAgent`, over stdin and stdout."""
+
     def __init__(self, agent: "MemoryAgent", scope: str, session: str | None) -> None:
         self._agent, self._scope = agent, scope
         self._session = session or secrets.token_hex(4)
         self._typed = sys.stdin.isatty()
         self._cost_usd = 0.0
 
-    async def hold(self, only: str | None) -> bool:
-        """False if a turn got no answer."""
+    async def run(self, only: str | None) -> bool:
+        """Answers `only`, or else each line read, and returns whether all were answered."""
         async with self._agent:
             if only is not None:
                 return await self._take(only)

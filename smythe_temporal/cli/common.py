@@ -7,7 +7,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -48,21 +48,23 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def printable(text: str) -> str:
-    """Text from a model or a document must not steer the terminal."""
+    """Replaces control characters, so that a model or a document cannot steer the terminal."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def say(text: str) -> None:
+    """Prints a message to stderr."""
     with suppress(OSError):  # a full disk or a closed pipe under the log must not stop a run
         print(printable(text), file=sys.stderr, flush=True)
 
 
 def emit(text: str) -> None:
+    """Prints a result to stdout, unchanged unless that is a terminal."""
     print(printable(text) if sys.stdout.isatty() else text, flush=True)
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:
-    """The first Ctrl-C or SIGTERM cancels `work`, which may tidy up. The second ends it all."""
+    """Runs `work`. The first Ctrl-C or SIGTERM cancels it, and the second ends the process."""
 
     async def main() -> T:
         from temporalio.service import RPCError
@@ -91,12 +93,13 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(main())
 
 
-def settle_memory() -> None:
-    """What has been imported lives for good, and each full collection of it would stall steps."""
+def freeze_imports() -> None:
+    """Exempts what has been imported from garbage collection, which would stall steps."""
     gc.freeze()
 
 
 def connected(work: "Callable[[Connection], Awaitable[T]]") -> T:
+    """Connects to Temporal, and returns the result of `work` on that connection."""
     from smythe_temporal.runtime.connection import connect
     from smythe_temporal.runtime.settings import Settings
 
@@ -107,11 +110,18 @@ def connected(work: "Callable[[Connection], Awaitable[T]]") -> T:
     return run_async(main())
 
 
-def load_swarm(app: str | None) -> "Swarm":
+def load_swarm(app: str | None, task_queue: str | None = None) -> "Swarm":
+    """Returns the Swarm that `--app` names, or else a plain one, on the queue if one is given."""
     from smythe_temporal.client.swarm import Swarm
 
-    if app is None:
-        return Swarm()
+    swarm = Swarm() if app is None else _import_swarm(app)
+    swarm.task_queue = task_queue or swarm.task_queue
+    return swarm
+
+
+def _import_swarm(app: str) -> "Swarm":
+    from smythe_temporal.client.swarm import Swarm
+
     module, _, name = app.partition(":")
     sys.path.insert(0, str(Path.cwd()))
     try:
@@ -137,6 +147,7 @@ def graph_path(file_or_name: str, swarm: "Swarm | None" = None) -> Path:
 
 
 def read_inputs(pairs: list[str] | None) -> dict[str, str]:
+    """Reads the values of `--input`, each KEY=VALUE or KEY=@FILE."""
     inputs: dict[str, str] = {}
     for pair in pairs or []:
         key, equals, value = pair.partition("=")
@@ -148,6 +159,7 @@ def read_inputs(pairs: list[str] | None) -> dict[str, str]:
 
 
 def read_text(path: Path) -> str:
+    """Reads a text file, and refuses one that is empty, too large or not text."""
     from smythe_temporal.documents.readers.decoding import decode
     from smythe_temporal.documents.readers.model import Unread
 
@@ -161,3 +173,9 @@ def read_text(path: Path) -> str:
     if not text.strip():
         raise BadInput(f"{path} is empty. Check the export that wrote it.")
     return text
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Returns the rows as lines, with their columns aligned."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -9,6 +9,7 @@ from smythe_temporal.cli.common import (
     App,
     AsJson,
     RunId,
+    columns,
     connected,
     emit,
     load_swarm,
@@ -142,7 +143,6 @@ def spend(
     as_json: AsJson = False,
 ) -> None:
     """Show what runs have cost, those that are open or deleted too."""
-    from smythe_temporal.cli.common import columns
     from smythe_temporal.client import inventory
     from smythe_temporal.spec.base import dollars
     from smythe_temporal.spec.retention import dimensions_of

@@ -4,6 +4,8 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
+from smythe_temporal.cli.common import columns
+from smythe_temporal.client.status import most_urgent
 from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.state import NodeState, RunState
@@ -13,6 +15,7 @@ MOST_GAPS = 5
 
 
 def spend(state: RunState) -> str:
+    """Words the run's cost, with its budget and whatever is reserved or uncertain."""
     text = dollars(state.cost_usd)
     if state.budget_usd is not None:
         text += f" of {dollars(state.budget_usd)}"
@@ -26,11 +29,13 @@ def spend(state: RunState) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Words a time, as in `4.2s` or `3m 05s`."""
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m {rest:02}s" if minutes else f"{seconds:.1f}s"
 
 
 def ending(state: RunState, resume: str) -> str:
+    """Words how an attached run ended, and the command that would take it further."""
     ended = f"{state.status}{with_gaps(state)}"
     lines = [*coverage(state), f"Run {state.id}: {ended}. Cost: {spend(state)}.", state.error]
     if state.is_open:
@@ -43,12 +48,12 @@ def ending(state: RunState, resume: str) -> str:
 
 
 def with_gaps(state: RunState) -> str:
-    """What follows a run's status, so that `completed` never stands alone for less than all."""
+    """Returns what follows a status, so that `completed` never stands alone for less than all."""
     return f" with {counted(state.gap_count, 'gap')}" if state.gap_count else ""
 
 
 def coverage(state: RunState) -> list[str]:
-    """The lines that say what was read, how the quotes fared, and what is missing."""
+    """Returns the lines that say what was read, how the quotes fared, and what is missing."""
     lines = []
     if room := state.coverage:
         lines.append(f"Documents: {room.files - room.unread_files:,} of {room.files:,} files read.")
@@ -58,7 +63,7 @@ def coverage(state: RunState) -> list[str]:
 
 
 def gaps(state: RunState) -> list[str]:
-    """The first few gaps under a heading, or no lines if there are none."""
+    """Returns the first few gaps under a heading, or no lines if there are none."""
     shown = state.gaps[:MOST_GAPS]
     lines = ["Gaps:"] if shown else []
     lines += [f"  {'Not done' if gap.node else 'Not read'}: {gap}" for gap in shown]
@@ -68,6 +73,7 @@ def gaps(state: RunState) -> list[str]:
 
 
 def question(gate: OpenGate) -> str:
+    """Words what a gate asks, who may answer, and by when."""
     lines = [f"Gate {gate.gate}: {gate.question}"]
     if gate.quotes and gate.quotes.total:
         lines.append(f"  Quotes: {gate.quotes}")
@@ -82,6 +88,7 @@ def question(gate: OpenGate) -> str:
 
 
 def how_to_decide(run_id: str, gate: OpenGate) -> str:
+    """Words a gate's question, and the commands that answer it."""
     where = shlex.join([run_id, gate.gate])
     by = " --by NAME" if gate.approvers or gate.quorum else ""
     lines = [question(gate)]
@@ -94,31 +101,21 @@ def how_to_decide(run_id: str, gate: OpenGate) -> str:
     return "\n".join(lines)
 
 
-def most_telling(nodes: Sequence[NodeState], limit: int) -> list[NodeState]:
-    """In a graph too large to show, what is wrong or under way matters most."""
-    order = ["failed", "waiting", "running", "skipped", "pending", "completed"]
-    chosen = {node.id for node in sorted(nodes, key=lambda node: order.index(node.status))[:limit]}
-    return [node for node in nodes if node.id in chosen]
-
-
 def tally(nodes: Sequence[NodeState]) -> str:
+    """Words how many of the nodes are done."""
     statuses = Counter(node.status for node in nodes)
     skipped = f", {statuses['skipped']} skipped" if statuses["skipped"] else ""
     return f"{statuses['completed']} of {len(nodes)} nodes done{skipped}"
 
 
-def columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
 def overview(state: RunState) -> str:
+    """Returns all that `status` prints."""
     status = f"{state.status}{with_gaps(state)}"
     lines = [f"Run {state.id}: {status}, {tally(state.nodes)}. Cost: {spend(state)}."]
     lines += [state.error] if state.error else []
     lines += [f"Stalled: {state.stalled}"] if state.stalled else []
     lines += coverage(state)
-    shown = most_telling(state.nodes, MOST_NODES)
+    shown = most_urgent(state.nodes, MOST_NODES)
     lines += ["", *columns([_node_row(node) for node in shown])] if shown else []
     if len(shown) < len(state.nodes):
         lines.append(f"  … and {len(state.nodes) - len(shown)} more; --json lists all")

@@ -7,7 +7,8 @@ from rich.live import Live
 from rich.text import Text
 
 from smythe_temporal.cli import display
-from smythe_temporal.cli.common import printable, say
+from smythe_temporal.cli.common import columns, printable, say
+from smythe_temporal.client.status import most_urgent
 from smythe_temporal.spec.base import dollars
 from smythe_temporal.spec.state import NodeState, RunState
 
@@ -21,13 +22,15 @@ MARKS = {
 }
 
 
-class Progress:
+class ProgressView:
+    """What shows a run as it goes. This base only keeps the state."""
+
     def __init__(self, run_id: str) -> None:
         self.state = RunState(id=run_id)
         self.nodes: dict[str, NodeState] = {}
 
     def show(self, state: RunState) -> None:
-        """`state` need hold only the nodes that changed."""
+        """Shows the state, which need hold only the nodes that changed."""
         self.state = state
         self.nodes.update({node.id: node for node in state.nodes})
 
@@ -35,13 +38,15 @@ class Progress:
         """Leaves the terminal to a question."""
 
     def resume(self) -> None:
-        pass
+        """Takes the terminal back after a question."""
 
     def close(self) -> None:
-        pass
+        """Leaves the final state on the screen."""
 
 
-class Lines(Progress):
+class PlainLines(ProgressView):
+    """A line for each change, for a pipe or a log."""
+
     def __init__(self, run_id: str) -> None:
         super().__init__(run_id)
         say(f"Run {run_id}")
@@ -66,7 +71,9 @@ def _line(node: NodeState) -> str:
     return f"{text} ({node.error})" if node.status == "skipped" else text
 
 
-class LiveTable(Progress):
+class LiveTable(ProgressView):
+    """A table that is drawn again in place, for a terminal."""
+
     def __init__(self, run_id: str) -> None:
         super().__init__(run_id)
         self._running_since: dict[str, float] = {}
@@ -107,11 +114,11 @@ class LiveTable(Progress):
         nodes = list(self.nodes.values())
         notes = [display.how_to_decide(self.state.id, gate) for gate in self.state.waiting_for[:1]]
         notes = "\n".join([*notes, self.state.stalled or ""]).splitlines()
-        shown = display.most_telling(nodes, max(self._console.height - 6 - len(notes), 3))
+        shown = most_urgent(nodes, max(self._console.height - 6 - len(notes), 3))
         # A narrow terminal cuts each line at its end, so state, time and cost stay whole.
         rows = [
             Text(printable(line), MARKS[node.status][1], no_wrap=True, overflow="ellipsis")
-            for node, line in zip(shown, display.columns([*map(self._row, shown)]), strict=True)
+            for node, line in zip(shown, columns([*map(self._row, shown)]), strict=True)
         ]
         title = f"{self.state.id}  {display.tally(nodes)}  {display.spend(self.state)}"
         below = [Text(printable(note), "yellow") for note in notes]

@@ -76,10 +76,9 @@ def run(
         raise BadInput("Give either a graph, as FILE or NAME, or --goal TEXT.")
     if review_plan and graph:
         raise BadInput("--review-plan goes with --goal. To see a graph: smythe-temporal validate")
-    swarm = common.load_swarm(app)
+    swarm = common.load_swarm(app, task_queue)
     work = load_graph(common.graph_path(graph, swarm)) if graph else parse(Task, {"goal": goal})
     given = common.read_inputs(inputs)
-    swarm.task_queue = task_queue or swarm.task_queue
     starting = swarm.start_async(
         work,
         id=id,
@@ -153,8 +152,7 @@ def resume(
 ) -> None:
     """Go on with a run that crashed, failed or was stopped. Finished work is kept."""
     _refuse_both(yes, detach)
-    swarm = common.load_swarm(app)
-    swarm.task_queue = task_queue or swarm.task_queue
+    swarm = common.load_swarm(app, task_queue)
     _follow(
         swarm.reopen(id, budget, detach, retry_skipped=retry_skipped), app, yes, detach, as_json
     )
@@ -168,9 +166,9 @@ def _refuse_both(yes: bool, detach: bool) -> None:
 def _follow(
     starting: "Awaitable[AsyncRunHandle]", app: str | None, yes: bool, detach: bool, as_json: bool
 ) -> None:
-    from smythe_temporal.cli.attached import attend, hand_over
+    from smythe_temporal.cli.attached import follow_run, start_detached
 
-    state = common.run_async(hand_over(starting) if detach else attend(starting, app, yes))
+    state = common.run_async(start_detached(starting) if detach else follow_run(starting, app, yes))
     if as_json:
         common.emit(state.model_dump_json())
     elif detach or state.status == "completed":

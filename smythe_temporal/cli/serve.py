@@ -15,11 +15,12 @@ from smythe_temporal.cli.common import (
     App,
     AsJson,
     ModelName,
+    columns,
     emit,
+    freeze_imports,
     load_swarm,
     run_async,
     say,
-    settle_memory,
 )
 from smythe_temporal.spec.errors import BadInput, SmytheError, missing_extra
 
@@ -31,12 +32,13 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 PORT = 8400
+TaskQueue = Annotated[str | None, typer.Option(metavar="Q", help="[default: smythe]")]
 
 
 @commands.command()
 def worker(
     app: App = None,
-    task_queue: Annotated[str | None, typer.Option(metavar="Q", help="[default: smythe]")] = None,
+    task_queue: TaskQueue = None,
     docs_root: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Runs may read the folders under this.")
     ] = None,
@@ -56,12 +58,11 @@ def worker(
     """Take runs from the shared queue until told to stop."""
     from smythe_temporal.runtime.worker import answering_probes
 
-    swarm = load_swarm(app)
-    swarm.task_queue = task_queue or swarm.task_queue
+    swarm = load_swarm(app, task_queue)
 
     async def serve() -> None:
         async with swarm.worker(max_calls, max_budget, drain, docs_root), answering_probes(health):
-            settle_memory()
+            freeze_imports()
             say(f"Taking runs from the queue {swarm.task_queue!r}.")
             await _until_interrupted()
             say("Finishing the calls in flight. A second signal drops them.")
@@ -106,7 +107,7 @@ def serve(
     worker: Annotated[bool, typer.Option(help="Also start a worker for the shared queue.")] = True,
     app: App = None,
     model: ModelName = None,
-    task_queue: Annotated[str | None, typer.Option(metavar="Q", help="[default: smythe]")] = None,
+    task_queue: TaskQueue = None,
     max_budget: Annotated[
         str | None,
         typer.Option(
@@ -133,10 +134,9 @@ def serve(
     if codec_origin and not re.fullmatch(r"https?://[^/*]+/?", codec_origin):
         raise BadInput("--codec-origin is a scheme and a host, such as http://127.0.0.1:8233.")
     listener = listen(host, port)
-    swarm = load_swarm(app)
+    swarm = load_swarm(app, task_queue)
     for file in swarm.toolbox.graphs.values():
         load_graph(file)  # so that the operator hears of a mistake, and not a caller
-    swarm.task_queue = task_queue or swarm.task_queue
     here = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     address = f"http://{here}:{listener.getsockname()[1]}"
 
@@ -194,7 +194,6 @@ def create(
 @token.command("list")
 def list_(as_json: AsJson = False) -> None:
     """List tokens, without their secrets."""
-    from smythe_temporal.cli.common import columns
 
     tokens = asyncio.run(_tokens().all())
     rows = [[t.id, t.name, t.tenant, ",".join(t.roles), _validity(t)] for t in tokens]

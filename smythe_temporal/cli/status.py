@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from smythe_temporal.cli.common import AsJson, RunId, connected, emit, say
+from smythe_temporal.cli.common import AsJson, RunId, columns, connected, emit, say
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.files import write_file
 
@@ -42,7 +42,6 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from smythe_temporal.cli.common import columns
     from smythe_temporal.cli.display import spend, with_gaps
     from smythe_temporal.client.status import list_runs
 

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 
 def block_on(work: Coroutine[Any, Any, T]) -> T:
+    """Runs `work` on the background loop, and returns its result."""
     future = asyncio.run_coroutine_threadsafe(work, _loop())
     try:
         return future.result()

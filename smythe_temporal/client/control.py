@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 
 
 def this_user() -> str:
+    """Returns the name of this account, in which a decision is made by default."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -83,6 +84,7 @@ async def _wait_for_the_task_under_way(connection: Connection, run_id: str) -> N
 
 
 async def send(connection: Connection, run_id: str, vote: Vote) -> None:
+    """Signals a vote to the run, without waiting to see whether it counts."""
     with unless_gone():
         await connection.client.get_workflow_handle(run_id).signal("decide", vote)
         return
@@ -90,7 +92,7 @@ async def send(connection: Connection, run_id: str, vote: Vote) -> None:
 
 
 async def cancel(connection: Connection, run_id: str) -> RunState:
-    """Returns once the run has closed, or with the reason why it cannot yet."""
+    """Cancels the run. It returns once that has closed, or with the reason why it cannot yet."""
     run = await describe(connection, run_id)
     if run is None or run.status != Status.RUNNING:
         return await state_of(connection, run_id)
@@ -111,6 +113,7 @@ async def cancel(connection: Connection, run_id: str) -> RunState:
 
 
 def open_gate(state: RunState, name: str) -> OpenGate:
+    """Returns the open gate of this name, or raises `BadInput` naming those that are open."""
     for gate in state.waiting_for:
         if gate.gate == name:
             return gate

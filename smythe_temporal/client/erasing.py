@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Doomed:
+class _Target:
     values: Values
     tombstone: Tombstone
     report: DeletedRun
@@ -79,9 +79,9 @@ class Eraser:
         """Deletes one run, or raises the reason why not."""
         run = StoredRun(run_id, self._connection.store.of(run_id))
         begun = (await self._deletions.begun()).get(run.values.name)
-        if not (doomed := await self._prepare(run, begun, self._keep_memory)):
+        if not (target := await self._prepare(run, begun, self._keep_memory)):
             raise UnknownRun(run_id)
-        deletion = await self._carry_out([doomed], {})
+        deletion = await self._carry_out([target], {})
         for reason in deletion.refused.values():
             raise BadInput(reason)
         return deletion
@@ -95,7 +95,7 @@ class Eraser:
                 runs[folder] = StoredRun(tombstone.id, self._connection.store.of(tombstone.id))
         refused: dict[str, str] = {}
 
-        async def prepare(run: StoredRun) -> _Doomed | None:
+        async def prepare(run: StoredRun) -> _Target | None:
             tombstone = begun.get(run.values.name)
             if run.latest and not (_ended_before(run.latest.close_time, age) or tombstone):
                 return None
@@ -106,14 +106,14 @@ class Eraser:
                 refused[run.id or run.values.name] = str(error)
                 return None
 
-        doomed = await for_each(runs.values(), prepare)
-        return await self._carry_out(list(filter(None, doomed)), refused)
+        targets = await for_each(runs.values(), prepare)
+        return await self._carry_out(list(filter(None, targets)), refused)
 
     async def delete_all(self, ids: list[str]) -> Deletion:
         """Deletes those of these runs that exist, and ends any that is open."""
         begun = await self._deletions.begun()
 
-        async def prepare(id: str) -> _Doomed | None:
+        async def prepare(id: str) -> _Target | None:
             run = StoredRun(id, self._connection.store.of(id))
             if (latest := await describe(self._connection, id)) and not latest.close_time:
                 with unless_gone():
@@ -128,7 +128,7 @@ class Eraser:
         begun: Tombstone | None,
         keep_memory: bool,
         age: timedelta | None = None,
-    ) -> _Doomed | None:
+    ) -> _Target | None:
         """Checks a run, and saves what has to outlive it. None if it is not one of those meant."""
         latest, state = await self._read(run)
         execution, key = latest.run_id if latest else None, key_of(state) if state else None
@@ -170,7 +170,7 @@ class Eraser:
         plain = True
         with suppress(ValueError):  # a damaged seal
             plain = not run.id or await self._connection.seals.has_plain_history(run.id)
-        return _Doomed(run.values, tombstone, report, latest, plain)
+        return _Target(run.values, tombstone, report, latest, plain)
 
     async def _read(
         self, run: StoredRun
@@ -229,23 +229,23 @@ class Eraser:
     async def _exists(self, run_id: str) -> bool:
         return await self._connection.store.of(run_id).last_written() is not None
 
-    async def _carry_out(self, doomed: list[_Doomed], refused: dict[str, str]) -> Deletion:
-        if doomed and not self._dry_run:
-            await for_each(filter(None, (each.latest for each in doomed)), self._delete_history)
+    async def _carry_out(self, targets: list[_Target], refused: dict[str, str]) -> Deletion:
+        if targets and not self._dry_run:
+            await for_each(filter(None, (each.latest for each in targets)), self._delete_history)
             deadline = asyncio.get_running_loop().time() + DELETION_S
-            for each in doomed:
+            for each in targets:
                 try:
                     await self._delete_the_rest(each, deadline)
                 except (BadInput, MissingKey) as error:
                     refused[each.report.id] = str(error)
-            doomed = [each for each in doomed if each.report.id not in refused]
-            await self._connection.scrub(now=any(each.plain for each in doomed))
+            targets = [each for each in targets if each.report.id not in refused]
+            await self._connection.scrub(now=any(each.plain for each in targets))
             for memory in self._memories.values():
                 await memory.scrub()
-            for each in doomed:
+            for each in targets:
                 await self._deletions.end(each.values.name)
             await self._database.scrub()  # of the tombstones, since an id can name a deal
-        runs = [each.report for each in doomed]
+        runs = [each.report for each in targets]
         return Deletion(dry_run=self._dry_run, runs=runs, refused=refused)
 
     async def _delete_history(self, latest: WorkflowExecutionDescription) -> None:
@@ -260,19 +260,19 @@ class Eraser:
             with unless_gone():
                 await client.workflow_service.delete_workflow_execution(request)
 
-    async def _delete_the_rest(self, doomed: _Doomed, deadline: float) -> None:
-        if id := doomed.tombstone.id:
-            if doomed.latest:
-                await self._wait_until_gone(doomed.latest, deadline)
+    async def _delete_the_rest(self, target: _Target, deadline: float) -> None:
+        if id := target.tombstone.id:
+            if target.latest:
+                await self._wait_until_gone(target.latest, deadline)
             for store in self._memories.values():
                 memory = RunMemory(store, id)
-                await (memory.release() if doomed.tombstone.keep_memory else memory.erase())
+                await (memory.release() if target.tombstone.keep_memory else memory.erase())
             await asyncio.to_thread(PlannerMemory(self._database).forget, id)
             await Streams(self._database).drop_run(id)
             forget_trusted(self._connection.settings, id)
             workers.forget(self._connection.settings, workers.own_queue(id))
-        await self._ledger.anonymize(doomed.values.name)
-        await doomed.values.delete()
+        await self._ledger.anonymize(target.values.name)
+        await target.values.delete()
 
     async def _wait_until_gone(
         self, deleted: WorkflowExecutionDescription, deadline: float

@@ -48,6 +48,7 @@ STALL_CHECK_S = 2.0
 async def events_of(
     connection: Connection, run_id: str, after: str | None = None
 ) -> AsyncGenerator[RunEvent, None]:
+    """Yields the run's events up to `end`, from the start or from after the one with this id."""
     async with aclosing(events_and_steps(connection, run_id, after)) as everything:
         async for each in everything:
             if isinstance(each, RunEvent):
@@ -57,7 +58,10 @@ async def events_of(
 async def events_and_steps(
     connection: Connection, run_id: str, after: str | None = None, live: bool = True
 ) -> AsyncGenerator[RunEvent | StepEvents, None]:
-    """Also each step, as it starts and as it ends. Without `live`, replies come only whole."""
+    """Yields the events, and each step as it starts and as it ends.
+
+    Without `live`, replies come only whole.
+    """
     cursor, run = Cursor.of(after), await describe(connection, run_id)
     live = live and run is not None and run.status == WorkflowExecutionStatus.RUNNING
     if run and live and not await _is_watched(connection, run_id, run.run_id):
@@ -68,7 +72,7 @@ async def events_and_steps(
     while execution and cursor.position[0] != LAST:
         if execution != cursor.execution:
             cursor = Cursor(execution=execution)
-        watch = Watch(connection, run_id, cursor, live)
+        watch = ExecutionWatcher(connection, run_id, cursor, live)
         async with aclosing(watch.events()) as events:
             async for event in events:
                 yield event
@@ -100,6 +104,8 @@ async def _is_watched(connection: Connection, run_id: str, execution: str) -> bo
 
 
 class Cursor(Model):
+    """How far a watcher has come. An event's id is its cursor, encoded."""
+
     execution: str = ""
     position: tuple[int, int] = (0, 0)
     """The history event, and how many of the events that follow from it have been given."""
@@ -108,17 +114,19 @@ class Cursor(Model):
 
     @classmethod
     def of(cls, id: str | None) -> "Cursor":
+        """Reads the cursor in an event's id. With no id it is the start."""
         try:
             return cls.model_validate_json(base64.urlsafe_b64decode(id)) if id else cls()
         except ValueError:
             raise BadInput("That is not the id of an event. Leave it out to get all.") from None
 
     def stamp(self, event: RunEvent) -> RunEvent:
+        """Gives the event this cursor as its id, and returns it."""
         event.id = base64.urlsafe_b64encode(self.model_dump_json().encode()).decode()
         return event
 
 
-class Watch:
+class ExecutionWatcher:
     """Follows one execution from its first event, and gives what comes after the cursor."""
 
     def __init__(self, connection: Connection, run_id: str, cursor: Cursor, live: bool) -> None:
@@ -131,6 +139,7 @@ class Watch:
         self.tells_of_nodes = False
 
     async def events(self) -> AsyncGenerator[RunEvent | StepEvents, None]:
+        """Yields events and steps until the execution closes."""
         client = self._connection.client
         handle = client.get_workflow_handle(self._run_id, run_id=self._cursor.execution)
         history = handle.fetch_history_events(wait_new_event=True)
@@ -283,8 +292,8 @@ def _checksum(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace"))
 
 
-async def changes(connection: Connection, run_id: str) -> AsyncIterator[RunState]:
-    """States, each with only the nodes that changed since the one before. It never ends."""
+async def state_changes(connection: Connection, run_id: str) -> AsyncIterator[RunState]:
+    """Yields states for ever, each with only the nodes that changed since the one before."""
     handle = connection.client.get_workflow_handle(run_id)
     state, cursor, pause = RunState(id=run_id), "", FASTEST_POLL_S
     stalled, checked_at = None, time.monotonic()

@@ -24,6 +24,11 @@ Launch = Callable[[Connection, AsyncExitStack], Awaitable[None]]
 
 
 class AsyncRunHandle:
+    """A handle by which async code follows a run, decides its gates and takes its result.
+
+    `Swarm.start_async` returns one. Unless the run is detached, it holds the run's worker.
+    """
+
     def __init__(self, id: str, settings: Settings) -> None:
         self.id = id
         self._settings = settings
@@ -32,6 +37,10 @@ class AsyncRunHandle:
 
     @classmethod
     async def launched(cls, id: str, settings: Settings, launch: Launch, detach: bool) -> Self:
+        """Calls `launch`, and returns a handle once the run has started.
+
+        Unless `detach` is set, a task keeps what `launch` opened until the run closes.
+        """
         handle = cls(id, settings)
         if detach:
             async with connect(settings) as connection, AsyncExitStack() as stack:
@@ -50,11 +59,15 @@ class AsyncRunHandle:
         return handle
 
     async def status(self) -> RunState:
+        """Returns the run's state now: its nodes, spend, gaps and open gates."""
         async with self.connection() as connection:
             return await state_of(connection, self.id)
 
     async def events(self, after: str | None = None) -> AsyncGenerator[RunEvent, None]:
-        """All that has happened and will, up to `end`. Stopping early does not touch the run."""
+        """Yields all that has happened and will, up to `end`.
+
+        `after` is the id of the last event that was seen. Stopping early does not touch the run.
+        """
         async with (
             connect(self._settings) as connection,
             aclosing(events_of(connection, self.id, after)) as events,
@@ -63,7 +76,7 @@ class AsyncRunHandle:
                 yield event
 
     async def stream_typed(self) -> AsyncGenerator[StreamEvent, None]:
-        """The run from its start. Raises `RunFailed` at the end unless it completes."""
+        """Yields typed events from the start, and raises `RunFailed` unless the run completes."""
         async with (
             connect(self._settings) as connection,
             aclosing(typed_events(connection, self.id)) as events,
@@ -72,44 +85,53 @@ class AsyncRunHandle:
                 yield event
 
     def stream(self) -> AsyncGenerator[StreamChunk, None]:
+        """Yields the events of `stream_typed` as chunks, ready to be sent as JSON."""
         return chunks_of(self.stream_typed())
 
     def stream_text(self, node: str | None = None) -> AsyncGenerator[str, None]:
-        """The replies of every node, or of one, each whole before the next begins."""
+        """Yields the reply text of every node, or of one. A reply ends before the next begins."""
         return text_of(self.stream_typed(), node)
 
     async def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+        """Lets the work past an open gate, and returns the state after that.
+
+        `by` is who decides, this account by default. A vote that cannot count raises `BadInput`.
+        """
         return await self.decide(gate, "approve", by, comment)
 
     async def reject(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+        """Refuses at an open gate, and returns the state after that."""
         return await self.decide(gate, "reject", by, comment)
 
     async def revise(
         self, gate: str, comment: str, by: str | None = None, node: str | None = None
     ) -> RunState:
+        """Sends a gate's inputs, or only `node`, back with a comment, and returns the state."""
         return await self.decide(gate, "revise", by, comment, node)
 
     async def decide(
         self, gate: str, decision: Choice, by: str | None, comment: str, node: str | None = None
     ) -> RunState:
+        """Approves, rejects or revises at an open gate, and returns the state after that."""
         fields = {"gate": gate, "decision": decision, "comment": comment, "node": node}
         vote = parse(Vote, {**fields, "by": by or control.this_user()})
         async with self.connection() as connection:
             return await control.decide(connection, self.id, vote)
 
     async def cancel(self) -> RunState:
+        """Stops the run, and returns its state. Calls in flight are charged; it can be resumed."""
         async with self.connection() as connection:
             return await control.cancel(connection, self.id)
 
     async def wait(self) -> RunState:
-        """The final state, however the run ends."""
+        """Waits for the run to end, however it does, and returns its final state."""
         if self._driver and not self._driver.cancelled():
             return await asyncio.shield(self._driver)
         async with self.connection() as connection:
             return await control.final_state(connection, self.id)
 
     async def result(self) -> SwarmResult:
-        """Raises `RunFailed` unless the run completes."""
+        """Waits for the run and returns its result. It raises `RunFailed` unless that completes."""
         async with self.connection() as connection, control.logging_open_gates(connection, self.id):
             return await result_of(connection, await self.wait())
 
@@ -122,6 +144,7 @@ class AsyncRunHandle:
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
+        """Lends the connection of the run's worker, or else opens one for the block."""
         if self._live:
             yield self._live
         else:
@@ -151,40 +174,59 @@ def _each_of(items: AsyncGenerator[T, None]) -> Iterator[T]:
 
 
 class RunHandle:
-    """`AsyncRunHandle` for code that does not await."""
+    """A handle by which sync code follows a run, decides its gates and takes its result.
+
+    `Swarm.start` and `Swarm.handle` return one. `AsyncRunHandle` is the same for code that awaits.
+    """
 
     def __init__(self, handle: AsyncRunHandle) -> None:
         self.id = handle.id
         self._handle = handle
 
     def status(self) -> RunState:
+        """Returns the run's state now: its nodes, spend, gaps and open gates."""
         return block_on(self._handle.status())
 
     def events(self, after: str | None = None) -> Iterator[RunEvent]:
+        """Yields all that has happened and will, up to `end`.
+
+        `after` is the id of the last event that was seen. Stopping early does not touch the run.
+        """
         return _each_of(self._handle.events(after))
 
     def stream_typed(self) -> Iterator[StreamEvent]:
+        """Yields typed events from the start, and raises `RunFailed` unless the run completes."""
         return _each_of(self._handle.stream_typed())
 
     def stream(self) -> Iterator[StreamChunk]:
+        """Yields the events of `stream_typed` as chunks, ready to be sent as JSON."""
         return _each_of(self._handle.stream())
 
     def stream_text(self, node: str | None = None) -> Iterator[str]:
+        """Yields the reply text of every node, or of one. A reply ends before the next begins."""
         return _each_of(self._handle.stream_text(node))
 
     def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+        """Lets the work past an open gate, and returns the state after that.
+
+        `by` is who decides, this account by default. A vote that cannot count raises `BadInput`.
+        """
         return block_on(self._handle.approve(gate, by, comment))
 
     def reject(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+        """Refuses at an open gate, and returns the state after that."""
         return block_on(self._handle.reject(gate, by, comment))
 
     def revise(
         self, gate: str, comment: str, by: str | None = None, node: str | None = None
     ) -> RunState:
+        """Sends a gate's inputs, or only `node`, back with a comment, and returns the state."""
         return block_on(self._handle.revise(gate, comment, by, node))
 
     def cancel(self) -> RunState:
+        """Stops the run, and returns its state. Calls in flight are charged; it can be resumed."""
         return block_on(self._handle.cancel())
 
     def result(self) -> SwarmResult:
+        """Waits for the run and returns its result. It raises `RunFailed` unless that completes."""
         return block_on(self._handle.result())

@@ -33,6 +33,7 @@ _UNSHOWN = re.compile("[\ue000\ue001\u202a-\u202e\u2066-\u2069]")
 
 @asynccontextmanager
 async def room_of(connection: Connection, state: RunState) -> "AsyncIterator[Room | None]":
+    """Opens the run's documents for the block, or gives None if it has none."""
     if state.coverage is None:
         yield None
         return
@@ -76,7 +77,9 @@ class Source(Model):
     passage: Passage | None
 
 
-class Output(Model):
+class CitedText(Model):
+    """An output, with its citations picked out so that a page can link them."""
+
     node: str | None
     """None for the output of the run as a whole."""
     text: str
@@ -94,12 +97,14 @@ class Sources:
 
     @property
     def all(self) -> list[Source]:
+        """The citations that have been found so far, by number."""
         return list(self._known.values())
 
-    async def read(self, node: str | None, text: str) -> Output:
+    async def read(self, node: str | None, text: str) -> CitedText:
+        """Checks and numbers the citations in a node's text."""
         body = await asyncio.to_thread(self._placed, _parsed(text))
         digest = hashlib.sha256(text.encode()).hexdigest()
-        return Output(node=node, text=text, sha256=digest, body=body)
+        return CitedText(node=node, text=text, sha256=digest, body=body)
 
     def _placed(self, value: Any) -> Any:
         from smythe_temporal.documents import check
@@ -135,16 +140,18 @@ class Sources:
         return self._known[key]
 
 
-class Checked(NamedTuple):
-    outputs: list[Output]
+class CheckedTexts(NamedTuple):
+    """Some outputs, the citations that they make, and the run's files if it has any."""
+
+    outputs: list[CitedText]
     sources: list[Source]
     files: list[FileInfo] | None
 
 
-async def checked(
+async def check_texts(
     connection: Connection, state: RunState, texts: Iterable[tuple[str | None, Value | None]]
-) -> Checked:
-    """Texts by node, read together so that their citations share one numbering."""
+) -> CheckedTexts:
+    """Checks texts, given by node, together, so that their citations share one numbering."""
     values = connection.store.of(state.id)
     async with room_of(connection, state) as room:
         sources = Sources(room)
@@ -153,10 +160,13 @@ async def checked(
             for node, text in texts
             if text is not None
         ]
-        return Checked(outputs, sources.all, await asyncio.to_thread(room.files) if room else None)
+        return CheckedTexts(
+            outputs, sources.all, await asyncio.to_thread(room.files) if room else None
+        )
 
 
 def visible(text: str) -> str:
+    """Replaces the characters that could hide or reorder text with a visible mark."""
     return _UNSHOWN.sub("\ufffd", text)
 
 

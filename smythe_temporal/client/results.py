@@ -29,6 +29,8 @@ from smythe_temporal.worker.transcripts import image_of
 
 @dataclass(frozen=True)
 class Span:
+    """One entry of a run's trace: the time, cost and tokens of a node, or of one of its steps."""
+
     kind: Literal["node", "step"]
     node: str
     name: str
@@ -44,6 +46,8 @@ class Span:
 
 @dataclass(frozen=True)
 class SwarmResult:
+    """What a completed run produced, with its cost, its trace and what it did not do."""
+
     output: str
     total_cost_usd: float
     execution_id: str
@@ -62,6 +66,7 @@ class SwarmResult:
 
 
 async def result_of(connection: Connection, state: RunState) -> SwarmResult:
+    """Reads the result of a run that has ended, or raises `RunFailed` unless it completed."""
     if state.status != "completed":
         raise RunFailed(state)
     values = connection.store.of(state.id)
@@ -87,6 +92,7 @@ async def result_of(connection: Connection, state: RunState) -> SwarmResult:
 
 
 async def images_of(state: RunState, values: Values) -> dict[str, list[Image]]:
+    """Reads the images that the run's nodes made, by node."""
     drawn = [node for node in state.nodes if node.images]
     return {node.id: [await image_of(values, each) for each in node.images] for node in drawn}
 
@@ -99,7 +105,7 @@ async def _graph_of(state: RunState, plan: Plan | None, values: Values) -> Execu
 
 
 async def graph_of(plan: Plan, values: Values) -> ExecutionGraph:
-    """A graph that would run as this plan does."""
+    """Returns a graph that would run as this plan does."""
     plan = await restore(plan, values)
     agents = [agent.model_copy(update={"name": name}) for name, agent in plan.agents.items()]
     inputs = {name: await values.text(value) for name, value in plan.values.items()}
@@ -107,7 +113,7 @@ async def graph_of(plan: Plan, values: Values) -> ExecutionGraph:
 
 
 def sources_of(state: RunState, node_id: str) -> list[NodeState]:
-    """The nodes whose outputs stand for this one's: itself, and those that it hands on."""
+    """Returns the nodes whose outputs stand for this one's: itself, and those that it hands on."""
     nodes = {node.id: node for node in state.nodes}
     if node_id not in nodes:
         hint = did_you_mean(node_id, nodes) or " `smythe-temporal status` lists its nodes."
@@ -123,7 +129,7 @@ def _sources(nodes: dict[str, NodeState], node: NodeState) -> list[NodeState]:
 
 
 async def shown_at(connection: Connection, state: RunState, gate: OpenGate) -> str:
-    """All that a gate asks about, as text."""
+    """Returns all that a gate asks about, as text."""
     values = connection.store.of(state.id)
     outputs = {node.id: node.output for node in state.nodes}
     if any(id not in outputs for id in gate.about):
@@ -139,7 +145,7 @@ async def shown_at(connection: Connection, state: RunState, gate: OpenGate) -> s
 async def executions_of(
     connection: Connection, run_id: str, requests: bool = False
 ) -> list[Execution]:
-    """Oldest first, as far back as Temporal keeps them."""
+    """Reads the run's executions, oldest first, as far back as Temporal keeps them."""
     reader = HistoryReader(connection.client, run_id, requests)
     found: list[Execution] = []
     latest = await describe(connection, run_id)
@@ -166,7 +172,7 @@ def _with_recoveries_in_place(executions: list[Execution]) -> list[Execution]:
 
 
 def trace_of(state: RunState, executions: list[Execution]) -> list[Span]:
-    """Each node that took a step, followed by its steps."""
+    """Returns a span for each node that took a step, followed by those of its steps."""
     steps: dict[str, list[Span]] = defaultdict(list)
     for execution in executions:
         if not state.is_open or execution is not executions[-1]:

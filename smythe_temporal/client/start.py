@@ -49,7 +49,7 @@ async def local_worker(
     orphans_of: WorkflowExecutionDescription | None = None,
     activities: Callable[[Site], list[Activity]] = all_activities,
 ) -> AsyncIterator[None]:
-    """A worker that others on this machine can tell is alive."""
+    """Runs a worker for the block, with a lock by which this machine can tell that it is alive."""
     with workers.queue_lock(connection.settings, task_queue) as lock:
         if orphans_of and try_exclusive(lock):
             await workers.fail_orphans(connection, orphans_of)
@@ -60,6 +60,8 @@ async def local_worker(
 
 @dataclass
 class Launcher:
+    """Starts or resumes the run of one id."""
+
     connection: Connection
     toolbox: Toolbox
     run_id: str
@@ -69,6 +71,7 @@ class Launcher:
     """Keeps the worker until the caller has finished following the run."""
 
     async def start(self, request: RunRequest) -> None:
+        """Starts the run. If the id exists, it joins the same request and refuses any other."""
         run = await describe(self.connection, self.run_id)
         record = None if run else await self.connection.store.of(self.run_id).read_record()
         if not run and not record and await self._execute(request, Reuse.REJECT_DUPLICATE):
@@ -85,6 +88,7 @@ class Launcher:
             await self._take_over(run)
 
     async def resume(self, budget: Budget | None, retry_skipped: bool = False) -> None:
+        """Takes over an open run, or starts a new execution from the journal of a stopped one."""
         run = await describe(self.connection, self.run_id)
         if run is None:
             if (

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 
@@ -37,6 +38,7 @@ from smythe_temporal.spec.state import (
     FINAL_STATE_MEMO,
     REPEAT_MEMO,
     SUMMARY_MEMO,
+    NodeState,
     RunState,
     RunStatus,
 )
@@ -48,18 +50,20 @@ from smythe_temporal.worker.temporal_calls import ALL_RUNS, OPEN_RUNS, literal
 SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 UNTAKEN_S = 5
 """A live worker takes a task sooner than this."""
-
+URGENCY = ["failed", "waiting", "running", "skipped", "pending", "completed"]
 
 log = logging.getLogger(__name__)
 
 
 class UnknownRun(BadInput):
+    """Neither Temporal nor the store has a run of this id."""
+
     def __init__(self, run_id: str) -> None:
         super().__init__(f"There is no run {run_id!r}. See them with: smythe-temporal list")
 
 
 async def describe(connection: Connection, run_id: str) -> WorkflowExecutionDescription | None:
-    """The run's latest execution, if Temporal has one."""
+    """Returns the run's latest execution, if Temporal has one."""
     try:
         run = await connection.client.get_workflow_handle(run_id).describe()
     except RPCError as error:
@@ -90,6 +94,7 @@ def _is_a_repeat(run: WorkflowExecution) -> bool:
 
 
 async def state_of(connection: Connection, run_id: str) -> RunState:
+    """Returns the whole state of a run, open or closed, or raises `UnknownRun`."""
     run = await describe(connection, run_id)
     if run is None:
         record = await connection.store.of(run_id).read_record()
@@ -110,7 +115,7 @@ async def state_of(connection: Connection, run_id: str) -> RunState:
 
 
 async def list_runs(connection: Connection, status: RunStatus | None = None) -> list[RunState]:
-    """Newest first, without nodes, outputs or decisions."""
+    """Returns the runs, newest first, without nodes, outputs or decisions."""
     query = OPEN_RUNS if status in ("running", "waiting") else ALL_RUNS
     found = [run async for run in connection.client.list_workflows(query) if not _is_a_repeat(run)]
     newest = {run.id: run for run in sorted(found, key=lambda run: run.start_time)}
@@ -126,6 +131,7 @@ async def list_runs(connection: Connection, status: RunStatus | None = None) -> 
 
 
 async def summary_of(connection: Connection, run: WorkflowExecution) -> RunState:
+    """Returns a run's state without its nodes. It is cheap, since it comes from the memo."""
     state = RunState(id=run.id, started_at=run.start_time, tenant="")  # unreadable: nobody's
     try:
         memo: RunState | None = await run.memo_value(SUMMARY_MEMO, None, type_hint=RunState)
@@ -148,8 +154,8 @@ async def input_of(connection: Connection, run: WorkflowExecution) -> Carry:
     return await HistoryReader(connection.client, run.id).input_of(first)
 
 
-async def previewed(carry: Carry, run: WorkflowExecution) -> RunState:
-    """The state that follows from a journal, with the decisions that wait for a worker taken in."""
+async def preview_state(carry: Carry, run: WorkflowExecution) -> RunState:
+    """Returns the state that a journal gives, with the votes that wait for a worker taken in."""
     return await asyncio.to_thread(lambda: preview(carry, run.id, run.task_queue).state())
 
 
@@ -160,7 +166,7 @@ async def _open_state(connection: Connection, run: WorkflowExecutionDescription)
     except NewerRun as error:
         summary.stalled = str(error)
         return summary
-    state = await previewed(execution.left_open(), run)
+    state = await preview_state(execution.left_open(), run)
     working = {step.ticket.node for step in execution.in_flight}
     for node in state.nodes:
         node.status = "running" if node.id in working and node.status == "pending" else node.status
@@ -192,7 +198,7 @@ async def _rebuilt_state(connection: Connection, run: WorkflowExecutionDescripti
     """A terminated run had no chance to write its state down."""
     reader = HistoryReader(connection.client, run.id)
     events = await reader.events(run.run_id)
-    state = await previewed((await reader.read(events)).settled(), run)
+    state = await preview_state((await reader.read(events)).settled(), run)
     reason = events[-1].workflow_execution_terminated_event_attributes.reason
     error = f"It was ended from outside{f' ({reason})' if reason else ''}."
     error += f" To go on: {resume_command(run.id, run.task_queue)}"
@@ -200,6 +206,7 @@ async def _rebuilt_state(connection: Connection, run: WorkflowExecutionDescripti
 
 
 async def why_stalled(connection: Connection, run: WorkflowExecutionDescription) -> str | None:
+    """Returns why an open run is not moving and what would help, or None if it is moving."""
     described = run.raw_description
     pending = [a for a in described.pending_activities if a.activity_type.name != Notify.activity]
     if await _has_no_worker(connection, run, pending):
@@ -310,3 +317,10 @@ async def add_missing_gaps(connection: Connection, state: RunState) -> None:
             output = await connection.store.of(state.id).text(state.output or "")
             state.quotes = count_quotes((await check_quotes(room, output))[1])
     state.find_gaps({node.id: node for node in state.nodes}, state.coverage)
+
+
+def most_urgent(nodes: Sequence[NodeState], limit: int) -> list[NodeState]:
+    """Returns the nodes that most need attention, up to the limit, in their own order."""
+    ranked = sorted(nodes, key=lambda node: URGENCY.index(node.status))
+    chosen = {node.id for node in ranked[:limit]}
+    return [node for node in nodes if node.id in chosen]

@@ -91,6 +91,7 @@ def request_for(
 
 
 def run_id(given: str | None, kind: str = "run") -> str:
+    """Returns the id that was given, once it is checked, or else a new one."""
     if given is None:
         return f"{kind}-{datetime.now():%Y%m%d}-{secrets.token_hex(4)}"
     if not 0 < len(given) <= 200 or not given.isprintable():
@@ -108,6 +109,7 @@ async def uploaded(values: Values, files: Files) -> dict[str, Ref]:
 
 
 async def require_documents(docs: Docs | None) -> None:
+    """Raises `BadInput` for a folder that holds no documents."""
     if isinstance(docs, str):
         from smythe_temporal.documents import list_files
 
@@ -116,6 +118,7 @@ async def require_documents(docs: Docs | None) -> None:
 
 
 async def reuse_of(connection: Connection, old_id: str, new_id: str, tenant: str) -> Reuse:
+    """Stores, for a new run, an index of the model replies that an old run paid for."""
     executions = await executions_of(connection, old_id, requests=True)
     plan = executions[-1].carry.journal.plan if executions else None
     if plan is None or plan.tenant != tenant:
@@ -215,6 +218,7 @@ async def _compare(
 
 
 def trusted_in(request: RunRequest) -> frozenset[str]:
+    """Returns a hash of each MCP server and folder that the request names."""
     graph = request.graph
     agents = [*graph.agents, *(a for node in walk(graph.nodes) for a in node.team)] if graph else []
     profiles = [agent for agent in agents if isinstance(agent, AgentProfile)]
@@ -224,17 +228,20 @@ def trusted_in(request: RunRequest) -> frozenset[str]:
 
 
 def save_trusted(settings: Settings, run_id: str, trusted: frozenset[str]) -> None:
+    """Records in the home what an attached run's caller named, for a resume."""
     if trusted:
         with open(_trusted_file(settings, run_id), "a", opener=private.opener) as file:
             file.writelines(f"{each}\n" for each in trusted)
 
 
 def load_trusted(settings: Settings, run_id: str) -> frozenset[str]:
+    """Returns what `save_trusted` has recorded for the run."""
     file = _trusted_file(settings, run_id)
     return frozenset(file.read_text().split() if file.exists() else ())
 
 
 def forget_trusted(settings: Settings, run_id: str) -> None:
+    """Removes what `save_trusted` has recorded for the run."""
     _trusted_file(settings, run_id).unlink(missing_ok=True)
 
 

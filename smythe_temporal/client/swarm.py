@@ -64,6 +64,29 @@ class _Limits(Model):
 
 
 class Swarm:
+    """The entry point, which starts and resumes runs, and holds what their worker has.
+
+    Graphs hold only names. The models, agents, tools and activities behind them are given here.
+
+    Args:
+        model: The model of a run that names none, such as `anthropic:ID` or `offline`.
+        provider: A provider of your own, in place of one that a model's name would choose.
+        prices: Prices by model, where none is known or yours differs.
+        max_budget_usd: The budget of a run that sets none, or `"none"` for no limit.
+        max_concurrency: The most calls in flight in a run that sets no limit.
+        parallel: False is a concurrency of 1.
+        registry: The agents that graphs may name, or ask for by capability.
+        activities: The functions that `activity` nodes may call.
+        tools: The Python functions that agents may call.
+        graphs: Graph files, or folders of them, that can be run by name.
+        tool_runtime: What connects agents to MCP servers.
+        architect: What plans a graph for a `Task`. By default a model does.
+        router: What picks an architect for each task, in place of `architect`.
+        synthesizer: What merges the outputs of a graph's last nodes.
+        memory: The memory of nodes with `memory: true`.
+        task_queue: The shared queue, for detached runs and for `worker`.
+    """
+
     def __init__(
         self,
         *,
@@ -115,28 +138,38 @@ class Swarm:
 
     @classmethod
     def from_yaml(cls, path: str | Path, **options: Any) -> Self:
-        """A Swarm whose `execute()` and `start()` run this file."""
+        """Returns a Swarm whose `execute()` and `start()` run this file."""
         swarm = cls(**options)
         swarm.graph = load_graph(path)
         return swarm
 
     def plan(self, task: Task, **options: Unpack[RunOptions]) -> ExecutionGraph:
-        """The graph that `execute(task)` would run. It can be read, edited, saved and executed."""
+        """Returns the graph that `execute(task)` would run, to read, edit, save or execute."""
         return block_on(self.aplan(task, **options))
 
     def execute(self, work: Work = None, **options: Unpack[RunOptions]) -> SwarmResult:
+        """Runs a task, a graph or a graph's name to its end, and returns the result.
+
+        It raises `BadInput` before any spend, and `RunFailed` if the run does not complete.
+        """
         return block_on(self.execute_async(work, **options))
 
     def start(self, work: Work = None, **options: Unpack[RunOptions]) -> RunHandle:
+        """Starts a run, and returns its handle. Unless it is detached, this process works on it."""
         return RunHandle(block_on(self.start_async(work, **options)))
 
     def resume(
         self, id: str, max_budget_usd: Amount | None = None, *, retry_skipped: bool = False
     ) -> SwarmResult:
-        """Goes on with a run. `retry_skipped` also fills its gaps, even if it has completed."""
+        """Goes on with a run that crashed, failed or was stopped, and returns its result.
+
+        Finished work is kept. `max_budget_usd` is the new total. `retry_skipped` also tries the
+        skipped nodes again, even in a run that has completed.
+        """
         return block_on(self.resume_async(id, max_budget_usd, retry_skipped=retry_skipped))
 
     def runs(self, status: RunStatus | None = None) -> list[RunState]:
+        """Lists all runs or those in one state, newest first, without nodes or outputs."""
         return block_on(self.runs_async(status))
 
     def delete(self, id: str, *, keep_memory: bool = False, dry_run: bool = False) -> Deletion:
@@ -163,20 +196,23 @@ class Swarm:
         return block_on(self.spend_async(by, tenant))
 
     def handle(self, id: str) -> RunHandle:
-        """A handle to a run that was started elsewhere."""
+        """Returns a handle to any run, wherever it was started."""
         return RunHandle(AsyncRunHandle(id, self.settings))
 
     async def execute_async(self, work: Work = None, **options: Unpack[RunOptions]) -> SwarmResult:
-        return await _see_through(await self.start_async(work, **options))
+        """Does what `execute` does, for code that awaits."""
+        return await _result_then_leave(await self.start_async(work, **options))
 
     async def resume_async(
         self, id: str, max_budget_usd: Amount | None = None, *, retry_skipped: bool = False
     ) -> SwarmResult:
-        return await _see_through(
+        """Does what `resume` does, for code that awaits."""
+        return await _result_then_leave(
             await self.reopen(id, max_budget_usd, retry_skipped=retry_skipped)
         )
 
     async def runs_async(self, status: RunStatus | None = None) -> list[RunState]:
+        """Does what `runs` does, for code that awaits."""
         async with connect(self.settings) as connection:
             return await list_runs(connection, status)
 
@@ -209,16 +245,18 @@ class Swarm:
             return await spend(connection, by, tenant)
 
     async def aplan(self, task: Task, **options: Unpack[RunOptions]) -> ExecutionGraph:
+        """Does what `plan` does, for code that awaits."""
         own = {**options, "id": run_id(options.get("id"), "plan"), "stop_after": "planning"}
-        result = await _see_through(await self._start(task, own))
+        result = await _result_then_leave(await self._start(task, own))
         return await asyncio.to_thread(with_estimates, result, self.toolbox, self.settings, options)
 
     async def route_async(self, task: Task) -> str:
-        """The name of the architect that the router picks."""
+        """Returns the name of the architect that the router picks for the task."""
         options = {"id": run_id(None, "route"), "stop_after": "routing"}
-        return (await _see_through(await self._start(task, options))).output
+        return (await _result_then_leave(await self._start(task, options))).output
 
     async def start_async(self, work: Work = None, **options: Unpack[RunOptions]) -> AsyncRunHandle:
+        """Does what `start` does, for code that awaits."""
         return await self._start(work or self.graph, options)
 
     async def _start(self, work: Work, options: Mapping[str, Any]) -> AsyncRunHandle:
@@ -307,7 +345,7 @@ class Swarm:
         return Launcher(connection, toolbox, id, self.task_queue if detach else None, stack)
 
 
-async def _see_through(handle: AsyncRunHandle) -> SwarmResult:
+async def _result_then_leave(handle: AsyncRunHandle) -> SwarmResult:
     try:
         return await handle.result()
     finally:

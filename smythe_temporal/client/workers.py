@@ -19,18 +19,22 @@ from smythe_temporal.worker import receipts
 
 
 def own_queue(run_id: str) -> str:
+    """Returns the name of an attached run's queue."""
     return OWN_QUEUE + safe_name(run_id)
 
 
 def queue_lock(settings: Settings, task_queue: str) -> IO[str]:
+    """Opens the lock that this home's workers hold while they poll the queue."""
     return open_lock(settings.folder("queues") / safe_name(task_queue))
 
 
 def forget(settings: Settings, task_queue: str) -> None:
+    """Removes the queue's lock file."""
     (settings.folder("queues") / safe_name(task_queue)).unlink(missing_ok=True)
 
 
 def any_alive(settings: Settings, task_queue: str, pollers: Iterable[str]) -> bool:
+    """Tells whether the queue has a worker. A poller of another home is taken to be alive."""
     if any(not identity.endswith(this_home(settings)) for identity in pollers):
         return True
     with queue_lock(settings, task_queue) as lock:
@@ -38,7 +42,7 @@ def any_alive(settings: Settings, task_queue: str, pollers: Iterable[str]) -> bo
 
 
 def has_exited(settings: Settings, identity: str) -> bool:
-    """Known only of a worker of this home."""
+    """Tells whether a worker's process has ended, which is known only of this home's."""
     return receipts.has_exited(identity, this_home(settings))
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 from smythe_temporal.client.status import state_of
 from smythe_temporal.reports.markdown import as_markdown
 from smythe_temporal.reports.page import as_page
-from smythe_temporal.reports.record import gather
+from smythe_temporal.reports.record import gather_report
 from smythe_temporal.reports.table import write_table
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
@@ -20,7 +20,7 @@ _TABLES = (".csv", ".xlsx")
 
 
 async def write_report(connection: Connection, run_id: str, path: str | Path) -> None:
-    """The file's suffix chooses the format."""
+    """Writes the run's report to a file, whose suffix chooses the format."""
     path = Path(path).expanduser()
     if (suffix := path.suffix.lower()) not in (*_FORMATS, *_TABLES):
         raise BadInput(
@@ -34,7 +34,8 @@ async def write_report(connection: Connection, run_id: str, path: str | Path) ->
 
 
 async def render_report(connection: Connection, state: RunState, format: Format) -> str:
-    report = await gather(connection, state, every_output=format == "json")
+    """Returns the run's report as HTML, Markdown or JSON."""
+    report = await gather_report(connection, state, every_output=format == "json")
     if format == "json":
         return report.model_dump_json(indent=2) + "\n"
     return await asyncio.to_thread(as_page if format == "html" else as_markdown, report)

@@ -11,6 +11,7 @@ from itertools import accumulate
 from math import ceil
 from statistics import fmean
 
+from smythe_temporal.client.status import most_urgent
 from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE
 from smythe_temporal.spec.state import NodeState
 
@@ -18,11 +19,12 @@ MOST_ROWS, MOST_IN_A_ROW, MOST_CELLS = 14, 4, 2000
 BOX_WIDTH, BOX_HEIGHT, LANE_WIDTH = 164, 46, 6
 GAP, ROW_GAP, PADDING = 14, 26, 10
 CELL, CELLS_ACROSS, CELLS_TOP = 13, 50, 30
-URGENCY = ["failed", "waiting", "running", "skipped", "pending", "completed"]
 
 
 @dataclass(eq=False)
 class Box:
+    """One box of the diagram."""
+
     nodes: list[NodeState]
     """One, or a crowd. None in a lane, which takes an edge past a row."""
     above: dict["Box", None] = field(default_factory=dict, repr=False)
@@ -33,12 +35,14 @@ class Box:
 
     @property
     def width(self) -> int:
+        """Its width in pixels, which grows with a crowd."""
         if len(self.nodes) > 1:
             return max(min(len(self.nodes), CELLS_ACROSS) * CELL + 2 * PADDING, 2 * BOX_WIDTH)
         return BOX_WIDTH if self.nodes else LANE_WIDTH
 
     @property
     def cells(self) -> list[tuple[NodeState, int, int]]:
+        """The nodes of a crowd, each with its x and y in the box."""
         return [
             (node, PADDING + at % CELLS_ACROSS * CELL, CELLS_TOP + at // CELLS_ACROSS * CELL)
             for at, node in enumerate(most_urgent(self.nodes, MOST_CELLS))
@@ -47,6 +51,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Diagram:
+    """A graph that is laid out, ready to be drawn as SVG."""
+
     width: float
     height: float
     boxes: list[Box]
@@ -56,15 +62,8 @@ class Diagram:
     """Everything under each top-level node."""
 
 
-def most_urgent(nodes: Sequence[NodeState], limit: int) -> list[NodeState]:
-    """In their own order."""
-    ranked = sorted(nodes, key=lambda node: URGENCY.index(node.status))
-    chosen = {node.id for node in ranked[:limit]}
-    return [node for node in nodes if node.id in chosen]
-
-
 def as_tree(nodes: Sequence[NodeState]) -> list[NodeState]:
-    """Children follow their parent."""
+    """Returns the nodes with children following their parent."""
     order = {node.id: at for at, node in enumerate(nodes)}
 
     def lineage(node: NodeState) -> list[int]:
@@ -75,6 +74,7 @@ def as_tree(nodes: Sequence[NodeState]) -> list[NodeState]:
 
 
 def diagram_of(nodes: Sequence[NodeState]) -> Diagram:
+    """Lays out the top-level nodes and their edges."""
     children = defaultdict(list)
     for node in nodes:
         top, slash, _ = node.id.partition("/")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from smythe_temporal.client.quotes import PLACEHOLDER, Output, Source, visible
+from smythe_temporal.client.quotes import PLACEHOLDER, CitedText, Source, visible
 from smythe_temporal.reports import words
 from smythe_temporal.reports.page import data_url
 from smythe_temporal.reports.record import Report
@@ -13,6 +13,7 @@ from smythe_temporal.spec.base import counted, dollars
 
 
 def as_markdown(report: Report) -> str:
+    """Returns the report as Markdown."""
     return "\n\n".join(filter(None, _blocks(report))) + "\n"
 
 
@@ -20,9 +21,9 @@ def _blocks(report: Report) -> Iterator[str]:
     run, sources = report.run, report.citations
     yield f"# {_plain(report.goal or run.id)}"
     yield f"Run {_plain(run.id)}: {run.status}. Written {words.moment(report.written_at)}."
-    if standing := words.standing(run):
+    if standing := words.unfinished_warning(run):
         yield f"**{_plain(standing)}**"
-    if lacking := words.lacking(run):
+    if lacking := words.gaps_warning(run):
         yield f"**{_plain(lacking)}** See Coverage, below."
     if failed := sum(not source.verified for source in sources):
         yield f"**{counted(failed, 'quote')} of {len(sources):,} could not be verified.**"
@@ -47,7 +48,7 @@ def _blocks(report: Report) -> Iterator[str]:
     yield _table(
         ["Node", "Status", "By", "Time", "Cost"],
         (
-            [n.id, n.status, words.workers(n), words.duration(n.seconds), dollars(n.cost_usd)]
+            [n.id, n.status, words.done_by(n), words.duration(n.seconds), dollars(n.cost_usd)]
             for n in run.nodes
         ),
     )
@@ -62,7 +63,7 @@ def _coverage(report: Report) -> Iterator[str]:
         yield "\n".join(f"- {_plain(str(gap))}" for gap in gaps)
 
 
-def _text(output: Output, sources: Sequence[Source]) -> str:
+def _text(output: CitedText, sources: Sequence[Source]) -> str:
     def citation(found: re.Match[str]) -> str:
         source = sources[int(found[1]) - 1]
         page = f" p.{source.page}" if source.page else ""

@@ -20,7 +20,7 @@ from smythe_temporal.client.quotes import PLACEHOLDER, Source, visible
 from smythe_temporal.client.status import most_urgent
 from smythe_temporal.reports import words
 from smythe_temporal.reports.diagram import as_tree, diagram_of
-from smythe_temporal.reports.record import Image, Report
+from smythe_temporal.reports.record import EncodedImage, Report
 from smythe_temporal.reports.timeline import timeline_of
 from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.state import NodeState
@@ -34,6 +34,7 @@ _LINK = Markup('<a href="{0}" rel="noopener noreferrer nofollow">{0}</a>')
 
 @cache
 def templates(*packages: str) -> Environment:
+    """Returns the Jinja environment of the report's templates, and of these packages' too."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(each) for each in (*packages, __package__)]),
         autoescape=True,
@@ -61,6 +62,7 @@ def templates(*packages: str) -> Environment:
 
 
 def as_page(report: Report) -> str:
+    """Returns the report as one HTML page that loads nothing."""
     nodes = as_tree(report.run.nodes)
     if len(nodes) > MOST_ROWS:
         nodes = most_urgent([node for node in nodes if "/" not in node.id], MOST_ROWS)
@@ -104,7 +106,8 @@ def _single_spaced(text: str) -> str:
     return re.sub(r"\n\s+", "\n", text)
 
 
-def data_url(image: Image) -> str:
+def data_url(image: EncodedImage) -> str:
+    """Returns the image as a `data:` URL, of a type that cannot hold a script."""
     kind = image.media_type if image.media_type in _PICTURES else _PICTURES[0]
     return f"data:{kind};base64,{image.data}"
 
@@ -157,6 +160,7 @@ _MARKDOWN, _WITHOUT_TABLES = _parser(), _parser("table")
 
 
 def prose(text: str) -> Markup:
+    """Renders a model's Markdown as safe HTML."""
     tokens = _MARKDOWN.parse(text)
     if _drops_cells(tokens, text.replace("\r\n", "\n").replace("\r", "\n").split("\n")):
         tokens = _WITHOUT_TABLES.parse(text)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
-from smythe_temporal.client.quotes import Output, Source, checked
+from smythe_temporal.client.quotes import CitedText, Source, check_texts
 from smythe_temporal.client.results import Span, executions_of, graph_of, sources_of, trace_of
 from smythe_temporal.documents.spec import FileInfo
 from smythe_temporal.runtime.connection import Connection
@@ -17,7 +17,9 @@ from smythe_temporal.spec.values import fill
 from smythe_temporal.storage.values import Values
 
 
-class Image(Model):
+class EncodedImage(Model):
+    """An image that a node made, in a form that JSON can hold."""
+
     node: str
     media_type: str
     data: str
@@ -25,29 +27,34 @@ class Image(Model):
 
 
 class Report(Model):
+    """All that is known of a run, for a reader or an auditor."""
+
     format: Literal["smythe-temporal/report"] = "smythe-temporal/report"
     version: Literal[1] = 1
     written_at: datetime
     goal: str
     run: RunState
-    memo: list[Output]
+    memo: list[CitedText]
     """The run's output. Until there is one, the furthest work that is finished."""
     citations: list[Source]
     documents: list[FileInfo] | None
     """None for a run that was given no documents."""
-    images: list[Image]
+    images: list[EncodedImage]
     graph: ExecutionGraph | None
     """None, and the trace empty, once Temporal has dropped the run's history."""
     trace: list[Span]
 
 
-async def gather(connection: Connection, state: RunState, every_output: bool = False) -> Report:
+async def gather_report(
+    connection: Connection, state: RunState, every_output: bool = False
+) -> Report:
+    """Reads a run's report from history and the store. `every_output` adds each node's text."""
     values = connection.store.of(state.id)
     executions = await executions_of(connection, state.id)
     plan = executions[-1].carry.journal.plan if executions else None
     goal = await values.join(fill(plan.graph.goal, plan.values)) if plan else state.goal
     drafts = [(node.id, node.output) for node in _furthest(state)]
-    memo, citations, documents = await checked(
+    memo, citations, documents = await check_texts(
         connection, state, drafts if state.output is None else [(None, state.output)]
     )
     state = state.model_copy(deep=True)
@@ -78,15 +85,16 @@ def _furthest(state: RunState) -> list[NodeState]:
 
 
 def asked_about(state: RunState, gate: OpenGate) -> list[NodeState]:
+    """Returns the nodes that a gate asks about."""
     nodes = {node.id: node for node in state.nodes}
     return [nodes.get(id) or NodeState(id=id) for id in gate.about]
 
 
-async def images_of(nodes: Sequence[NodeState], values: Values) -> list[Image]:
-    """Each once, under the first node that holds it."""
+async def images_of(nodes: Sequence[NodeState], values: Values) -> list[EncodedImage]:
+    """Reads these nodes' images, each once, under the first node that holds it."""
     makers = {image: node.id for node in reversed(nodes) for image in node.images}
     return [
-        Image(
+        EncodedImage(
             node=makers[image],
             media_type=image.media_type or "",
             data=b64encode(await values.get(image.ref)).decode(),

@@ -33,7 +33,7 @@ async def write_table(connection: Connection, state: RunState, path: Path) -> No
 
 
 async def table_bytes(connection: Connection, state: RunState, format: str) -> bytes:
-    """The run's rows as `csv` or `xlsx`. A gap that no row tells of gets a row of its own."""
+    """Returns the rows as `csv` or `xlsx`. A gap that no row tells of gets a row of its own."""
     async with room_of(connection, state) as room:
         rows = await _rows(connection, state, room)
         files = await asyncio.to_thread(room.files) if room else []
@@ -46,7 +46,7 @@ async def table_bytes(connection: Connection, state: RunState, format: str) -> b
 
 
 def table_of(rows: list[Row]) -> list[list[Cell]]:
-    """The first row holds the headings."""
+    """Returns the records as cells, under a row of headings."""
     keys = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key == "error")
     columns: list[list[Cell]] = []
     for key in keys:
@@ -61,6 +61,8 @@ def table_of(rows: list[Row]) -> list[list[Cell]]:
 
 
 def as_csv(rows: list[list[Cell]]) -> bytes:
+    """Returns the cells as CSV in which none can run as a formula."""
+
     def inert(cell: Cell) -> Cell:
         runs = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
         return f"'{cell}" if runs else cell
@@ -71,6 +73,7 @@ def as_csv(rows: list[list[Cell]]) -> bytes:
 
 
 def as_xlsx(rows: list[list[Cell]], covered: list[list[Cell]] | None = None) -> bytes:
+    """Returns the cells as a workbook, with a second sheet for the coverage."""
     from xlsxwriter import Workbook  # type: ignore[import-untyped]
 
     data = io.BytesIO()

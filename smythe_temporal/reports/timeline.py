@@ -24,6 +24,8 @@ Bar = tuple[float, float]
 
 @dataclass(frozen=True)
 class Timeline:
+    """Where each node's work and each decision lies along the axis."""
+
     bars: dict[str, list[Bar]]
     """By node, with the work of the nodes under it."""
     decisions: dict[str, list[float]]
@@ -34,6 +36,7 @@ class Timeline:
 
 
 def timeline_of(state: RunState, trace: Sequence[Span]) -> Timeline:
+    """Places the run's steps and decisions on one axis."""
     now = datetime.now(UTC)
     steps = [
         (span.node, span.started_at.timestamp(), _end_of(span, now).timestamp())

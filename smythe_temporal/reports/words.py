@@ -19,11 +19,13 @@ UNFINISHED = "Its readers have not finished."
 
 
 def moment(at: datetime) -> str:
+    """Words a moment, as in `3 May 2026, 14:05 UTC`."""
     at = at.astimezone(UTC)
     return f"{at.day} {at:%b %Y, %H:%M} UTC"
 
 
 def duration(seconds: float) -> str:
+    """Words a time in its two largest units, as in `2 h 5 min`."""
     whole = round(seconds)
     for size, unit, part, smaller in (
         (86400, "d", 3600, "h"),
@@ -36,26 +38,30 @@ def duration(seconds: float) -> str:
 
 
 def node_of(gate: str) -> str:
+    """Returns the node that a gate's name begins with."""
     return gate.partition("#")[0].partition(":")[0]
 
 
 def place(source: Source) -> str:
+    """Words the file of a quote, and the place in it."""
     where = source.passage.place if source.passage else source.page and f"p.{source.page}"
     return f"{source.file}, {where}" if where else source.file
 
 
 def tally(nodes: Sequence[NodeState]) -> str:
+    """Words how many of the nodes are done, failed and skipped."""
     statuses = Counter(node.status for node in nodes)
     trouble = [f", {statuses[each]:,} {each}" for each in ("failed", "skipped") if statuses[each]]
     return f"{statuses['completed']:,} of {len(nodes):,} done{''.join(trouble)}"
 
 
 def verified(sources: Sequence[Source]) -> str:
+    """Words how many of the quotes are verified."""
     return f"{sum(source.verified for source in sources):,} of {len(sources):,} verified"
 
 
-def lacking(state: RunState) -> str | None:
-    """The warning that stands above a result with gaps."""
+def gaps_warning(state: RunState) -> str | None:
+    """Returns the warning that stands above a result with gaps."""
     if not state.gap_count:
         return None
     names = list(dict.fromkeys(gap.name for gap in state.gaps))
@@ -63,8 +69,8 @@ def lacking(state: RunState) -> str | None:
     return visible(f"This work has {counted(state.gap_count, 'gap')}: {listed}.")
 
 
-def standing(state: RunState) -> str | None:
-    """Why the text is not a finished memo."""
+def unfinished_warning(state: RunState) -> str | None:
+    """Returns why the text is not a finished memo, if it is not."""
     if state.status == "completed":
         return None
     if state.waiting_for:
@@ -77,6 +83,7 @@ def standing(state: RunState) -> str | None:
 
 
 def spend(state: RunState) -> str:
+    """Words the run's cost, with its budget and whatever is uncertain."""
     budget = "" if state.budget_usd is None else f" of a budget of {dollars(state.budget_usd)}"
     sentences = [f"Spent: {dollars(state.cost_usd)}{budget}."]
     if state.unconfirmed_usd:
@@ -87,25 +94,25 @@ def spend(state: RunState) -> str:
     return " ".join(sentences)
 
 
-def workers(node: NodeState) -> str:
-    """The agents in the order in which they worked, and the model."""
+def done_by(node: NodeState) -> str:
+    """Words a node's agents, in the order in which they worked, and its model."""
     return visible(" · ".join(filter(None, [" → ".join(node.route), node.model])))
 
 
 def title(goal: str) -> str:
-    """A goal may be a brief of many lines."""
+    """Returns a title from the first line of a goal, which may be a long brief."""
     line = goal.strip().partition("\n")[0].rstrip(".")
     return visible(line if len(line) <= 140 else f"{line[:140].rpartition(' ')[0] or line[:140]}…")
 
 
 def files_read(files: Sequence[FileInfo], state: RunState) -> list[FileInfo]:
-    """The files that gave text, and whose readers have finished."""
+    """Returns the files that gave text, and whose readers have finished."""
     unfinished = unfinished_files(_by_id(state))
     return [file for file in files if file.chars and file.name not in unfinished]
 
 
 def files_tally(files: Sequence[FileInfo], state: RunState) -> str:
-    """How many of the files were read, in words."""
+    """Words how many of the files were read."""
     done = files_read(files, state)
     partly = sum(bool(file.problems) for file in done)
     counts = f"{len(done):,} of {len(files):,} read"
@@ -113,7 +120,7 @@ def files_tally(files: Sequence[FileInfo], state: RunState) -> str:
 
 
 def not_read(files: Sequence[FileInfo] | None, state: RunState) -> list[Gap]:
-    """Every file's gaps, and the files that a stopped or open run has yet to read."""
+    """Returns every file's gaps, and the files that a stopped or open run has yet to read."""
     to_come = (n.file for n in state.nodes if n.status in ("pending", "running", "waiting"))
     return [
         *(file_gap(problem) for file in files or [] for problem in file.problems),
@@ -122,7 +129,7 @@ def not_read(files: Sequence[FileInfo] | None, state: RunState) -> list[Gap]:
 
 
 def not_done(state: RunState) -> list[Gap]:
-    """Every node's gap, however many there are, and the nodes at which the run failed."""
+    """Returns every node's gap, however many there are, and the nodes at which the run failed."""
     failed = (node for node in state.nodes if node.status == "failed")
     stopped_at = (Gap(node=node.id, reason=node.error or "It failed.") for node in failed)
     return [*node_gaps(_by_id(state)), *stopped_at]

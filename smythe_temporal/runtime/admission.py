@@ -55,7 +55,7 @@ class Admission:
         return True
 
     async def is_owners(self, run_id: str, execution: str) -> bool:
-        """Like `admits`, for a client. With no way to tell, as on a cluster, it says yes."""
+        """Does what `admits` does, for a client. With no way to tell, it says yes."""
         if not self.seals.server or execution in self._admitted:
             return True
         try:
@@ -120,10 +120,10 @@ class WorkerSide(client.Interceptor, worker.Interceptor):
     def intercept_activity(
         self, next: worker.ActivityInboundInterceptor
     ) -> worker.ActivityInboundInterceptor:
-        return _Activity(next, self._admission)
+        return _AdmittedActivity(next, self._admission)
 
 
-class _Activity(worker.ActivityInboundInterceptor):
+class _AdmittedActivity(worker.ActivityInboundInterceptor):
     def __init__(self, next: worker.ActivityInboundInterceptor, admission: Admission) -> None:
         super().__init__(next)
         self._admission = admission
@@ -167,10 +167,10 @@ class ClientSide(client.Interceptor):
         self._admission = admission
 
     def intercept_client(self, next: client.OutboundInterceptor) -> client.OutboundInterceptor:
-        return _Client(next, self._admission)
+        return _StampingClient(next, self._admission)
 
 
-class _Client(client.OutboundInterceptor):
+class _StampingClient(client.OutboundInterceptor):
     def __init__(self, next: client.OutboundInterceptor, admission: Admission) -> None:
         super().__init__(next)
         self._admission, self._seals = admission, admission.seals

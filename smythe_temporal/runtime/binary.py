@@ -14,6 +14,7 @@ from smythe_temporal.spec.errors import BadInput
 
 
 def temporal_binary() -> str:
+    """Returns the path of the `temporal` command, which it installs if need be."""
     if found := shutil.which("temporal"):
         return found
     cache = user_cache_path("smythe-temporal", ensure_exists=True)

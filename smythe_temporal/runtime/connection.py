@@ -52,6 +52,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Connection:
+    """A Temporal client, with the store and the settings that go with it."""
+
     client: Client
     store: Store
     settings: Settings
@@ -76,6 +78,7 @@ class Connection:
 
 @asynccontextmanager
 async def connect(settings: Settings) -> AsyncIterator[Connection]:
+    """Connects for the length of the block, and starts the embedded server if that is needed."""
     options = _cluster_options()
     runtime()  # a mistake in OTEL_* is not to be taken for a cluster that is down
     with ExitStack() as stack:
@@ -104,6 +107,7 @@ async def standing_server(settings: Settings, port: int, ui_port: int | None) ->
 
 
 def open_store(settings: Settings, namespace: str = "default") -> Store:
+    """Returns the store of a namespace's values, with the keys that the settings give."""
     return Store(settings.store, namespace, Keyring(settings.encryption_key))
 
 
@@ -150,13 +154,13 @@ def _trouble(lease: embedded.Lease) -> str | None:
 
 
 def this_home(settings: Settings) -> str:
-    """Ends the identity of every worker that shares this machine's locks."""
+    """Returns the end of the identity of every worker that shares this machine's locks."""
     return f"@{socket.gethostname()}/{hashlib.sha256(bytes(settings.home)).hexdigest()[:8]}"
 
 
 @cache
 def runtime() -> Runtime:
-    """The SDK's core would write its warnings to stdout, where results go."""
+    """Returns this process's SDK runtime. The default one would log to stdout, where results go."""
     forwarding = LogForwardingConfig(logger=logging.getLogger("temporalio.core"))
     only_errors = TelemetryFilter(core_level="ERROR", other_level="ERROR")
 
@@ -222,12 +226,14 @@ async def _keep_history(client: Client) -> None:
 
 @cache
 def build_id() -> str:
-    """Given none, the SDK makes one by reading every loaded module again."""
+    """Returns this release's build id. The SDK would make one by reading every loaded module."""
     return f"smythe-temporal {version('smythe-temporal')}, engine {ENGINE_REVISION}"
 
 
 @dataclass(frozen=True)
 class Setup:
+    """The store and keys of a process, which its identity tells so that `doctor` can compare."""
+
     store: str
     """A hash of its location."""
     keys: tuple[str, ...]
@@ -235,11 +241,13 @@ class Setup:
 
     @classmethod
     def of(cls, store: Store) -> Self:
+        """Returns the setup of a process that uses this store."""
         place = hashlib.sha256(store.location.rstrip("/").encode(errors="replace")).hexdigest()[:8]
         return cls(place, tuple(store.keyring.ids))
 
     @classmethod
     def read(cls, identity: str) -> Self | None:
+        """Returns the setup that a worker's identity tells, if it tells one."""
         found = re.search(r"\(store=(\w+) keys=([\w+]*)\)@", identity)
         return cls(found[1], tuple(filter(None, found[2].split("+")))) if found else None
 
@@ -247,4 +255,5 @@ class Setup:
         return f"(store={self.store} keys={'+'.join(self.keys)})"
 
     def reads(self, other: Self) -> bool:
+        """Tells whether this process can decrypt what the other writes."""
         return not other.keys or other.keys[0] in self.keys

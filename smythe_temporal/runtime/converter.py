@@ -37,6 +37,8 @@ _ERRORS = {each.__name__.encode(): each for each in (MissingKey, StoreError)}
 
 
 class JsonConverter(PydanticPayloadConverter):
+    """Converts models to compact JSON and back, and lets an unreadable input reach the workflow."""
+
     def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
         return [self._to_payload(value) for value in values]
 
@@ -68,6 +70,8 @@ class JsonConverter(PydanticPayloadConverter):
 
 
 class StoreCodec(PayloadCodec, WithSerializationContext):
+    """Seals or encrypts one run's payloads, and keeps the large ones in the store."""
+
     def __init__(self, seals: Seals, run_id: str = "") -> None:
         self._seals, self._store, self._run_id = seals, seals.store, run_id
 
@@ -157,4 +161,5 @@ class _NoCodec(StoreCodec):
 
 
 def data_converter(seals: Seals) -> DataConverter:
+    """Returns the converter that every client and worker uses."""
     return LeanConverter(JsonConverter, StoreCodec(seals), failures(seals.hides_failures))

@@ -47,7 +47,7 @@ _PASSED_ON = ("PATH", "HOME", "TMPDIR", "PYTHONPATH", "LANG")
 
 @dataclass
 class Lease:
-    """The server stays up until every lease is released."""
+    """One command's hold on the server, which stays up until every lease is released."""
 
     folder: Path
     port: int
@@ -63,6 +63,7 @@ class Lease:
             (self.folder / "closed").unlink(missing_ok=True)
 
     def release(self) -> None:
+        """Gives up the hold."""
         with suppress(OSError):  # the home may be gone
             self._locks.close()
 
@@ -110,6 +111,8 @@ def disk_trouble(folder: Path) -> str | None:
 
 
 def join_at(folder: Path, port: int, ui_port: int | None) -> Lease:
+    """Joins the server on this port, or raises `BadInput` if it is in use on another."""
+
     def ports() -> tuple[int, int]:
         if not ui_port:
             with suppress(BadInput):
@@ -129,6 +132,7 @@ def join_at(folder: Path, port: int, ui_port: int | None) -> Lease:
 
 
 def free_port(wanted: int | None = None) -> int:
+    """Returns the wanted port if it is free, or with none wanted, any free one."""
     try:
         with socket.create_server((HOST, wanted or 0)) as probe:
             return int(probe.getsockname()[1])

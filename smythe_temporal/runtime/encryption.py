@@ -26,6 +26,7 @@ RUN = "smythe-run"
 
 
 def encrypt(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
+    """Returns the payload encrypted and bound to the run, or as it is if there is no key."""
     if not keyring.current:
         return payload
     data = keyring.current.seal(payload.SerializeToString(), f"payload:{run_id}")
@@ -33,7 +34,10 @@ def encrypt(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
 
 
 def decrypt(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
-    """Plain payloads pass. So does a forged one, unread: to raise would wedge the run for good."""
+    """Returns the payload in clear.
+
+    Plain payloads pass. So does a forged one, unread: to raise would wedge the run for good.
+    """
     if payload.metadata.get("encoding") != ENCRYPTED:
         return payload
     owner = run_of(payload)
@@ -46,11 +50,12 @@ def decrypt(keyring: Keyring, run_id: str, payload: Payload) -> Payload:
 
 
 def run_of(payload: Payload) -> str:
-    """The run that an encrypted or stored payload belongs to. It decodes under no other name."""
+    """Returns the run that an encrypted or stored payload belongs to, and decodes under."""
     return payload.metadata.get(RUN, b"").decode(errors="replace")
 
 
 async def message_of(converter: DataConverter, failure: Failure) -> str:
+    """Returns a failure's message, decrypted if need be."""
     if not failure.HasField("encoded_attributes"):
         return failure.message
     [attributes] = await converter.decode([failure.encoded_attributes])

@@ -22,6 +22,7 @@ PATIENCE_S = 10
 
 
 def keep(folder: Path, alive: int, command: list[str]) -> None:
+    """Runs the server, again if it dies, until no command has used it for a while."""
     server = None
     last_used = time.monotonic()
     while folder.exists():

@@ -8,10 +8,12 @@ from smythe_temporal.storage import private
 
 
 def open_lock(path: Path) -> IO[str]:
+    """Opens a lock file, which it makes if need be. Closing it frees the lock."""
     return open(path, "a", opener=private.opener)
 
 
 def try_exclusive(lock: IO[str] | int) -> bool:
+    """Takes the lock alone if nobody holds it, and tells whether it did."""
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -20,4 +22,5 @@ def try_exclusive(lock: IO[str] | int) -> bool:
 
 
 def hold(lock: IO[str], *, shared: bool = False) -> None:
+    """Waits for the lock and takes it."""
     fcntl.flock(lock, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)

@@ -93,11 +93,11 @@ class Seals:
         return seal
 
     async def find(self, run_id: str) -> Seal | None:
-        """Like `load`, but on a cluster it asks the store only of a run that was seen sealed."""
+        """Loads the seal. On a cluster it asks the store only of a run that was seen sealed."""
         return await self.load(run_id) if self.server or self.known.get(run_id) else None
 
     async def recall(self, run_id: str) -> Seal | None:
-        """Like `find`, but it takes what is known for current."""
+        """Finds the seal, and takes what is known for current."""
         return self.known[run_id] if run_id in self.known else await self.find(run_id)
 
     async def expect(self, run_id: str, looks_sealed: bool) -> Seal | None:
@@ -114,7 +114,7 @@ class Seals:
             return None
 
     async def require(self, run_id: str) -> Seal:
-        """Like `load`, for a run that history shows to be sealed."""
+        """Loads the seal of a run that history shows to be sealed, or raises `MissingKey`."""
         if seal := await self.load(run_id):
             return seal
         raise MissingKey(

@@ -36,6 +36,8 @@ def _slots(text: str) -> int:
 
 @dataclass(frozen=True)
 class Settings:
+    """Where a process keeps its data, and its other settings."""
+
     home: Path
     store: str
     database_url: str = field(repr=False)
@@ -50,6 +52,7 @@ class Settings:
 
     @classmethod
     def from_environment(cls) -> "Settings":
+        """Reads the settings from the SMYTHE_* variables."""
         home = Path(_variable("HOME") or user_data_path("smythe-temporal")).expanduser().absolute()
         for name in _LEFT_OPEN:
             private.restrict(home / name)
@@ -66,7 +69,7 @@ class Settings:
         )
 
     def database(self) -> "Database":
-        """One for each URL in a process. SQLAlchemy is slow to import, and most runs need none."""
+        """Returns the SQL database. Loading it is slow, and most runs need none."""
         url = self.database_url or f"sqlite:///{self.folder('sql') / 'smythe.db'}"
         return _database(url, self.encryption_key)
 

@@ -44,7 +44,7 @@ async def polling(
     drain_s: float,
     activities: Callable[[Site], list[Activity]] = all_activities,
 ) -> AsyncIterator[None]:
-    """On leaving, takes no more work and gives the calls in flight `drain_s` to finish."""
+    """Runs a worker for the block. On leaving, calls in flight get `drain_s` to finish."""
     settings = connection.settings
     webhook = settings.webhook_url and Webhook.of(
         settings.webhook_url, settings.webhook_secret, settings.public_url
@@ -96,7 +96,7 @@ async def _running(workers: list[Worker]) -> AsyncIterator[None]:
         if owner and not stop.is_set():
             owner.cancel()
 
-    serving = [sheltered(serve(worker), stop.set) for worker in workers]
+    serving = [start_shielded(serve(worker), stop.set) for worker in workers]
     for task in serving:
         task.add_done_callback(interrupt)
     try:
@@ -110,6 +110,11 @@ async def _running(workers: list[Worker]) -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def answering_probes(address: str | None) -> AsyncIterator[None]:
+    """Answers HTTP probes at the address during the block, if one is given.
+
+    The answer comes from the event loop that runs the steps, so a blocked worker fails it. It asks
+    nothing of Temporal or the store: a restart would not mend those, and would drop paid calls.
+    """
     if address is None:
         yield
         return
@@ -129,7 +134,7 @@ async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) ->
 
 
 @dataclass
-class _Shelter:
+class _Shield:
     wind_up: Callable[[], None]
     is_open: bool = True
     loop_is_ending: bool = False
@@ -137,28 +142,28 @@ class _Shelter:
     def close(self, _: object) -> None:
         self.is_open = False
         for task in asyncio.all_tasks() if self.loop_is_ending else ():
-            if isinstance(task, _ShelteredTask) and task.shelter is self:
+            if isinstance(task, _ShieldedTask) and task.shield is self:
                 task.cancel()
 
 
-_shelter: ContextVar[_Shelter | None] = ContextVar("shelter", default=None)
+_shield: ContextVar[_Shield | None] = ContextVar("shield", default=None)
 
 
-class _ShelteredTask(asyncio.Task[Any]):
+class _ShieldedTask(asyncio.Task[Any]):
     """Only whoever is ending a loop deals with its tasks while it stands still."""
 
-    shelter: _Shelter
+    shield: _Shield
 
     def cancel(self, msg: Any = None) -> bool:
-        if self.get_loop().is_running() or not self.shelter.is_open:
+        if self.get_loop().is_running() or not self.shield.is_open:
             return super().cancel(msg)
-        self.shelter.loop_is_ending = True
-        self.shelter.wind_up()
+        self.shield.loop_is_ending = True
+        self.shield.wind_up()
         return False
 
     def cancelled(self) -> bool:
         """Or asyncio would log the exceptions with which these tasks tell each other to stop."""
-        ended = self.shelter.loop_is_ending and not self.get_loop().is_running()
+        ended = self.shield.loop_is_ending and not self.get_loop().is_running()
         return ended or super().cancelled()
 
 
@@ -167,21 +172,25 @@ class _TaskFactory:
     earlier: Any
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
-        if shelter := _shelter.get():
-            task = _ShelteredTask(work, loop=loop, **options)
-            task.shelter = shelter
+        if shield := _shield.get():
+            task = _ShieldedTask(work, loop=loop, **options)
+            task.shield = shield
             return task
         if self.earlier:
             return self.earlier(loop, work, **options)
         return asyncio.Task(work, loop=loop, **options)
 
 
-def sheltered(work: Work, wind_up: Callable[[], None] = lambda: None) -> asyncio.Task[Any]:
-    """The loop's end calls `wind_up`, and spares `work` and its tasks until it returns."""
-    loop, shelter, context = asyncio.get_running_loop(), _Shelter(wind_up), copy_context()
+def start_shielded(work: Work, wind_up: Callable[[], None] = lambda: None) -> asyncio.Task[Any]:
+    """Starts a task that the loop's end does not cancel, but asks to stop by calling `wind_up`.
+
+    `asyncio.run` ends by cancelling every task at once. Temporal's workers cannot take that: they
+    drop calls in flight, and can hang the exit. So the tasks that `work` starts are spared too.
+    """
+    loop, shield, context = asyncio.get_running_loop(), _Shield(wind_up), copy_context()
     if not isinstance(loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(loop.get_task_factory()))
-    context.run(_shelter.set, shelter)
+    context.run(_shield.set, shield)
     task = context.run(loop.create_task, work)
-    task.add_done_callback(shelter.close)
+    task.add_done_callback(shield.close)
     return task

@@ -21,15 +21,19 @@ Narrowing = Annotated[str | None, Header(description="Can only narrow the caller
 
 @dataclass(frozen=True)
 class Caller:
+    """Who made a request, by the token that came with it."""
+
     name: str
     tenant: str
     """The token's, as narrowed by the request's headers."""
     roles: list[Role]
 
     def sees(self, tenant: str) -> bool:
+        """Tells whether the tenant is the caller's, or a part of it."""
         return f"{tenant}/".startswith(f"{self.tenant}/")
 
     def having(self, role: Role) -> Self:
+        """Returns the caller if they have the role, and else raises a 403."""
         if role not in self.roles:
             raise HTTPException(
                 403, f"This needs the role {role!r}, which your token lacks. Ask for one with it."
@@ -38,6 +42,7 @@ class Caller:
 
 
 async def token_of(request: Request, service: Service, trusted_origin: str = "") -> Token:
+    """Returns the request's token, from its header or its session cookie, or raises a 401."""
     token = None
     if bearer := await _BEARER(request):
         token = await service.tokens.find(bearer.credentials)
@@ -56,7 +61,7 @@ async def token_of(request: Request, service: Service, trusted_origin: str = "")
 
 
 async def same_origin(request: Request, service: TheService) -> None:
-    """A browser adds its cookie to a request from any page, but says which page that was."""
+    """Refuses a change that comes from another site's page, to which a browser adds our cookie."""
     if request.method in ("GET", "HEAD"):
         return
     if site := request.headers.get("sec-fetch-site"):
@@ -95,7 +100,7 @@ async def _caller(
 def narrowed_part(
     own_tenant: str, own_part: str | None, tenant: str | None, *parts: str | None
 ) -> str | None:
-    """The one part of the caller's tenant that they are held to, or that the headers name."""
+    """Returns the part of their tenant that the caller is held to, or that the headers name."""
     named = {part for part in (own_part, *parts) if part}
     if (tenant and tenant != own_tenant) or len(named) > 1:
         own = f"{own_tenant}/{own_part}" if own_part else own_tenant
@@ -115,6 +120,7 @@ router = APIRouter(dependencies=[Depends(same_origin)], include_in_schema=False)
 
 @router.get("/signin")
 async def sign_in_page(request: Request, next: str = "") -> Response:
+    """Shows the form that takes a token."""
     return await page(request, "signin", next=next, refused=False)
 
 
@@ -125,6 +131,7 @@ async def sign_in(
     token: Annotated[str, Form()] = "",
     next: Annotated[str, Form()] = "",
 ) -> Response:
+    """Trades a token for a session cookie."""
     found = await service.tokens.find(token.strip().rpartition("#")[2])
     if found is None:
         return await page(request, "signin", 401, next=next, refused=True)
@@ -144,6 +151,7 @@ async def sign_in(
 
 @router.post("/signout")
 async def sign_out(request: Request, service: TheService) -> Response:
+    """Ends the session."""
     await service.tokens.close_session(request.cookies.get(COOKIE, ""))
     response = go_to("/signin")
     response.delete_cookie(COOKIE)

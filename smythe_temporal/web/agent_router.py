@@ -17,7 +17,7 @@ try:
     from fastapi.sse import EventSourceResponse, format_sse_event
 
     from smythe_temporal.web.access import Narrowing, narrowed_part
-    from smythe_temporal.web.common import ANSWERED, explained
+    from smythe_temporal.web.common import ANSWERED, status_and_text
     from smythe_temporal.web.uploads import read_body
 except ImportError:
     raise missing_extra("create_agent_router", "web") from None
@@ -34,7 +34,9 @@ def _from_state(request: Request) -> Scope | None:
 def create_agent_router(
     agent: MemoryAgent, prefix: str = "", authenticate: Callable[..., Any] = _from_state
 ) -> APIRouter:
-    """`authenticate` is a FastAPI dependency that gives the caller's `TenantScope` or tenant id.
+    """Returns a FastAPI router with a `MemoryAgent`'s routes: chat, stream and memory.
+
+    `authenticate` is a FastAPI dependency that gives the caller's `TenantScope` or tenant id.
 
     Without one, the host must have set `request.state.tenant`. No header is ever taken on trust.
     """
@@ -142,5 +144,5 @@ def _answering() -> Iterator[None]:
 def _why(error: Exception) -> tuple[int, str]:
     if isinstance(error, RunFailed):  # the provider's own words are the operator's business
         return 502, f"The turn {error.state.id} ended as {error.state.status}. Try again."
-    status, text = explained(error)
+    status, text = status_and_text(error)
     return status, text.encode(errors="replace").decode()

@@ -9,7 +9,7 @@ from smythe_temporal.client import control, inventory, results
 from smythe_temporal.client.erasing import Eraser
 from smythe_temporal.client.status import UnknownRun
 from smythe_temporal.reports import Format, render_report
-from smythe_temporal.reports.record import Image, asked_about, images_of
+from smythe_temporal.reports.record import EncodedImage, asked_about, images_of
 from smythe_temporal.reports.table import table_bytes
 from smythe_temporal.spec.base import Budget, Model
 from smythe_temporal.spec.coverage import Quotes
@@ -23,7 +23,14 @@ from smythe_temporal.web import uploads
 from smythe_temporal.web.access import AnyCaller
 from smythe_temporal.web.common import GATE, RUN, path
 from smythe_temporal.web.events import events
-from smythe_temporal.web.runs import Approving, Body, Submission, Submitting, Verdict, Viewing
+from smythe_temporal.web.runs import (
+    Approving,
+    RequestBody,
+    Submission,
+    Submitting,
+    Verdict,
+    Viewing,
+)
 from smythe_temporal.web.service import TheService
 
 PREFIX = "/api/v1"
@@ -38,15 +45,17 @@ _REPORT_POLICY = (
 
 
 class Refusal(Model):
+    """The body of every error."""
+
     detail: str
     """The cause and the next step."""
 
 
-class Result(Model):
+class RunOutput(Model):
     """An output, with what the run did not do."""
 
     output: str
-    images: list[Image]
+    images: list[EncodedImage]
     gaps: list[Gap]
     more_gaps: int
     """How many `gaps` leaves out."""
@@ -55,16 +64,20 @@ class Result(Model):
 
 
 class GateView(Model):
+    """An open gate, with all that it asks about."""
+
     gate: OpenGate
     outputs: dict[str, str | None]
     """What is being approved, by node. Null for one that was skipped."""
-    images: list[Image]
+    images: list[EncodedImage]
     gaps: list[Gap]
     more_gaps: int
     """How many `gaps` leaves out."""
 
 
-class Resumption(Body):
+class Resumption(RequestBody):
+    """What a resume may change."""
+
     max_budget_usd: Budget | None = None
     """The new total."""
     retry_skipped: bool = False
@@ -120,24 +133,25 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> list[RunState]:
-    """Newest first, without nodes, outputs or decisions."""
+    """Lists the caller's runs, newest first, without nodes, outputs or decisions."""
     return (await runs.all(status))[offset : offset + limit]
 
 
 @router.get(RUN)
 async def status(runs: Viewing, id: str) -> RunState:
+    """Returns a run's state: its nodes, spend, gaps and open gates."""
     return await runs.state(id)
 
 
 @router.get(RUN + "/result")
-async def result(runs: Viewing, id: str, node: str | None = None) -> Result:
-    """The output of a completed run, or of one node."""
+async def result(runs: Viewing, id: str, node: str | None = None) -> RunOutput:
+    """Returns the output of a completed run, or of one node."""
     state, values = await runs.state(id), runs.connection.store.of(id)
     if node is None and state.status != "completed":
         raise HTTPException(409, f"The run is {state.status}. Read a finished node with ?node=ID.")
     nodes = state.nodes if node is None else results.sources_of(state, node)
     texts = [state.output or ""] if node is None else [each.output or "" for each in nodes]
-    return Result(
+    return RunOutput(
         output=await values.join(texts, "\n\n"),
         images=await images_of(nodes, values),
         gaps=state.gaps,
@@ -152,6 +166,7 @@ async def result(runs: Viewing, id: str, node: str | None = None) -> Result:
     responses={200: {"content": {kind: {} for kind in _REPORT_TYPES.values()}}},
 )
 async def report(runs: Viewing, id: str, format: Format = "html") -> Response:
+    """Returns a run's report: its memo, sources, coverage, decisions and cost."""
     text = await render_report(runs.connection, await runs.state(id), format)
     headers = {"Content-Security-Policy": _REPORT_POLICY}
     return Response(text, media_type=_REPORT_TYPES[format], headers=headers)
@@ -170,14 +185,14 @@ router.get(
     responses={200: {"content": {kind: {} for kind in _TABLE_TYPES.values()}}},
 )
 async def table(runs: Viewing, id: str, format: Literal["csv", "xlsx"] = "csv") -> Response:
-    """The rows of a run such as contract-review."""
+    """Returns the rows of a run such as contract-review, as a spreadsheet."""
     data = await table_bytes(runs.connection, await runs.state(id), format)
     return Response(data, media_type=_TABLE_TYPES[format])
 
 
 @router.get(GATE)
 async def read_gate(runs: Viewing, id: str, gate: str) -> GateView:
-    """An open gate, and all that it asks about."""
+    """Returns an open gate, and all that it asks about."""
     state, values = await runs.whole_state(id), runs.connection.store.of(id)
     try:
         asked = control.open_gate(state, gate)
@@ -197,12 +212,16 @@ async def read_gate(runs: Viewing, id: str, gate: str) -> GateView:
 
 @router.post(GATE)
 async def decide(runs: Approving, id: str, gate: str, verdict: Verdict) -> RunState:
-    """A gate's name includes its round (`signoff%232`), so a late decision gives 409."""
+    """Approves, rejects or revises at a gate.
+
+    A gate's name includes its round (`signoff%232`), so a late decision gives 409.
+    """
     return await runs.decide(id, gate, verdict)
 
 
 @router.post(RUN + "/cancel")
 async def cancel(runs: Submitting, id: str) -> RunState:
+    """Stops a run. Calls in flight are charged, and it can be resumed."""
     return await runs.cancel(id)
 
 
@@ -260,5 +279,5 @@ async def delete_older_than(
 async def spend(
     runs: Viewing, by: Annotated[str, Query(examples=["month,model"])] = "tenant"
 ) -> list[Spend]:
-    """What the caller's runs have cost, those that are open or deleted too."""
+    """Totals what the caller's runs have cost, those that are open or deleted too."""
     return await inventory.spend(runs.connection, by, runs.caller.tenant)

@@ -61,6 +61,7 @@ class _SafeHeaders:
 
 
 def create_app(service: Service) -> FastAPI:
+    """Returns the application that serves the API, the console and the codec."""
     app = _App(
         title="smythe-temporal",
         version=version("smythe-temporal"),
@@ -101,6 +102,7 @@ class _Server(uvicorn.Server):
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Opens the server's socket, or raises `BadInput` if the address cannot be used."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family)
@@ -112,7 +114,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 @asynccontextmanager
 async def serving(service: Service, listener: socket.socket) -> AsyncIterator[None]:
-    """On leaving, finishes the requests in flight."""
+    """Serves for the length of the block. On leaving, it finishes the requests in flight."""
     await asyncio.to_thread(remove_leftovers, service.connection.settings)
     config = uvicorn.Config(
         create_app(service),

@@ -26,6 +26,7 @@ router = APIRouter(prefix=PREFIX, include_in_schema=False)
 
 @router.post("/encode", max_body_size=uploads.MAX_REQUEST_BYTES)
 async def encode(request: Request, service: TheService) -> Response:
+    """Encrypts payloads for a caller who may submit."""
     await _runs(request, service, "submit")
     answer = encode_payloads(service.connection.store, await request.body())
     return Response(answer, media_type="application/json")
@@ -33,6 +34,7 @@ async def encode(request: Request, service: TheService) -> Response:
 
 @router.post("/decode", max_body_size=uploads.MAX_REQUEST_BYTES)
 async def decode(request: Request, service: TheService) -> Response:
+    """Decrypts the payloads of the runs that the caller may view."""
     runs = await _runs(request, service, "view")
 
     async def may_read(run_id: str) -> bool:
@@ -66,7 +68,7 @@ async def _runs(request: Request, service: Service, role: Role) -> Runs:
 
 
 def encode_payloads(store: Store, body: bytes) -> str:
-    """The JSON that answers POST /encode."""
+    """Returns the JSON that answers POST /encode."""
     sealed = [encrypt(store.keyring, "", payload) for payload in _parse(body).payloads]
     return json_format.MessageToJson(Payloads(payloads=sealed), indent=None)
 
@@ -74,7 +76,7 @@ def encode_payloads(store: Store, body: bytes) -> str:
 async def decode_payloads(
     store: Store, body: bytes, may_read: Callable[[str], Awaitable[bool]]
 ) -> str:
-    """The JSON that answers POST /decode. What the caller may not read comes back as it was.
+    """Returns the JSON that answers POST /decode. What may not be read comes back as it was.
 
     `may_read` is asked once for each run's id, and for "" if a payload belongs to no run.
     """

@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class Segment(Convertor[str]):
+    """A part of an address that is decoded only after routing, so that it can hold a slash."""
+
     regex = "[^/]+"
 
     def convert(self, value: str) -> str:
@@ -45,10 +47,13 @@ NODE = RUN + "/nodes/{node:segment}"
 
 
 def path(*segments: str) -> str:
+    """Returns the address that has these segments, each of them quoted."""
     return "".join(f"/{quote(segment, safe='')}" for segment in segments)
 
 
 class RouteBeforeDecoding:
+    """Middleware that routes on the raw path. A server would decode an id's slash first."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -59,6 +64,7 @@ class RouteBeforeDecoding:
 
 
 async def page(request: Request, name: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    """Renders one of the console's templates, which build on the report's."""
     template = templates(__package__).get_template(f"{name}.html")
     caller = getattr(request.state, "caller", None)
     html = await asyncio.to_thread(template.render, me=caller, path=path, **values)
@@ -66,16 +72,18 @@ async def page(request: Request, name: str, status: int = 200, /, **values: Any)
 
 
 def go_to(address: str) -> RedirectResponse:
+    """Sends the browser to another page."""
     return RedirectResponse(address, 303)
 
 
 def handle_errors(app: FastAPI) -> None:
+    """Has the application answer each expected error with a refusal."""
     for kind in ANSWERED:
         app.add_exception_handler(kind, _answer)
 
 
 async def _answer(request: Request, error: Exception) -> Response:
-    status, text = explained(error)
+    status, text = status_and_text(error)
     text = text.encode(errors="replace").decode()
     if status < 400:
         return Response(status_code=status)
@@ -94,7 +102,8 @@ async def _answer(request: Request, error: Exception) -> Response:
     return go_to(f"/signin?{urlencode({'next': here})}" if back and here != "/" else "/signin")
 
 
-def explained(error: Exception) -> tuple[int, str]:
+def status_and_text(error: Exception) -> tuple[int, str]:
+    """Returns the HTTP status of an error, and what the caller may be told of it."""
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):

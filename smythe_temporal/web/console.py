@@ -10,7 +10,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 
-from smythe_temporal.client.quotes import checked
+from smythe_temporal.client.quotes import check_texts
 from smythe_temporal.client.results import Span, executions_of, sources_of, trace_of
 from smythe_temporal.client.status import URGENCY, why_stalled
 from smythe_temporal.nodes.activity.node import ActivityNode
@@ -44,6 +44,7 @@ _OPTIONS = ("workflow", "model", "max_budget_usd", "reuse")
 
 @router.get("/")
 async def inbox(request: Request, runs: Viewing) -> Response:
+    """Shows the gates that wait for a decision, oldest first."""
     gates = [(run, gate) for run in await runs.all("waiting") for gate in run.waiting_for]
     return await page(request, "inbox", gates=gates[::-1])
 
@@ -52,6 +53,7 @@ async def inbox(request: Request, runs: Viewing) -> Response:
 async def run_list(
     request: Request, runs: Viewing, status: RunStatus | None = None, start: Start = 0
 ) -> Response:
+    """Shows a page of the caller's runs."""
     found = await runs.all(status)
     return await page(
         request, "runs", found=found, status_shown=status, start=start, size=PAGE_ROWS
@@ -67,6 +69,7 @@ async def run_page(
     status: NodeStatus | None = None,
     start: Start = 0,
 ) -> Response:
+    """Shows one run, with a page of its nodes."""
     version, state, trace = await _snapshot(request, runs, id)
     return await page(
         request,
@@ -84,6 +87,7 @@ async def run_page(
 
 @router.get(NODE)
 async def node_page(request: Request, runs: Viewing, id: str, node: str) -> Response:
+    """Shows one node's output, sources and steps."""
     version, state, trace = await _snapshot(request, runs, id)
     shown = next((each for each in state.nodes if each.id == node), None)
     if version == _PARTIAL:
@@ -92,7 +96,9 @@ async def node_page(request: Request, runs: Viewing, id: str, node: str) -> Resp
         raise HTTPException(404, f"This run has no node {node!r}. Its page lists them.")
     writers = sources_of(state, node) if shown.status == "completed" else []
     texts = [(each.id, each.output) for each in writers]
-    outputs, sources, _ = await checked(runs.connection, state, texts) if texts else ([], [], None)
+    outputs, sources, _ = (
+        await check_texts(runs.connection, state, texts) if texts else ([], [], None)
+    )
     return await page(
         request,
         "node",
@@ -109,6 +115,7 @@ async def node_page(request: Request, runs: Viewing, id: str, node: str) -> Resp
 
 @router.post(RUN + "/cancel")
 async def cancel_run(runs: Submitting, id: str) -> Response:
+    """Cancels the run, and goes back to its page."""
     await runs.cancel(id)
     return go_to(path("runs", id))
 
@@ -120,6 +127,7 @@ async def resume_run(
     budget: Annotated[Budget | None, Form()] = None,
     retry_skipped: Annotated[bool, Form()] = False,
 ) -> Response:
+    """Resumes the run, and goes back to its page."""
     await runs.resume(id, budget, retry_skipped)
     return go_to(path("runs", id))
 
@@ -156,7 +164,7 @@ def _listed(state: RunState, find: str, status: NodeStatus | None) -> list[NodeS
 
 
 @dataclass(frozen=True)
-class Offer:
+class WorkflowChoice:
     """A workflow as the console presents it."""
 
     graph: ExecutionGraph
@@ -166,11 +174,12 @@ class Offer:
 
 @router.get("/new")
 async def new_run(request: Request, runs: Submitting, workflow: str | None = None) -> Response:
+    """Shows the workflows that can be started, or the form for one of them."""
     toolbox = runs.service.swarm.toolbox
     if workflow is None:
-        own = {name: _offer(file) for name, file in toolbox.graphs.items()}
+        own = {name: _choice(file) for name, file in toolbox.graphs.items()}
         known = {None, *toolbox.activities}
-        others = {name: _offer(file) for name, file in shipped_graphs().items() if name not in own}
+        others = {name: _choice(file) for name, file in shipped_graphs().items() if name not in own}
         shipped = {
             name: offer
             for name, offer in others.items()
@@ -180,7 +189,7 @@ async def new_run(request: Request, runs: Submitting, workflow: str | None = Non
         }
         by_use = sorted(shipped.items(), key=lambda each: not each[1].needs_docs)
         return await page(request, "workflows", own=own, shipped=dict(by_use))
-    offer = _offer(named_graph(workflow, toolbox.graphs))
+    offer = _choice(named_graph(workflow, toolbox.graphs))
     granted = (offer.graph.max_budget_usd, toolbox.max_budget_usd)
     most = runs.service.ceiling.most(*granted)
     budget = min(most, next((each for each in granted if isinstance(each, Decimal)), BUDGET_USD))
@@ -190,6 +199,7 @@ async def new_run(request: Request, runs: Submitting, workflow: str | None = Non
 
 @router.post("/new", max_body_size=uploads.MAX_UPLOAD_BYTES)
 async def start_run(request: Request, runs: Submitting) -> Response:
+    """Starts a run from that form, and goes to its page."""
     async with uploads.read_form(request, runs.connection.settings) as upload:
         fields = {name: text.replace("\r\n", "\n") for name, text in upload.fields.items()}
         inputs = {n.removeprefix(_INPUT): t for n, t in fields.items() if n.startswith(_INPUT)}
@@ -199,16 +209,16 @@ async def start_run(request: Request, runs: Submitting) -> Response:
     return go_to(path("runs", state.id))
 
 
-def _offer(file: Path) -> Offer:
-    return _offer_of(file, read_file(file).decode(errors="replace"))
+def _choice(file: Path) -> WorkflowChoice:
+    return _choice_of(file, read_file(file).decode(errors="replace"))
 
 
 @lru_cache(1000)
-def _offer_of(file: Path, text: str) -> Offer:
+def _choice_of(file: Path, text: str) -> WorkflowChoice:
     """A file says what it does in its opening paragraph of comment, or else in its goal."""
     graph = load_graph(file)
     comment = re.match(r"(?:# yaml-language-server.*\n|#?\s*\n)*+((?:# \S.*\n)+)", text)
     goal = preview(graph.goal, {name: f"[{name}]" for name in placeholders(graph.goal)})
     paragraph = " ".join((re.sub(r"(?m)^#", "", comment[1]) if comment else goal).split())
     summary = re.split(r"[.:](?: |$)", paragraph)[0]
-    return Offer(graph, summary and f"{summary}.", needs_documents(graph))
+    return WorkflowChoice(graph, summary and f"{summary}.", needs_documents(graph))

@@ -13,7 +13,7 @@ from fastapi.sse import EventSourceResponse, format_sse_event
 from smythe_temporal.client.events import LAST, Cursor, events_of
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.web.access import token_of
-from smythe_temporal.web.common import ANSWERED, explained
+from smythe_temporal.web.common import ANSWERED, status_and_text
 from smythe_temporal.web.runs import Runs, Viewing
 
 KEEP_ALIVE_S = 15.0
@@ -27,7 +27,7 @@ async def events(
     id: str,
     last_event_id: Annotated[str | None, Header()] = None,
 ) -> EventSourceResponse:
-    """All that has happened and will, up to `end`. With `Last-Event-ID`, each later event once."""
+    """Streams all that has happened and will, up to `end`, or all after `Last-Event-ID`."""
     await runs.require(id)
     if Cursor.of(last_event_id).position == (LAST, LAST):
         raise HTTPException(204)  # the one answer that stops a browser from reconnecting
@@ -77,4 +77,6 @@ async def _read(source: AsyncGenerator[RunEvent, None], ready: asyncio.Queue[byt
 
 def _refusal(error: Exception) -> bytes:
     """The status line has gone out, so the stream itself says why it ends."""
-    return format_sse_event(data_str=json.dumps({"detail": explained(error)[1]}), event="error")
+    return format_sse_event(
+        data_str=json.dumps({"detail": status_and_text(error)[1]}), event="error"
+    )

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 
-from smythe_temporal.client.quotes import checked
-from smythe_temporal.client.status import describe, previewed
+from smythe_temporal.client.quotes import check_texts
+from smythe_temporal.client.status import describe, preview_state
 from smythe_temporal.reports.record import asked_about, images_of
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.gates import OpenGate, Vote, objection
@@ -31,6 +31,7 @@ Hunk = list[Piece]
 
 @router.get(GATE)
 async def gate_page(request: Request, runs: Viewing, id: str, gate: str) -> Response:
+    """Shows exactly what the gate asks about."""
     return await _shown(request, runs, id, gate)
 
 
@@ -38,6 +39,7 @@ async def gate_page(request: Request, runs: Viewing, id: str, gate: str) -> Resp
 async def decide_gate(
     request: Request, runs: Approving, id: str, gate: str, verdict: Annotated[Verdict, Form()]
 ) -> Response:
+    """Takes the decision, or shows the gate again with the reason why it did not count."""
     verdict.comment, verdict.node = verdict.comment.replace("\r\n", "\n"), verdict.node or None
     try:
         await runs.decide(id, gate, verdict)
@@ -61,7 +63,7 @@ async def _shown(
         return await page(request, "closed", 409 if refusal else 200, newer=newer, **common)
     nodes = asked_about(state, gate)
     texts = [(node.id, node.output) for node in nodes]
-    outputs, sources, documents = await checked(runs.connection, state, texts)
+    outputs, sources, documents = await check_texts(runs.connection, state, texts)
     mine = Vote(gate=name, decision="approve", by=runs.caller.name)
     return await page(
         request,
@@ -83,7 +85,10 @@ async def _shown(
 
 
 def last_round(gate: OpenGate) -> str | None:
-    """The rounds of a tool's gate are separate calls, not drafts of one thing."""
+    """Returns the name of the round that this one redrafts, if there is one.
+
+    The rounds of a tool's gate are separate calls, not drafts of one thing.
+    """
     question, _, round = gate.gate.partition("#")
     if not round.isdigit() or gate.kind not in ("approval", "plan"):
         return None
@@ -93,7 +98,7 @@ def last_round(gate: OpenGate) -> str | None:
 async def changes_since_last_round(
     connection: Connection, state: RunState, gate: OpenGate
 ) -> dict[str, list[Hunk]] | None:
-    """By node. None in a first round, or if the last one cannot be read back."""
+    """Returns the changes by node, or None if no earlier round can be read back."""
     last = last_round(gate)
     earlier = await _state_at(connection, state.id, last) if last else None
     asked = next((g for g in earlier.waiting_for if g.gate == last), None) if earlier else None
@@ -109,7 +114,7 @@ async def changes_since_last_round(
 
 
 def hunks(old: str, new: str) -> list[Hunk]:
-    """The changed lines, word by word."""
+    """Returns the changed lines, word by word."""
     return [
         list(_by_word("\n".join(before).strip(), "\n".join(after).strip()))
         for same, before, after in _stretches(old.splitlines(), new.splitlines())
@@ -151,7 +156,9 @@ async def _state_at(connection: Connection, run_id: str, gate: str) -> RunState 
         for event in events:
             notes = (each for each in await reader.take(execution, event) if isinstance(each, Note))
             if any(note.gate and note.gate.name == gate and not note.decision for note in notes):
-                state = await previewed(execution.left_open().model_copy(update={"inbox": []}), run)
+                state = await preview_state(
+                    execution.left_open().model_copy(update={"inbox": []}), run
+                )
                 return state if any(each.gate == gate for each in state.waiting_for) else None
         wanted = execution.carry.journal.earlier_execution
     return None

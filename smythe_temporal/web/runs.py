@@ -35,7 +35,10 @@ log = logging.getLogger(__name__)
 
 
 class Submission(Model):
-    """Has one of `workflow`, `graph` and `goal`. The id and the tenant are the server's to set."""
+    """A request for a run, with one of `workflow`, `graph` and `goal`.
+
+    The id and the tenant are the server's to set.
+    """
 
     workflow: str | None = Field(default=None, examples=["acquisition"])
     """The name of a shipped graph, or of one of the operator's."""
@@ -55,12 +58,14 @@ class Submission(Model):
     """Keep replies' text for event streams from the start, and not only once one is open."""
 
 
-class Body(Model):
+class RequestBody(Model):
+    """The base of the bodies that FastAPI reads."""
+
     model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body that is built late
 
 
-class Verdict(Body):
-    """Its `by` is the token's name."""
+class Verdict(RequestBody):
+    """A decision at a gate. It is made in the name of the caller's token."""
 
     decision: Choice
     comment: str = Field(default="", max_length=10_000)
@@ -72,11 +77,14 @@ class Verdict(Body):
 
 @dataclass(frozen=True)
 class Runs:
+    """The runs that one caller may reach, and what they may do with them."""
+
     service: Service
     caller: Caller
 
     @property
     def connection(self) -> Connection:
+        """The service's connection to Temporal and the store."""
         return self.service.connection
 
     async def require(self, id: str) -> WorkflowExecutionDescription | None:
@@ -90,11 +98,12 @@ class Runs:
         raise HTTPException(404, f"There is no run {id!r}. Check the id, and your token.")
 
     async def state(self, id: str) -> RunState:
+        """Returns the state of one of the caller's runs."""
         await self.require(id)
-        return await self._unchecked_state(id)
+        return await state_of(self.connection, id)
 
     async def whole_state(self, id: str) -> RunState:
-        """Never the summary that stands in when a replay fails: nobody may approve a blank."""
+        """Returns the state, but never a summary in its place: nobody may approve a blank."""
         state = await self.state(id)
         if state.waiting_for and not state.nodes:
             raise HTTPException(
@@ -105,10 +114,12 @@ class Runs:
         return state
 
     async def all(self, status: RunStatus | None = None) -> list[RunState]:
+        """Lists the caller's runs, newest first."""
         states = await list_runs(self.connection, status)
         return [state for state in states if self.caller.sees(state.tenant)]
 
     async def submit(self, submission: Submission, documents: Files, key: str | None) -> RunState:
+        """Starts a run on the shared queue. The same `key` and request give the same run."""
         # Ids are global in Temporal. As no caller can choose one, none can find out whether
         # another tenant uses it, or take it first.
         id = f"run-{digest(self.caller.tenant, key or secrets.token_hex())[:20]}"
@@ -133,18 +144,22 @@ class Runs:
         return self._told(await self.state(id))
 
     async def decide(self, id: str, gate: str, verdict: Verdict) -> RunState:
+        """Decides at a gate in the caller's name."""
         await self.require(id)
         vote = parse(Vote, {**verdict.model_dump(), "gate": gate, "by": self.caller.name})
         return await self._changed(control.decide(self.connection, id, vote))
 
     async def cancel(self, id: str) -> RunState:
+        """Cancels one of the caller's runs."""
         await self.require(id)
         return await self._changed(control.cancel(self.connection, id))
 
     async def resume(self, id: str, budget: Budget | None, retry_skipped: bool = False) -> RunState:
+        """Resumes one of the caller's runs, with a budget that the server allows."""
+
         async def resumed() -> RunState:
             await swarm.reopen(id, allowed, detach=True, retry_skipped=retry_skipped)
-            return await self._unchecked_state(id)
+            return await state_of(self.connection, id)
 
         swarm, run = self.service.swarm, await self.require(id)
         so_far = (await summary_of(self.connection, run)).budget_usd if run else None
@@ -171,9 +186,6 @@ class Runs:
             return ""
         return record.state.tenant if record else ""
 
-    async def _unchecked_state(self, id: str) -> RunState:
-        return await state_of(self.connection, id)
-
     async def _changed(self, change: Awaitable[RunState]) -> RunState:
         try:
             return self._told(await change)
@@ -188,6 +200,7 @@ class Runs:
 
 
 def needs_documents(graph: ExecutionGraph) -> bool:
+    """Tells whether any node of the graph reads documents."""
     return any(node.needs_documents for node in walk(graph.nodes))
 
 

@@ -23,11 +23,14 @@ DEFAULT_USD = Decimal(1000)
 
 
 class RateLimit:
+    """Counts each token's requests to this server, in fixed windows."""
+
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._ends = 0.0
 
     def admit(self, token_id: str) -> None:
+        """Counts a request, and raises a 429 if it is over the limit."""
         if (now := time.monotonic()) >= self._ends:
             self._counts.clear()
             self._ends = now + WINDOW_S
@@ -70,6 +73,8 @@ class Ceiling:
 
 @dataclass
 class Service:
+    """What one server's routes share."""
+
     connection: Connection
     swarm: Swarm
     """Names the queue, and the model and limits that a submission leaves open."""

@@ -57,7 +57,7 @@ async def begin(call: Call, message: Begin) -> Begun:
 
 
 async def begin_unchecked(call: Call, message: Begin) -> Begun:
-    """All of `begin` that a worker can do when it is there only to close a cancelled run."""
+    """Does as much of `begin` as a worker can that is there only to close a cancelled run."""
     own = activity.info().workflow_run_id or ""
     stored = await call.values.read(LATEST)
     known = Latest.model_validate_json(stored).executions if stored else []

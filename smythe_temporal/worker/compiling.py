@@ -49,6 +49,7 @@ def check_request(request: Any, toolbox: Toolbox, plan: Plan | None = None) -> P
 
 
 def read_request(given: Any) -> RunRequest:
+    """Returns the request in a submission, or raises `BadInput` with each mistake in it."""
     if isinstance(given, RunRequest):
         return given
     if not isinstance(given, dict):
@@ -64,6 +65,7 @@ def read_request(given: Any) -> RunRequest:
 
 
 def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
+    """Compiles a request. It needs no key, so `validate` and estimates stop here."""
     graph = graph_of(request, toolbox)
     budgets = (request.max_budget_usd, graph.max_budget_usd, toolbox.max_budget_usd)
     settled = {
@@ -97,6 +99,7 @@ def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
 
 
 def graph_of(request: RunRequest, toolbox: Toolbox) -> ExecutionGraph:
+    """Returns the request's graph, checked. For a goal it has no nodes yet."""
     if request.goal:
         return ExecutionGraph(goal=escape(request.goal))
     graph = request.graph or load_graph(named_graph(request.workflow or "", toolbox.graphs))
@@ -173,7 +176,10 @@ def apply_limits(plan: Plan, toolbox: Toolbox) -> Plan:
 
 
 def price_of(model: str, declared: Mapping[str, Price], toolbox: Toolbox) -> Price | None:
-    """A submission cannot undercut a shared worker's prices, nor give any to one with a cap."""
+    """Returns a model's price, if one is known.
+
+    A submission cannot undercut a shared worker's prices, nor give any to one with a cap.
+    """
     price = toolbox.models.price(model) if toolbox.shared else None
     capped = toolbox.budget_cap_usd is not None
     return price if price or capped else toolbox.models.price(model, declared)
@@ -216,6 +222,7 @@ def _concurrency(*nearest_first: Concurrency) -> int:
 
 
 def verify(plan: Plan, toolbox: Toolbox) -> None:
+    """Raises `BadInput` unless this worker has every price, tool, folder and key of the plan."""
     if plan.needs_prices:
         require_prices([model for model, price in plan.prices.items() if not price])
     nodes = list(walk(plan.graph.nodes))

@@ -140,7 +140,9 @@ async def test_the_converter_is_bound_to_a_run_as_the_sdk_would_bind_it(connecti
 
 
 async def test_a_payload_that_names_external_storage_raises_nothing():
-    payload = Payload(metadata={"encoding": b"json/plain", _REFERENCE_MARKER_KEY: b"1"}, data=b"7")
+    payload = Payload(
+        metadata={"encoding": b"json/plain", _REFERENCE_MARKER_KEY: b"true"}, data=b"7"
+    )
     with pytest.raises(Exception, match="external storage"):
         await DataConverter(JsonConverter).decode([payload])
     assert await sdk.LeanConverter(JsonConverter).decode([payload]) == [7]

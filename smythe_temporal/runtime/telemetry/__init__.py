@@ -28,10 +28,12 @@ log = logging.getLogger(__name__)
 
 
 def setting(name: str) -> str:
+    """Returns the variable OTEL_NAME, or "" if it is unset."""
     return os.environ.get(f"OTEL_{name.upper()}", "").strip()
 
 
 def exporters_of(signal: str) -> list[str]:
+    """Returns the names of the exporters that OTEL_* asks for, of traces or of metrics."""
     if setting("sdk_disabled").lower() == "true":
         return []
     has_endpoint = setting("exporter_otlp_endpoint") or setting(f"exporter_otlp_{signal}_endpoint")
@@ -41,7 +43,7 @@ def exporters_of(signal: str) -> list[str]:
 
 @cache
 def pipeline() -> "Pipeline | None":
-    """This process's, or None when telemetry is off."""
+    """Returns this process's pipeline, or None when telemetry is off."""
     if not any(map(exporters_of, SIGNALS)):
         return None
     from smythe_temporal.runtime.telemetry.export import Pipeline
@@ -50,6 +52,7 @@ def pipeline() -> "Pipeline | None":
 
 
 def interceptors(store: "Store") -> list[Interceptor]:
+    """Returns the interceptors for a client: none when telemetry is off."""
     if not (telemetry := pipeline()):
         return []
     from smythe_temporal.runtime.telemetry.interceptor import Telemetry
@@ -59,6 +62,7 @@ def interceptors(store: "Store") -> list[Interceptor]:
 
 @asynccontextmanager
 async def count_open_gates(client: Client) -> AsyncIterator[None]:
+    """Counts open gates from Temporal's list during the block, since no tally outlives a worker."""
     task = asyncio.create_task(_keep_counting(client))
     try:
         yield

@@ -41,7 +41,7 @@ RUN = "smythe.run.id"
 
 
 def what_is_called(step: Step[Any]) -> Attributes:
-    """The attributes that are few enough in kind for metrics too."""
+    """Returns the model or tool of a step, in attributes that are few enough for metrics."""
     if isinstance(step, ModelStep):
         provider, _, model = step.model.partition(":")
         return {
@@ -72,7 +72,8 @@ def final_charge(ticket: Ticket, outcome: Outcome) -> Decimal:
     return Decimal(0) if outcome.unseen and ticket.receipt else ticket.charge(outcome)
 
 
-def bill(ticket: Ticket, outcome: Outcome) -> Attributes:
+def cost_of(ticket: Ticket, outcome: Outcome) -> Attributes:
+    """Returns the attributes for a step's cost and tokens."""
     attributes: Attributes = {
         "smythe.cost_usd": float(final_charge(ticket, outcome)),
         "smythe.cost.confirmed": outcome.cost_usd is not None,
@@ -137,6 +138,7 @@ def _is_named_after_its_label(node: Node) -> bool:
 
 
 async def content_of(step: Step[Any], outcome: Outcome, values: Values) -> Attributes:
+    """Returns the attributes for what a step sent and got. Earlier turns are in earlier spans."""
     try:
         if isinstance(step, ModelStep):
             return await _of_model(step, outcome, values)

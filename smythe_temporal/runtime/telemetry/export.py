@@ -25,7 +25,7 @@ from opentelemetry.sdk.trace.sampling import Decision, Sampler
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags
 
 from smythe_temporal.runtime.telemetry import exporters_of, setting
-from smythe_temporal.runtime.telemetry.metrics import Metrics, TemporalMetrics
+from smythe_temporal.runtime.telemetry.metrics import RunMetrics, TemporalMetrics
 from smythe_temporal.spec.errors import BadInput
 
 NAME = "smythe-temporal"
@@ -41,6 +41,8 @@ _chosen: ContextVar[SpanContext | None] = ContextVar("chosen", default=None)
 
 
 class Pipeline:
+    """This process's tracer and meters, with their exporters."""
+
     def __init__(self) -> None:
         resource = Resource.create()
         if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
@@ -59,7 +61,7 @@ class Pipeline:
 
         readers = [PeriodicExportingMetricReader(exporter) for exporter in metric_exporters]
         self._meters = MeterProvider(readers, resource, shutdown_on_exit=False)
-        self.metrics = Metrics(self._meters.get_meter(NAME))
+        self.metrics = RunMetrics(self._meters.get_meter(NAME))
         self.temporal = TemporalMetrics(self._meters.get_meter("temporalio")) if readers else None
 
         capture = setting("instrumentation_genai_capture_message_content").lower()
@@ -86,6 +88,7 @@ def unanswered() -> list[str]:
 
 
 def exporters(signal: str) -> list[Any]:
+    """Makes the exporters that OTEL_* asks for, of traces or of metrics."""
     return [_exporter(signal, name) for name in exporters_of(signal)]
 
 
@@ -102,6 +105,8 @@ def _exporter(signal: str, name: str) -> Any:
 
 
 class ChosenIds(RandomIdGenerator):
+    """Gives a span the ids that `Spans.start` has chosen, and any other span random ones."""
+
     def generate_trace_id(self) -> int:
         return chosen.trace_id if (chosen := _chosen.get()) else super().generate_trace_id()
 
@@ -110,13 +115,18 @@ class ChosenIds(RandomIdGenerator):
 
 
 class Spans:
+    """Makes spans whose ids follow from the run, so that all processes and replays agree."""
+
     def __init__(self, tracer: trace.Tracer, sampler: Sampler) -> None:
         self.tracer, self._sampler = tracer, sampler
         self._seen: OrderedDict[int, None] = OrderedDict()
         self._lock = threading.Lock()
 
     def of_run(self, token: str, epoch: int) -> SpanContext:
-        """Hashed, because samplers take the id for random and some bits of a UUID are not."""
+        """Returns the context of a run's own span.
+
+        Hashed, because samplers take the id for random and some bits of a UUID are not.
+        """
         trace_id = int.from_bytes(hashlib.sha256(token.encode()).digest()[:16])
         decision = self._sampler.should_sample(Context(), trace_id, "run").decision
         sampled = decision is Decision.RECORD_AND_SAMPLE
@@ -124,7 +134,10 @@ class Spans:
         return SpanContext(trace_id, id_of(token, epoch), True, flags)
 
     def is_new(self, id: int) -> bool:
-        """A workflow task that fails is run again, and Temporal does not call that a replay."""
+        """Tells whether this process sees the span for the first time.
+
+        A workflow task that fails is run again, and Temporal does not call that a replay.
+        """
         with self._lock:
             new = id not in self._seen
             self._seen[id] = None
@@ -135,6 +148,7 @@ class Spans:
     def start(
         self, name: str, own: SpanContext, parent: SpanContext | None, **options: Any
     ) -> trace.Span:
+        """Starts a span that has the ids of `own`."""
         token = _chosen.set(own)
         try:
             return self.tracer.start_span(name, under(parent), **options)
@@ -143,21 +157,26 @@ class Spans:
 
 
 def under(parent: SpanContext | None) -> Context:
+    """Returns the context in which a new span is a child of `parent`."""
     return trace.set_span_in_context(NonRecordingSpan(parent), Context()) if parent else Context()
 
 
 def with_id(context: SpanContext, span_id: int) -> SpanContext:
+    """Returns the context of another span of the same trace."""
     return SpanContext(context.trace_id, span_id, True, context.trace_flags)
 
 
 def id_of(*parts: object) -> int:
+    """Returns the span id that these parts always give."""
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8]) or 1
 
 
 def nanoseconds(moment: datetime) -> int:
+    """Returns the moment as OpenTelemetry counts time."""
     return round(moment.timestamp() * 1e6) * 1000
 
 
 def mark_failed(span: trace.Span, kind: str, message: str | None = None) -> None:
+    """Marks the span with an error of this kind."""
     span.set_attribute("error.type", kind)
     span.set_status(trace.StatusCode.ERROR, message)

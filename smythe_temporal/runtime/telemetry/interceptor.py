@@ -16,9 +16,9 @@ from temporalio.api.common.v1 import Payload
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from smythe_temporal.engine.dispatcher import outcome_of
-from smythe_temporal.runtime.telemetry.attributes import RUN, bill, content_of, describe, masked
+from smythe_temporal.runtime.telemetry.attributes import RUN, content_of, cost_of, describe, masked
 from smythe_temporal.runtime.telemetry.export import Pipeline, mark_failed, under
-from smythe_temporal.runtime.telemetry.run_trace import Handover, Launch, RunTrace
+from smythe_temporal.runtime.telemetry.run_trace import Handover, RunTrace, StartedStep
 from smythe_temporal.spec.carry import Carry
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.request import WORKFLOW_TYPE
@@ -38,12 +38,12 @@ class Telemetry(client.Interceptor, worker.Interceptor):
         self._pipeline, self._store = pipeline, store
 
     def intercept_client(self, next: client.OutboundInterceptor) -> client.OutboundInterceptor:
-        return _Client(next, self._pipeline)
+        return _TracedClient(next, self._pipeline)
 
     def intercept_activity(
         self, next: worker.ActivityInboundInterceptor
     ) -> worker.ActivityInboundInterceptor:
-        return _Activity(next, self._pipeline, self._store)
+        return _TracedActivity(next, self._pipeline, self._store)
 
     def workflow_interceptor_class(
         self, input: worker.WorkflowInterceptorClassInput
@@ -54,7 +54,7 @@ class Telemetry(client.Interceptor, worker.Interceptor):
         return Workflow
 
 
-class _Client(client.OutboundInterceptor):
+class _TracedClient(client.OutboundInterceptor):
     def __init__(self, next: client.OutboundInterceptor, pipeline: Pipeline) -> None:
         super().__init__(next)
         self._spans = pipeline.spans
@@ -91,19 +91,19 @@ class _Workflow(worker.WorkflowInboundInterceptor):
         with suppress(KeyError, ValueError):
             handover = Handover.model_validate_json(input.headers[HANDOVER].data)
         spans = self._outbound.spans = RunTrace(self.pipeline, run.live, handover)
-        run.live.on_mark = spans.marked
+        run.live.on_mark = spans.node_changed
         try:
             return await super().execute_workflow(input)
         finally:
             if run.live.ending and not (state := run.status()).is_open:
-                spans.ended(state)
+                spans.run_ended(state)
 
 
 class _Outbound(worker.WorkflowOutboundInterceptor):
     spans: RunTrace
 
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
-        launch = self.spans.launched(*input.args) if isinstance(input.args[0], Ticket) else None
+        launch = self.spans.step_started(*input.args) if isinstance(input.args[0], Ticket) else None
         carrier: dict[str, Any] = {}
         if launch:
             carrier[SHOWABLE] = self.spans.naming.showable(launch.ticket.node)
@@ -118,16 +118,16 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         input.headers = _with(input.headers, HANDOVER, self.spans.handover().model_dump_json())
         super().continue_as_new(input)
 
-    def _land(self, launch: Launch, handle: asyncio.Future[Outcome]) -> None:
+    def _land(self, launch: StartedStep, handle: asyncio.Future[Outcome]) -> None:
         if handle.cancelled():
-            self.spans.lost(launch, Outcome.lost())
+            self.spans.step_lost(launch, Outcome.lost())
         elif (error := handle.exception()) is None:
-            self.spans.landed(launch, handle.result())
+            self.spans.step_ended(launch, handle.result())
         elif isinstance(error, ActivityError):
-            self.spans.lost(launch, outcome_of(error))
+            self.spans.step_lost(launch, outcome_of(error))
 
 
-class _Activity(worker.ActivityInboundInterceptor):
+class _TracedActivity(worker.ActivityInboundInterceptor):
     def __init__(
         self, next: worker.ActivityInboundInterceptor, pipeline: Pipeline, store: Store
     ) -> None:
@@ -170,7 +170,7 @@ class _Activity(worker.ActivityInboundInterceptor):
         self, span: trace.Span, input: worker.ExecuteActivityInput, outcome: Outcome
     ) -> None:
         ticket, step = input.args
-        span.set_attributes(bill(ticket, outcome))
+        span.set_attributes(cost_of(ticket, outcome))
         if outcome.status != "ok":
             self._fail(span, outcome.status, outcome.error)
         elif isinstance(step, ToolStep) and outcome.result.get("is_error"):

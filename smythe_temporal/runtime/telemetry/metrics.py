@@ -26,7 +26,9 @@ TOKEN_BUCKETS = [4**power for power in range(14)]
 SECOND_BUCKETS = [0.01 * 2**power for power in range(17)]
 
 
-class Metrics:
+class RunMetrics:
+    """The instruments for spend, tokens, durations, ended runs and open gates."""
+
     def __init__(self, meter: Meter) -> None:
         self._cost = meter.create_counter("smythe.cost", "{USD}", "What runs were charged.")
         self._runs = meter.create_counter("smythe.runs.ended", "{run}", "Runs that ended.")
@@ -47,6 +49,7 @@ class Metrics:
         )
 
     def count_step(self, tenant: str, ticket: Ticket, step: Step[Any], outcome: Outcome) -> None:
+        """Records the cost, tokens and time of a step that has ended."""
         called = what_is_called(step)
         attributes = called | {TENANT: tenant}
         if usd := final_charge(ticket, outcome):
@@ -60,6 +63,7 @@ class Metrics:
             self._seconds.record(outcome.seconds, attributes | error)
 
     def count_run(self, state: RunState) -> None:
+        """Records that a run has ended."""
         self._runs.add(1, {TENANT: state.tenant, "smythe.run.status": state.status})
 
     def _observe_gates(self, _: CallbackOptions) -> Iterable[Observation]:
@@ -67,7 +71,7 @@ class Metrics:
 
 
 class TemporalMetrics:
-    """The SDK's core could export its own, but would not read OTEL_* as the rest does."""
+    """Forwards the SDK's metrics. Its core could export them, but would not read OTEL_*."""
 
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
@@ -77,12 +81,13 @@ class TemporalMetrics:
         self._thread = threading.Thread(target=self._forward, name="smythe-metrics", daemon=True)
 
     def start(self, attach: Callable[[MetricBuffer], T]) -> T:
-        """The buffer can be read only once `attach` has made a runtime of it."""
+        """Has `attach` make a runtime of the buffer, and only then begins to read that."""
         runtime = attach(self._buffer)
         self._thread.start()
         return runtime
 
     def stop(self) -> None:
+        """Forwards what is left, and stops."""
         self._stopping.set()
         if self._thread.is_alive():
             self._thread.join()

@@ -12,7 +12,7 @@ from opentelemetry.trace import Span, SpanContext
 from temporalio import workflow
 
 from smythe_temporal.engine.run_state import LiveRun
-from smythe_temporal.runtime.telemetry.attributes import OPERATION, RUN, Naming, bill, describe
+from smythe_temporal.runtime.telemetry.attributes import OPERATION, RUN, Naming, cost_of, describe
 from smythe_temporal.runtime.telemetry.export import (
     Pipeline,
     id_of,
@@ -28,6 +28,8 @@ from smythe_temporal.spec.steps import ModelStep, Step
 
 
 class OpenSpan(Model):
+    """The span of a node that has not ended."""
+
     id: int
     parent: int
     start: int
@@ -47,7 +49,9 @@ class Handover(Model):
 
 
 @dataclass
-class Launch:
+class StartedStep:
+    """A step in flight, with what its span needs if no worker sends one."""
+
     ticket: Ticket
     step: Step[Any]
     id: int
@@ -56,6 +60,8 @@ class Launch:
 
 
 class RunTrace:
+    """The spans of one execution and of its nodes."""
+
     def __init__(self, pipeline: Pipeline, live: LiveRun, handover: Handover | None) -> None:
         info, journal = workflow.info(), live.journal
         self._spans, self._metrics, self._live = pipeline.spans, pipeline.metrics, live
@@ -69,9 +75,11 @@ class RunTrace:
         self._uses: Counter[object] = Counter()
 
     def handover(self) -> Handover:
+        """Returns what the next execution needs to end the open spans."""
         return Handover(start=self._start, nodes={id_of(p): s for p, s in self._open.items()})
 
-    def marked(self, path: str) -> None:
+    def node_changed(self, path: str) -> None:
+        """Opens or ends a node's span, as its new status asks."""
         record, span = self._live.journal.nodes[path], self._open.get(path)
         if span and span.revision != record.revision:
             self._close(path, "withdrawn")
@@ -89,29 +97,32 @@ class RunTrace:
         if (span := self._open.get(path)) and (record.status == "waiting" or not span.from_journal):
             self._at_work(path)
 
-    def launched(self, ticket: Ticket, step: Step[Any]) -> Launch:
+    def step_started(self, ticket: Ticket, step: Step[Any]) -> StartedStep:
+        """Notes that a step has been scheduled under its node."""
         if isinstance(step, ModelStep) and (span := self._open.get(ticket.node)):
             span.is_agent = True
         self._at_work(ticket.node)
         id = self._new_id((ticket.node, ticket.key))
-        return Launch(ticket, step, id, self._context_of(ticket.node), workflow.time_ns())
+        return StartedStep(ticket, step, id, self._context_of(ticket.node), workflow.time_ns())
 
-    def landed(self, launch: Launch, outcome: Outcome) -> bool:
+    def step_ended(self, launch: StartedStep, outcome: Outcome) -> bool:
+        """Counts a step in the metrics unless it was counted before, and tells whether it did."""
         if news := self._is_news(launch.id):
             self._metrics.count_step(self._live.plan.tenant, launch.ticket, launch.step, outcome)
         return news
 
-    def lost(self, launch: Launch, outcome: Outcome) -> None:
-        """No worker reported on the step, so none has sent its span."""
-        if self.landed(launch, outcome):
+    def step_lost(self, launch: StartedStep, outcome: Outcome) -> None:
+        """Counts a step that no worker reported on, and sends the span that none has."""
+        if self.step_ended(launch, outcome):
             node = self.naming.node(launch.ticket.node)
             name, kind, attributes = describe(self._live.id, node, launch.step)
             own = with_id(self.run, launch.id)
             span = self._spans.start(name, own, launch.parent, kind=kind, start_time=launch.start)
-            span.set_attributes(attributes | bill(launch.ticket, outcome))
+            span.set_attributes(attributes | cost_of(launch.ticket, outcome))
             _end(span, outcome.status)
 
-    def ended(self, state: RunState) -> None:
+    def run_ended(self, state: RunState) -> None:
+        """Ends the spans that are still open, and then the run's own."""
         for path in list(self._open):
             self._close(path, "unfinished")
         if not self._is_news(self.run.span_id):
