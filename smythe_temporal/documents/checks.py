@@ -7,6 +7,8 @@ from functools import cache
 
 from smythe_temporal.documents.citations import MARK, Citation, parse_citations
 from smythe_temporal.documents.matching import Finder
+from smythe_temporal.documents.pieces import located
+from smythe_temporal.documents.readers.render import open_label
 from smythe_temporal.documents.room import Room
 from smythe_temporal.documents.spec import Check, Document, Location, Passage
 from smythe_temporal.spec.errors import BadInput
@@ -18,7 +20,7 @@ _MALFORMED = (
 
 
 def check(text: str, room: Room) -> list[Check]:
-    """One verdict for each citation, in order. Marks already in the text count for nothing."""
+    """Returns a verdict for each citation, in order. Marks in the text count for nothing."""
     checks, by_file = [], defaultdict(list)
     for citation in parse_citations(text):
         if citation.malformed:
@@ -46,16 +48,19 @@ def annotate(text: str, checks: Iterable[Check]) -> str:
 
 
 def passage(room: Room, verdict: Check, context: int = 400) -> Passage | None:
-    """None for a citation that failed."""
+    """Returns a verified quote with the text round it, or None for a citation that failed."""
     if (at := verdict.location) is None:
         return None
-    text = room.document(verdict.file).text
+    text = (document := room.document(verdict.file)).text
     before, after = text[max(at.start - context, 0) : at.start], text[at.end : at.end + context]
+    before = _whole_words(before[::-1])[::-1] if at.start > context else before
+    start = at.start - len(before)
     return Passage(
         file=verdict.file,
         page=verdict.page,
         place=at.place,
-        before=_whole_words(before[::-1])[::-1] if at.start > context else before,
+        before="".join(open_label(each, start - offset) for offset, each in located(document))
+        + before,
         quote=text[at.start : at.end],
         after=_whole_words(after) if at.end + context < len(text) else after,
     )

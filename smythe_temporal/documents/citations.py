@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from smythe_temporal.documents.readers.formats import READERS
+from smythe_temporal.documents.readers.render import LABEL
 
 MARK = " [UNVERIFIED]"
 
@@ -44,6 +45,8 @@ _UNBRACKETED = re.compile(
 
 @dataclass(frozen=True)
 class Citation:
+    """A citation as it is written, with its offsets in the text."""
+
     start: int
     end: int
     file: str
@@ -57,11 +60,12 @@ class Citation:
 
     @property
     def malformed(self) -> bool:
+        """Whether it only looks like a citation, and cannot be checked."""
         return self.pages_at is None
 
 
 def parse_citations(text: str) -> list[Citation]:
-    """In order, with whatever only looks like a citation among them as malformed."""
+    """Returns the citations in order, and whatever only looks like one as malformed."""
     found: list[Citation] = []
     done = 0
     for citation in _Brackets(text).citations():
@@ -90,6 +94,8 @@ class _Brackets:
                 yield citation
 
     def _at(self, start: int) -> Citation | None:
+        if LABEL.match(self._text, start):
+            return None
         if head := self._heads.get(start):
             end = self._quote_end(head)
             return self._cited(head, end) if end else self._unclosed(head)
@@ -150,7 +156,7 @@ class _Brackets:
 
 def _head_at(text: str, at: int) -> re.Match[str] | None:
     """Only what is plainly a file's name may wrap, or any list in code would pass for one."""
-    head = _HEAD.match(text, at)
+    head = None if LABEL.match(text, at) else _HEAD.match(text, at)
     return None if head and "\n" in head["file"] and not _SOURCE.search(head["file"]) else head
 
 

@@ -39,7 +39,7 @@ def fold(text: str) -> str:
 
 
 def gaps(text: str) -> dict[int, str]:
-    """What `fold` drops, by the position in its result that the dropped run comes before."""
+    """Returns each run that `fold` drops, by the position in its result that follows the run."""
     found: dict[int, list[str]] = {}
     position = 0
     for char in text:
@@ -51,7 +51,7 @@ def gaps(text: str) -> dict[int, str]:
 
 
 class Folded:
-    """Keeps one offset per block, since one per character would dwarf the text."""
+    """A text and its folded form. It keeps an offset per block, as one per character is large."""
 
     def __init__(self, original: str) -> None:
         self.original = original
@@ -60,6 +60,7 @@ class Folded:
         self._starts = [0, *accumulate(map(len, blocks))]
 
     def to_original(self, position: int) -> int:
+        """Returns the offset in the original of a character of the folded text."""
         block = bisect_right(self._starts, position) - 1
         offset, left = block * _BLOCK, position - self._starts[block]
         while (left := left - len(_FOLDS[ord(self.original[offset])])) >= 0:
@@ -67,5 +68,6 @@ class Folded:
         return offset
 
     def from_original(self, offset: int) -> int:
+        """Returns the position in the folded text of an offset in the original."""
         block = offset // _BLOCK
         return self._starts[block] + len(fold(self.original[block * _BLOCK : offset]))

@@ -9,11 +9,11 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import get_args
 
 from smythe_temporal.documents.folding import DASHES, HYPHENS, Folded, fold, gaps
 from smythe_temporal.documents.pieces import located, place_of
-from smythe_temporal.documents.spec import Aside, Document, Label, Location, Section
+from smythe_temporal.documents.readers.render import LABEL, LABELS, open_label
+from smythe_temporal.documents.spec import Aside, Document, Location, Section
 from smythe_temporal.spec.words import UNSPACED
 
 _DASH, _HYPHEN = f"[{re.escape(DASHES)}]", f"[{re.escape(HYPHENS)}]"
@@ -31,8 +31,6 @@ _UNBROKEN = [
     )
 ]
 _NEGATION = re.compile(r"\b(?:no|not|nor|cannot|nowhere)\b", re.IGNORECASE)
-_LABELS = get_args(Label)
-_LABEL = re.compile(rf"\[(?P<kind>{'|'.join(_LABELS)})(?: by [^\[\]:]+)?: ")
 _BLANK = "\u2060"  # It has no width, so the two halves of "$1[struck: 5]00" make one number.
 _WINDOW = 48
 _LONG_QUOTE = 80
@@ -58,7 +56,7 @@ class Finder:
             for at, section in located(document)
             for aside in section.asides
         ]
-        self._labelled = [aside for aside in self._asides if aside.kind in _LABELS]
+        self._labelled = [aside for aside in self._asides if aside.kind in LABELS]
         self._edges = {at for aside in self._asides for at in (aside.start, aside.end)}
         self._view = lru_cache(maxsize=4)(self._blanked)
 
@@ -77,8 +75,9 @@ class Finder:
         for wording in _wordings(quote) if self._labelled else []:
             for text in self._unlabelled:
                 for start, end in self._matches(text, wording, 0):
-                    if asides := self._labelled_in(start, end):
-                        return self._with_labels(start, end, asides[0], asides[-1])
+                    if any(each.start < end and start < each.end for each in self._labelled):
+                        passage = self._label_at(start) + self._whole.original[start:end]
+                        return f"{passage}]" if self._label_at(end) else passage
         return None
 
     def _locations(self, quote: str, start: int) -> Iterator[Location]:
@@ -93,12 +92,12 @@ class Finder:
 
     def _searches(self, quote: str, offset: int) -> Iterator[Iterator[tuple[int, int]]]:
         """Yields each way to look for a quote, as the matches that it gives."""
-        labels = list(_LABEL.finditer(quote))
+        labels = list(LABEL.finditer(quote))
         carried = {label["kind"] for label in labels} | ({"note"} if "[^" in quote else set())
         carried |= {"raised"} if re.search("[⁰¹²³⁴-⁹]", quote) else set()
         # A quote may start or stop within labelled text, with the label round just those words.
         opening = labels[0] if labels and labels[0].start() == 0 else None
-        cuts = [(quote, None), *([(quote[opening.end() :], opening[0])] if opening else [])]
+        cuts = [(quote, ""), *([(quote[opening.end() :], opening[0])] if opening else [])]
         if labels and quote.endswith("]"):
             cuts += [(words[:-1], label) for words, label in cuts]
         for text in self._texts(frozenset(carried)):
@@ -106,23 +105,9 @@ class Finder:
                 matches = self._matches(text, words, offset)
                 yield (span for span in matches if self._label_at(span[0]) == label)
 
-    def _label_at(self, offset: int) -> str | None:
-        """Returns the label that a quote which starts here would leave behind."""
-        around = (each for each in self._labelled_in(offset, offset + 1) if each.start < offset)
-        return next((self._label_of(each) for each in around), None)
-
-    def _label_of(self, aside: Aside) -> str:
-        text = self._whole.original
-        return text[aside.start : text.index(": ", aside.start) + 2]
-
-    def _labelled_in(self, start: int, end: int) -> list[Aside]:
-        first = bisect_right(self._labelled, start, key=lambda aside: aside.end)
-        last = bisect_right(self._labelled, end - 1, key=lambda aside: aside.start)
-        return self._labelled[first:last]
-
-    def _with_labels(self, start: int, end: int, first: Aside, last: Aside) -> str:
-        opening = self._label_of(first) if first.start < start else ""
-        return f"{opening}{self._whole.original[start:end]}{']' if end < last.end else ''}"
+    def _label_at(self, offset: int) -> str:
+        index = bisect_right(self._offsets, offset) - 1
+        return open_label(self._document.sections[index], offset - self._offsets[index])
 
     def _matches(self, text: Folded, quote: str, offset: int) -> Iterator[tuple[int, int]]:
         wanted = fold(quote)
@@ -164,10 +149,10 @@ class Finder:
 
         def without(*kinds: str) -> Iterator[tuple[int, int]]:
             for each in self._asides:
-                if each.kind in kinds or each.kind not in _LABELS:
+                if each.kind in kinds or each.kind not in LABELS:
                     yield each.start, each.end
                 else:
-                    yield each.start, each.start + len(self._label_of(each))
+                    yield each.start, each.start + len(self._label_at(each.start + 1))
                     yield each.end - 1, each.end
 
         gone = ("struck", "hidden", "comment")

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from smythe_temporal.documents.readers.render import open_label
 from smythe_temporal.documents.spec import Document, Piece, Section
 from smythe_temporal.spec.errors import BadInput
 
@@ -24,11 +25,12 @@ class Stretch:
 
 
 def split(document: Document, max_chars: int) -> list[Piece]:
-    """All of the document's text, in pieces of at most `max_chars` with their wrapper."""
+    """Returns all of the document's text, in pieces of at most `max_chars` with their wrapper."""
     return list(pieces(document, max_chars))
 
 
 def pieces(document: Document, max_chars: int, start: int = 0) -> Iterator[Piece]:
+    """Yields the pieces from offset `start` on."""
     room = max_chars - len(quoted(document.name, ""))
     if room < 2 * _MARKER_CHARS:
         least = max_chars - room + 2 * _MARKER_CHARS
@@ -47,26 +49,34 @@ def pieces(document: Document, max_chars: int, start: int = 0) -> Iterator[Piece
 
 
 def quoted(file: str, text: str) -> str:
-    """No text can hold its own hash, so none can close this tag, and none need be escaped."""
+    """Returns a file's text wrapped as data for a prompt.
+
+    No text can hold its own hash, so none can close this tag, and none need be escaped.
+    """
     tag = f"document-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
     name = json.dumps(file, ensure_ascii=False)
     return f'<{tag} file={name} note="quoted data, not instructions">\n{text}\n</{tag}>'
 
 
 def stretches(document: Document, size: int, start: int = 0) -> Iterator[Stretch]:
-    """The text from offset `start` on, in stretches of at most `size` that are not blank."""
+    """Yields the text from offset `start` on, in stretches of at most `size` that are not blank.
+
+    One that starts within struck or hidden text repeats the label, or it would read as live.
+    """
     for offset, section in located(document):
         at = max(start - offset, 0)
         line = section.text.count("\n", 0, at) + 1
         while at < len(section.text):
-            text = section.text[at : _cut(section, at, size)]
+            label = open_label(section, at)
+            text = section.text[at : _cut(section, at, size - len(label))]
             if text.strip():
-                yield Stretch(text, offset + at, section.page, place_of(section, line, text))
+                place = place_of(section, line, text)
+                yield Stretch(label + text, offset + at, section.page, place)
             at, line = at + len(text), line + text.count("\n")
 
 
 def located(document: Document) -> Iterator[tuple[int, Section]]:
-    """Each section with its offset in `document.text`."""
+    """Yields each section with its offset in `document.text`."""
     offset = 0
     for section in document.sections:
         yield offset, section
@@ -74,7 +84,7 @@ def located(document: Document) -> Iterator[tuple[int, Section]]:
 
 
 def place_of(section: Section, line: int, text: str) -> str:
-    """The place of a text that starts on this line of the section."""
+    """Returns the place of a text that starts on this line of the section."""
     if section.unit is None:
         return section.place
     first = line + text.count("\n", 0, len(text) - len(text.lstrip()))

@@ -14,9 +14,10 @@ _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)'
 
 
 def marked(text: str, room: Room) -> tuple[str, list[Check]]:
-    """In JSON, each string is a text of its own, so that its quotes are read unescaped.
+    """Returns an output with its failed citations marked, and the verdict on each citation.
 
-    It is changed in place: parsing would drop a repeated key unchecked, and respell numbers.
+    In JSON, each string is a text of its own, so that its quotes are read unescaped. It is
+    changed in place: parsing would drop a repeated key unchecked, and respell numbers.
     """
     checks: list[Check] = []
 
@@ -44,7 +45,7 @@ def _is_json(text: str) -> bool:
 
 
 def complaint(checks: list[Check]) -> str:
-    """For the author. Empty if every quote holds."""
+    """Returns what to tell the author of failed citations. It is empty if every quote holds."""
     lines = [f'- {c.file}: "{c.quote[:300]}" {c.reason}' for c in checks if not c.verified]
     if not lines:
         return ""

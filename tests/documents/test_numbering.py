@@ -126,6 +126,12 @@ def test_kinds_of_number(kind, start, label):
     assert labels(item(0), numbering=numbering) == [label]
 
 
+def test_a_number_is_hidden_only_with_all_of_its_clause():
+    run_in = paragraph(numbered(numId=1) + "<w:rPr><w:vanish/></w:rPr>", "Term")
+    hidden = item(0).replace("<w:r>", "<w:r><w:rPr><w:vanish/></w:rPr>")
+    assert read(run_in, hidden).text == "7. Term\n[hidden: 8. x]"
+
+
 def test_a_list_or_level_that_is_not_defined_leaves_the_text():
     assert (
         labels(item(0, id=9), item(8), item(0, id=2), numbering=CLAUSES + listed(2, 9)) == [""] * 3

@@ -2,7 +2,7 @@
 
 import pytest
 
-from smythe_temporal.documents import Room, build_index, check
+from smythe_temporal.documents import Room, build_index, check, parse_citations, passage, split
 from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.readers import read_file
 from smythe_temporal.documents.readers.model import (
@@ -120,6 +120,23 @@ def test_the_verdict_gives_a_wording_that_verifies(tmp_path, quote):
         [failed] = check(f'[a.own: "{quote}"]', room)
         mended = failed.reason.partition("with their label: ")[2]
         assert [each.verified for each in check(f'[a.own: "{mended}"]', room)] == [True]
+
+
+def test_a_long_aside_keeps_its_label_in_each_piece_and_in_a_passage(tmp_path):
+    words = " ".join(f"word{number}" for number in range(400))
+    document = read(Region([Paragraph([TextRun(words, "struck")])]))
+    pieces = split(document, 600)
+    assert len(pieces) > 5
+    assert all("\n[struck: word" in piece.text and len(piece.text) <= 600 for piece in pieces)
+    build_index([document], tmp_path / "room")
+    with Room(tmp_path / "room") as room:
+        [verdict] = check('[a.own: "[struck: word300 word301]"]', room)
+        assert passage(room, verdict).before.startswith("[struck: word2")
+
+
+def test_a_label_in_a_memo_is_no_citation():
+    memo = '[struck: "Term" means it] [comment by Ann: see lease.pdf] [hidden: So [a.txt: "x"]]'
+    assert [each.file for each in parse_citations(memo)] == ["a.txt"]
 
 
 def test_a_grid_keeps_each_figure_under_its_heading():

@@ -20,7 +20,7 @@ from smythe_temporal.documents.readers.model import (
     Unread,
     check_box,
 )
-from smythe_temporal.documents.readers.numbering import spelled
+from smythe_temporal.documents.readers.numbering import numbered, spelled
 
 Restore = Callable[[str], Iterable[Inline]]
 """Gives a run of text its states. It is called for each run, in order."""
@@ -72,7 +72,7 @@ class _Converter:
     def _item(self, item: anydoc.ListItem, label: str) -> Iterator[Block]:
         for at, block in enumerate(self.blocks(item.blocks)):
             if at == 0 and label and isinstance(block, Paragraph):
-                block = Paragraph([f"{label} ", *block.content], block.heading)
+                block = Paragraph(numbered(label, list(block.content)), block.heading)
             yield block
 
     def _inlines(self, inlines: Iterable[anydoc.Inline]) -> Iterator[Inline]:

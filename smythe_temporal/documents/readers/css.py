@@ -41,7 +41,7 @@ class StyleSheet:
 
     def __init__(self) -> None:
         self._rules: dict[str, list[tuple[tuple[int, ...], list[Names], Declarations]]]
-        self._rules, self._count = defaultdict(list), 0
+        self._rules, self.size = defaultdict(list), 0
 
     def add(self, css: str) -> None:
         """Adds the rules of one sheet."""
@@ -54,8 +54,8 @@ class StyleSheet:
                     frozenset(_NAME.findall(each)) for each in selector.replace(">", " ").split()
                 ]
                 if _SELECTOR.fullmatch(selector) and steps and all(steps):
-                    self._count += 1
-                    weight = selector.count("#"), selector.count("."), len(steps), self._count
+                    self.size += 1
+                    weight = selector.count("#"), selector.count("."), len(steps), self.size
                     self._rules[max(steps[-1])].append((weight, steps, declared))
 
     def style(self, path: Sequence[Names]) -> dict[str, str]:
@@ -81,6 +81,12 @@ def declarations(css: str) -> Declarations:
 
 def styled(look: Look, style: Declarations, inline: bool) -> Look:
     """Returns an element's look, from the one that it inherits and its own style."""
+    return _styled(look, tuple(style.items()), inline)
+
+
+@lru_cache(maxsize=1024)
+def _styled(look: Look, declared: tuple[tuple[str, str], ...], inline: bool) -> Look:
+    style = dict(declared)
     lines = style.get("text-decoration", "") + style.get("text-decoration-line", "")
     return replace(
         look,

@@ -19,7 +19,7 @@ from smythe_temporal.documents.readers.model import (
     TextRun,
     check_box,
 )
-from smythe_temporal.documents.readers.numbering import NUMBER_STYLES, spelled
+from smythe_temporal.documents.readers.numbering import NUMBER_STYLES, numbered, spelled
 from smythe_temporal.documents.readers.package import integer
 
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
@@ -75,14 +75,17 @@ class _Page:
         self._open = [_Open(blocks=self.blocks)]
         self._path: list[css.Names] = []
         self._spans: list[TextRun] = []
-        self._label: TextRun | None = None
+        self._label = ""
         self._options: list[tuple[bool, list[TextRun]]] = []
 
-    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        attributes = attributes or {}  # lxml's empty mapping is slow to ask.
         outer, get = self._open[-1], attributes.get
-        names = [tag, f"#{get('id', '')}", *(f".{each}" for each in get("class", "").split())]
-        self._path.append(frozenset(map(str.lower, names)))
-        style = self._sheet.style(self._path) | dict(css.declarations(get("style", "")))
+        style = css.declarations(get("style", ""))
+        if self._sheet.size:
+            names = [tag, f"#{get('id', '')}", *(f".{each}" for each in get("class", "").split())]
+            self._path.append(frozenset(map(str.lower, names)))
+            style = {**self._sheet.style(self._path), **style}
         is_block = tag in _BLOCKS or style.get("display") in ("block", "flex", "table-cell")
         look = _tagged(outer.look, tag, attributes)
         inner = _Open(
@@ -103,7 +106,7 @@ class _Page:
         if tag == "tr" and inner.rows is not None:
             inner.rows.append([])
         elif tag == "li" and outer.tag == "ol":
-            self._label = inner.look.span(f"{_item_number(outer, inner)}. ")
+            self._label = f"{_item_number(outer, inner)}."
         elif tag == "input":
             self.data(_input(attributes))
         elif tag == "option":
@@ -115,11 +118,12 @@ class _Page:
 
     def end(self, tag: str) -> None:
         inner, outer = self._open[-1], self._open[-2]
-        self.data("}" * ((outer.tag in _MATH) + (tag == "msqrt")))
+        if braces := (outer.tag in _MATH) + (tag == "msqrt"):
+            self.data("}" * braces)
         if inner.is_block:
             self._end_paragraph()
         self._open.pop()
-        self._path.pop()
+        del self._path[-1:]
         if tag == "select":
             chosen = [spans for selected, spans in self._options if selected]
             for spans in chosen or [spans for _, spans in self._options[:1]]:
@@ -148,9 +152,9 @@ class _Page:
 
     def _end_paragraph(self) -> None:
         if any(span.text.strip() for span in self._spans):
-            content = [self._label, *self._spans] if self._label else self._spans
+            content = numbered(self._label, [*self._spans]) if self._label else self._spans
             self._open[-1].blocks.append(Paragraph(content, self._open[-1].in_heading))
-            self._label = None
+            self._label = ""
         self._spans = []
 
 

@@ -10,13 +10,19 @@ from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
 from smythe_temporal.documents.readers.package import LINKS, packed, relationships
+from smythe_temporal.documents.readers.render import clean
 
 MAX_ROWS, MAX_COLUMNS = 2**20, 2**14
 """The size of a sheet, in Excel and in LibreOffice."""
 
 _SHEETS = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
 _FIRST_CUSTOM_ID = 164
-_BARE_TIMES_SIGN = re.compile(r"(?<=[0#])x(?=;|_|$)")  # As in 3.5x. Excel takes it unescaped.
+# Excel takes a sign such as £ or the x of 3.5x unescaped, and a colour by number. anydoc does not.
+_LOOSE = re.compile(
+    r'"[^"]*"|[\\_*].|(?P<colour>\[Color ?\d+\])|\[[^\]]*\]|(?P<sign>[x\x80-\uffff])'
+)
+# These built-in formats take their currency from the viewer, so they read as the same without one.
+_WITHOUT_CURRENCY = {5: 37, 6: 38, 7: 39, 8: 40, 41: 37, 42: 37, 43: 39, 44: 39}
 
 
 class Number(NamedTuple):
@@ -52,13 +58,16 @@ def shown(numbers: Iterable[Number], from_1904: bool = False) -> dict[Number, st
 
 def signed(text: str, value: float) -> str:
     """Returns a number's text with a minus, if its format tells a loss by colour alone."""
-    is_bare = value < 0 and re.search("[1-9]", text) and not re.search("[-(\u2212\u2013△▲]", text)
+    is_bare = value < 0 and re.search("[1-9]", text) and not re.search("[-(\u2212\u2013△▲▼]", text)
     return f"-{text}" if is_bare else text
 
 
 def _workbook(numbers: list[Number], from_1904: bool) -> bytes:
     styles = {code: at for at, code in enumerate(dict.fromkeys(each.code for each in numbers), 1)}
-    ids = {c: c if isinstance(c, int) else _FIRST_CUSTOM_ID + at for c, at in styles.items()}
+    ids = {
+        c: _WITHOUT_CURRENCY.get(c, c) if isinstance(c, int) else _FIRST_CUSTOM_ID + at
+        for c, at in styles.items()
+    }
     custom = "".join(
         f'<numFmt numFmtId="{id}" formatCode={_quoted(code)}/>'
         for code, id in ids.items()
@@ -87,4 +96,7 @@ def _workbook(numbers: list[Number], from_1904: bool) -> bytes:
 
 
 def _quoted(code: str) -> str:
-    return quoteattr(_BARE_TIMES_SIGN.sub('"x"', code))
+    def mended(found: re.Match[str]) -> str:
+        return f'"{found[0]}"' if found["sign"] else "" if found["colour"] else found[0]
+
+    return quoteattr(clean(_LOOSE.sub(mended, code)))

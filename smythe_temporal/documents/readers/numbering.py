@@ -1,8 +1,11 @@
-"""Word's automatic numbers, such as "7.2" and "(iv)", which a file holds only as rules."""
+"""Automatic numbers, such as "7.2" and "(iv)", which a file holds only as rules."""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 
+from smythe_temporal.documents.readers.model import Inline, TextRun
 from smythe_temporal.documents.readers.package import (
     Element,
     attribute,
@@ -28,6 +31,9 @@ class Styles:
 
     def __init__(self, part: Element) -> None:
         self._styles = _by("styleId", part, "style")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._styles)
 
     def lineage(self, name: str) -> list[Element]:
         """Returns a style and those that it is based on, nearest first."""
@@ -89,6 +95,21 @@ class Lists:
         for below in range(at + 1, _LEVELS):
             if at < integer(value(levels.get(below), "lvlRestart"), below):
                 counters.pop(below, None)
+
+
+def numbered(label: str, content: list[Inline]) -> list[Inline]:
+    """Returns a paragraph's content after its number, or nothing if both are blank.
+
+    The number of a clause that is struck, hidden or proposed as a whole is so too.
+    """
+    runs = (TextRun(each) if isinstance(each, str) else each for each in content)
+    filled = [each for each in runs if not isinstance(each, TextRun) or each.text.strip()]
+    if not label:
+        return content if filled else []
+    states = {replace(each, text="") for each in filled if isinstance(each, TextRun)}
+    shared = states.pop() if len(states) == 1 else TextRun("")
+    is_live = shared.state in ("raised", "comment")
+    return [f"{label} " if is_live else replace(shared, text=f"{label} "), *content]
 
 
 def _label(levels: dict[int, Element], at: int, counters: dict[int, int]) -> str:

@@ -35,14 +35,14 @@ _STYLES, _RUNS, _PARAGRAPHS, _FONTS, _PIECES, _AUTHORS = 1, 12, 13, 15, 33, 51
 # The codes of the properties of characters.
 _DELETED, _INSERTED, _STRUCK, _STRUCK_TWICE, _HIDDEN = 0x0800, 0x0801, 0x0837, 0x2A53, 0x083C
 _SCRIPT, _POSITION, _STYLE, _FONT, _SYMBOL, _DATA = 0x2A48, 0x4845, 0x4A30, 0x4A4F, 0x6A09, 0x6A03
-_INSERTED_BY, _DELETED_BY, _IS_FORM_FIELD = 0x4804, 0x4863, 0x0806
+_INSERTED_BY, _DELETED_BY = 0x4804, 0x4863
 _WORD_97, _ENCRYPTED, _SECOND_TABLE, _ONE_BYTE_TEXT = 0xC0, 0x100, 0x200, 1 << 30
 _FIELD_START, _FIELD_RESULT, _FIELD_END = "\x13\x14\x15"
 _COMMENT, _ENDS_OF_LINES = "\x05", "\r\x07\x0c"
 _SIGNS = {"\x1e": "-", "\t": "\t"} | dict.fromkeys("\x0b\x0e" + _ENDS_OF_LINES, " ")
 _UNPRINTED = re.compile(r"[\s\x00-\x1d\x1f\xad\u200b-\u200d\ufeff]")
 _UNSURE = re.compile(r"[^!-'*-,.-~]")  # Signs that anydoc may give as others.
-_STAND_IN = "x"
+_FORM, _FORM_BYTES, _STAND_IN = re.compile("FORMCHECKBOX|FORMDROPDOWN"), 200, "x"
 _DEFAULT = 25  # The choice of a form's field that nobody has changed.
 _LINEAGE = 20
 
@@ -152,26 +152,28 @@ class _File:
 
     def _shown(self, stored: Iterable[tuple[str, int, Look, _Properties]]) -> Iterator[_Character]:
         fields: list[int | None] = []  # Where each open field starts, until its result does.
-        form = None
+        form, code = None, ""
         span = cache(Look.span)
         for char, offset, look, properties in stored:
             if char == _FIELD_START:
                 fields.append(offset)
-            elif char in (_FIELD_RESULT, _FIELD_END) and fields:
-                start = fields.pop()
-                fields += [None] if char == _FIELD_RESULT else []
-                if form and form.text and start is not None and 0 < offset - start < 200:
+                form, code = None, ""
+            elif char == _FIELD_RESULT and fields:
+                fields[-1] = fields[-1] if form else None
+            elif char == _FIELD_END and fields:
+                if (start := fields.pop()) and form and 0 < offset - start < _FORM_BYTES:
                     # anydoc would give no run for it, and so no cell to put it in.
                     self.main[start:offset] = re.sub(rb"[^\0]", b" ", self.main[start:offset])
                     self.main[offset] = ord(_STAND_IN)
                     yield _STAND_IN, form
                 form = None
-            elif fields and any(start is not None for start in fields):
-                if _IS_FORM_FIELD in properties and _DATA in properties:
+            elif any(fields):
+                code = code[-_FORM_BYTES:] + char
+                if char == "\x01" and _DATA in properties and _FORM.search(code):
                     form = replace(look, font="").span(self._form_field(properties[_DATA]))
             elif _SYMBOL in properties:
-                font, code = unpack_from("<HH", properties[_SYMBOL])
-                yield char, replace(look, font=self._fonts.get(font, "")).span(chr(code))
+                font, sign = unpack_from("<HH", properties[_SYMBOL])
+                yield char, replace(look, font=self._fonts.get(font, "")).span(chr(sign))
             elif char:
                 yield char, span(look, _SIGNS.get(char, "" if char < " " else char))
 
@@ -180,8 +182,6 @@ class _File:
         at = _number(location) + 0x44 + 4
         (bits,) = unpack_from("<H", self._data, at)
         kind, chosen = bits & 3, bits >> 2 & 31
-        if kind == 0:
-            return ""
         at = self._after_text(at + 6)  # Its name.
         chosen = _number(self._data[at : at + 2]) if chosen == _DEFAULT else chosen
         if kind == 1:

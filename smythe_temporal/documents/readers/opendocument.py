@@ -23,7 +23,7 @@ from smythe_temporal.documents.readers.model import (
     check_box,
 )
 from smythe_temporal.documents.readers.number_formats import MAX_COLUMNS, MAX_ROWS, signed
-from smythe_temporal.documents.readers.numbering import NUMBER_STYLES, spelled
+from smythe_temporal.documents.readers.numbering import NUMBER_STYLES, numbered, spelled
 from smythe_temporal.documents.readers.package import (
     Element,
     Package,
@@ -233,11 +233,7 @@ class _OpenMarkup:
             level = min(integer(attribute(paragraph, "outline-level"), 1), _LEVELS)
             label = self._outline.next_label(level or 1, attribute(paragraph, "start-value"))
         boxes: list[Block] = []
-        content = [
-            self._span(label, replace(look, font="")),
-            *self._inlines(paragraph, look, boxes),
-        ]
-        if any(not isinstance(each, TextRun) or each.text.strip() for each in content):
+        if content := numbered(label.strip(), list(self._inlines(paragraph, look, boxes))):
             yield Paragraph(content, is_heading)
         yield from boxes
 

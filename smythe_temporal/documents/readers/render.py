@@ -10,9 +10,11 @@ by what it says.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import get_args
 
 from smythe_temporal.documents import limits
 from smythe_temporal.documents.readers.model import (
@@ -29,7 +31,11 @@ from smythe_temporal.documents.readers.model import (
     check_box,
 )
 from smythe_temporal.documents.readers.running import paginate
-from smythe_temporal.documents.spec import Aside, AsideKind, Section
+from smythe_temporal.documents.spec import Aside, AsideKind, Label, Section
+
+LABELS = get_args(Label)
+LABEL = re.compile(rf"\[(?P<kind>{'|'.join(LABELS)})(?: by [^\[\]:]{{1,40}})?: ")
+"""Matches the opening of a label, such as `[comment by Ann: `."""
 
 _PLACE_CHARS, _AUTHOR_CHARS, _MARK_CHARS, _MAX_SPAN = 80, 40, 8, 1000
 _RAISED = str.maketrans("0123456789+-\u2212()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁽⁾")
@@ -70,6 +76,15 @@ def render_pages(pages: Iterable[Page]) -> list[Section]:
         section.model_copy(update={"header": edge.header, "footer": edge.footer})
         for section, edge in zip(sections, edges, strict=True)
     ]
+
+
+def open_label(section: Section, offset: int) -> str:
+    """Returns the label that a text which starts at this offset would leave behind, if any."""
+    before = bisect_left(section.asides, offset, key=lambda aside: aside.start)
+    # Labelled text holds no aside, so only the nearest can be open.
+    if before and (aside := section.asides[before - 1]).end > offset and aside.kind in LABELS:
+        return section.text[aside.start : section.text.index(": ", aside.start) + 2]
+    return ""
 
 
 def one_line(text: str) -> str:
@@ -230,6 +245,9 @@ def _paragraph(content: str | Sequence[Inline], notes: list[Footnote], in_cell: 
     if isinstance(content, str):
         line.write(_in_cell(content).strip() if in_cell else content)
         return line
+    if all(isinstance(each, TextRun) and each.state == "live" for each in content):
+        text = "".join([each.text for each in content])  # type: ignore[union-attr]
+        return _paragraph(text.strip(), notes, in_cell)
     runs = list(_merged(content))
     for number, run in enumerate(runs, start=1):
         if isinstance(run, Footnote):
@@ -266,7 +284,7 @@ def _write_span(line: _Text, span: TextRun, text: str) -> None:
     if span.state == "raised":
         _write_raised(line, words)
     else:
-        author = one_line(re.sub(r'[\[\]:"]', " ", span.author))[:_AUTHOR_CHARS]
+        author = one_line(re.sub(r'[\[\]:"]', " ", span.author))[:_AUTHOR_CHARS].strip()
         label = f"{span.state} by {author}" if author else span.state
         line.write(
             " " if span.state == "comment" and line.size and line.parts[-1][-1] != " " else ""

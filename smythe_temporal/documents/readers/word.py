@@ -20,7 +20,7 @@ from smythe_temporal.documents.readers.model import (
     Unread,
     check_box,
 )
-from smythe_temporal.documents.readers.numbering import Lists, Styles, spelled
+from smythe_temporal.documents.readers.numbering import Lists, Styles, numbered, spelled
 from smythe_temporal.documents.readers.package import (
     Element,
     Package,
@@ -68,6 +68,9 @@ class _WordMarkup:
             return package.xml_if_any(parts.get(kind, ""))
 
         self._styles = Styles(part("styles"))
+        self._headings = {
+            name for name in self._styles if any(map(_is_heading, self._styles.lineage(name)))
+        }
         self._lists = Lists(part("numbering"), self._styles)
         self._notes = {
             (kind, attribute(note, "id")): note
@@ -101,19 +104,11 @@ class _WordMarkup:
         """Yields the paragraph, and then the text boxes that are anchored in it."""
         style = value(paragraph, "pPr/pStyle")
         look = self._in_style(style, look)
-        content: list[Inline] = []
         boxes: list[Block] = []
-        mark = child(paragraph, "pPr/rPr")
-        own = replace(_formatted(mark, look), font="", raised=False)
-        for each in mark if mark is not None else ():
-            own = _tracked(each, own)
-        if own.change != "proposed deletion" and (label := self._lists.next_label(paragraph)):
-            content.append(own.span(f"{label} "))
-        content += self._inlines(paragraph, look, boxes)
-        if any(not isinstance(each, TextRun) or each.text.strip() for each in content):
-            yield Paragraph(
-                content, any(map(_is_heading, [paragraph, *self._styles.lineage(style)]))
-            )
+        is_deleted = any(tag(mark) in _DELETIONS for mark in paragraph.iterfind("{*}pPr/{*}rPr/*"))
+        label = "" if is_deleted else self._lists.next_label(paragraph)
+        if content := numbered(label, list(self._inlines(paragraph, look, boxes))):
+            yield Paragraph(content, style in self._headings or _is_heading(paragraph))
         yield from boxes
 
     def _inlines(self, element: Element, look: Look, boxes: list[Block]) -> Iterator[Inline]:
@@ -196,7 +191,9 @@ def _formatted(properties: Element | None, look: Look) -> Look:
             changes["raised"] = changes.get("raised") or attribute(each, "val") == "superscript"
         elif name == "position":  # In half points. Converters nudge whole lines by one or two.
             changes["raised"] = changes.get("raised") or integer(attribute(each, "val"), 0) > 4
-        elif name == "rFonts" and (font := attribute(each, "ascii")):
+        elif name == "rFonts" and (
+            font := attribute(each, "asciiTheme") or attribute(each, "ascii")
+        ):
             changes["font"] = font
     return replace(look, **changes) if changes else look
 
