@@ -1,1 +1,1 @@
-"""Who gets a task: the scoring of bids, auctions, coalitions and routing. It does no I/O."""
+"""Who gets a task: bids, auctions, coalitions, routing and reputation."""

@@ -44,6 +44,7 @@ log = logging.getLogger(__name__)
 
 
 async def hold(call: Call, step: HoldAuction) -> Outcome:
+    """Holds an auction."""
     services = call.toolbox.market
     task = "".join([await text_of(call.values, part) for part in step.task])
     instruction = await call.values.join(step.instruction)
@@ -60,6 +61,7 @@ async def hold(call: Call, step: HoldAuction) -> Outcome:
 async def take_bids(
     services: MarketServices, step: HoldAuction, task: str, instruction: str, category: str
 ) -> Bidding:
+    """Asks the callable agents for their bids, and ranks them with the models'."""
     started = time.monotonic()
     category = " ".join(category.replace("\0", " ").split())[:200] or category_of(instruction)
     clients = {id: _client(services, id) for id in step.callables}
@@ -111,6 +113,7 @@ async def _bid(client: LocalAgentClient, task: str, category: str, kwargs: dict[
 
 
 async def call_agent(call: Call, step: CallAgent) -> Outcome:
+    """Gives the task to a callable agent."""
     client, task = _client(call.toolbox.market, step.agent_id), await call.values.join(step.task)
     limit = asyncio.timeout(step.timeout_s)
     try:
@@ -141,6 +144,7 @@ async def _delivery(call: Call, data: Any) -> Delivery:
 
 
 async def count(call: Call, step: CountWork) -> Outcome:
+    """Settles the winners' grades, adds them to their reputation, and joins their answers."""
     services = call.toolbox.market
     for work in step.works:
         if work.verdict is not None:

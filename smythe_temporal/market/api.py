@@ -1,4 +1,4 @@
-""""""
+"""`Market`, which puts tasks out to tender. Each is a run with one `auction` node."""
 
 import asyncio
 import json
@@ -52,32 +52,40 @@ from smythe_temporal.worker.compiling import make_plan
 
 NODE = "auction"
 
-
-@dataclass(frozen=True)
-class MarketResult:
-    output: Any
-    """What the winner returned. Of several winners, their answers as one text."""
-    winners: list[str]
-    auction: AuctionResult = field(repr=False)
-    results: dict[str, Any] = field(repr=False)
-    """By winner."""
-    reward: float | None
-    actual_quality: float | None
-    """The mean over the winners that were graded. None when none was."""
-    actual_cost: float
-    """In the market's units, for every agent that worked on the task."""
-    total_cost_usd: float
-    """For model calls, the judge's included."""
-    execution_id: str
-
-
 TRACE_LENGTH = 10_000
 
 Judge = Agent | AgentProfile | str | Callable[[str, str], Any]
 
 
+@dataclass(frozen=True)
+class MarketResult:
+    """What came of a task that a `Market` ran."""
+
+    output: Any
+    """What the winner returned. Of several winners, their answers as one text."""
+    winners: list[str]
+    """The ids of the agents that delivered."""
+    auction: AuctionResult = field(repr=False)
+    """The bids, scores and ranking."""
+    results: dict[str, Any] = field(repr=False)
+    """What each winner returned, by its id."""
+    reward: float | None
+    """The mean reward of the winners that were graded. None when none was."""
+    actual_quality: float | None
+    """The mean quality of the winners that were graded. None when none was."""
+    actual_cost: float
+    """The cost of every agent that worked on the task, in the market's units."""
+    total_cost_usd: float
+    """The cost of the model calls, the judge's included."""
+    execution_id: str
+    """The run's id."""
+
+
 class Market:
-    """`swarm` gives the model, tools and budget. `self.swarm` is a copy that has the agents too."""
+    """A set of agents that bid for each task, and build a reputation by what they deliver.
+
+    `swarm` gives the model, tools and budget. `self.swarm` is a copy that has the agents too.
+    """
 
     def __init__(
         self,
@@ -112,9 +120,11 @@ class Market:
 
     @property
     def reputation(self) -> ReputationStore:
+        """The store that holds the agents' reputation."""
         return self._services.reputation
 
     def register_agent(self, agent: Any, *, client: Any = None) -> AgentMetadata:
+        """Adds a bidder: an `Agent`, a callable, or `AgentMetadata` with its `client`."""
         if isinstance(agent, Agent | AgentProfile):
             profile = _as_written(agent)
             self._profiles[profile.name], agent = profile, metadata_of(profile)
@@ -125,16 +135,20 @@ class Market:
         return self.registry.register(agent)
 
     def unregister_agent(self, agent_id: str) -> bool:
-        """Its reputation stays, and so does its client, for a task that it has already won."""
+        """Stops an agent from bidding, and returns whether it was registered.
+
+        Its reputation stays, and so does its client, for a task that it has already won.
+        """
         self._profiles.pop(agent_id, None)
         return self.registry.unregister(agent_id)
 
     def add_client(self, agent_id: str, client: Any) -> None:
+        """Gives a registered agent the function or object that does its work."""
         wrapped = client if isinstance(client, LocalAgentClient) else LocalAgentClient(client)
         self._services.clients[agent_id] = wrapped
 
     def candidates(self, **filters: Any) -> list[AgentMetadata]:
-        """The agents that pass the registry's filters and that this process can reach."""
+        """Returns the agents that pass the registry's filters and that this process can reach."""
         found = self.registry.discover(**filters)
         if able := [a for a in found if a.id in self._profiles or a.id in self._services.clients]:
             return able
@@ -158,9 +172,9 @@ class Market:
         max_tokens: int | None = None,
         **kwargs: Any,
     ) -> MarketResult:
-        """Other keywords are options of the run, such as `id` and `tenant`, or go to the agents.
+        """Auctions a task and has the winner do it. Raises `RunFailed` unless an agent delivers.
 
-        Raises `RunFailed` unless an agent delivers.
+        Other keywords are options of the run, such as `id` and `tenant`, or go to the agents.
         """
         options: Any = {key: kwargs.pop(key) for key in RunOptions.__annotations__ if key in kwargs}
         ids = await self._ids(candidates, tools=tools, tags=tags)
@@ -177,6 +191,7 @@ class Market:
     run = execute
 
     async def resume(self, id: str, max_budget_usd: Amount | None = None) -> MarketResult:
+        """Continues the task that has this run id, and returns its result."""
         return await self._await_result(await self.swarm.reopen(id, max_budget_usd))
 
     async def auction(
@@ -187,7 +202,7 @@ class Market:
         task_category: str | None = None,
         tenant: str = "default",
     ) -> AuctionResult:
-        """Who would win. It takes bids, but starts no run and changes no reputation."""
+        """Returns who would win. It takes bids, but starts no run and changes no reputation."""
         graph = self._graph(task, task_category, await self._ids(candidates), {}, {})
         request = parse(RunRequest, {"graph": graph, "tenant": tenant})
         plan = await asyncio.to_thread(make_plan, request, self.swarm.toolbox)
@@ -197,10 +212,11 @@ class Market:
         return (await take_bids(self._services, step, task, task, task_category or "")).auction
 
     def trace(self) -> list[AuctionResult]:
-        """The latest tasks that ended through this object, oldest first."""
+        """Returns the latest tasks that ended through this object, oldest first."""
         return list(self._trace)
 
     def trace_to_mermaid(self) -> str:
+        """Draws the tasks of `trace`, with their bids and winners, as a Mermaid flowchart."""
         return _mermaid(self._trace)
 
     def _describe(self, agent: Any) -> AgentMetadata:

@@ -1,4 +1,4 @@
-"""What a bid is worth, given what its agent has delivered."""
+"""One auction: what each bid is worth, the best team that a budget buys, and who wins."""
 
 import math
 import re
@@ -29,6 +29,11 @@ LEAST_EVIDENCE = 0.03
 RECENT = 0.5
 """With less evidence than this, a record of high costs no longer keeps an agent out."""
 
+MAX_TEAMS = 20_000
+
+OUT_OF_TURN = 1000
+"""More than any two scores differ by."""
+
 
 @dataclass(frozen=True)
 class RatedBid:
@@ -42,13 +47,14 @@ class RatedBid:
 
     @property
     def doubt(self) -> float:
+        """How far the agent's true quality may be from its record."""
         return DOUBT / math.sqrt(self.record.evidence + LEAST_EVIDENCE)
 
 
 def offer_of(
     agent: AgentMetadata, bid: Bid | None, record: ReputationSnapshot, policy: MarketPolicy
 ) -> RatedBid:
-    """What a bid leaves out, or all of a missing one, comes from the agent's record."""
+    """Rates a bid. What it leaves out, or all of a missing one, comes from the agent's record."""
     known = record.avg_reward if record.attempts else policy.cold_start_quality
     recent = record.evidence >= RECENT
     usual = record.avg_cost if recent and record.avg_cost is not None else agent.cost_multiplier
@@ -63,6 +69,7 @@ def offer_of(
 
 
 def scores_of(offers: Sequence[RatedBid], policy: MarketPolicy, random: Random) -> dict[str, float]:
+    """Scores each agent by the policy's strategy: the quality hoped for, less a share for cost."""
     strategy = policy.bid_strategy
     evidence = sum(offer.record.evidence for offer in offers)
     dearest = max((offer.cost for offer in offers), default=0) or 1
@@ -86,11 +93,11 @@ def _sampled(offer: RatedBid, samples: int, random: Random) -> float:
     return fmean(draws) + offer.quality - (record.avg_reward if record.attempts else 0.5)
 
 
-MAX_TEAMS = 20_000
-
-
 class CoalitionFormer:
-    """Rates a team by its members' mean score, and by the share of all tools and tags it has."""
+    """The chooser of a coalition, which rates a team by its mean score and what it covers.
+
+    `coverage_weight` is what it is worth to have all the tools and tags on offer.
+    """
 
     def __init__(self, coverage_weight: float = 0.2) -> None:
         self.coverage_weight = coverage_weight
@@ -98,7 +105,10 @@ class CoalitionFormer:
     def form(
         self, offers: Sequence[RatedBid], scores: Mapping[str, float], size: int, budget: float
     ) -> list[RatedBid]:
-        """`offers` come best first. The team is smaller where `size` members cost too much."""
+        """Returns the best team of `offers`, which come best first.
+
+        The team is smaller where `size` members cost too much.
+        """
         cheapest = sorted(offers, key=lambda offer: offer.cost)[:size]
         while not fits(fsum(offer.cost for offer in cheapest), budget):
             cheapest.pop()
@@ -126,17 +136,16 @@ def _shortlist(offers: Sequence[RatedBid], cheapest: Sequence[RatedBid]) -> list
     return [offer for offer in offers if offer.agent.id in chosen]
 
 
-OUT_OF_TURN = 1000
-"""More than any two scores differ by."""
-
-
 def category_of(task: str) -> str:
+    """Returns the category of a task that names none, which is its first word."""
     word = re.search(r"\w{1,100}", task)
     return word[0].casefold() if word else "general"
 
 
 @dataclass(frozen=True)
 class Auctioneer:
+    """The rules and the reputation by which one category's auctions are decided."""
+
     policy: MarketPolicy
     category: str
     standings: Standings
@@ -144,6 +153,7 @@ class Auctioneer:
     former: CoalitionFormer = field(default_factory=CoalitionFormer)
 
     def hold(self, task: str, bids: Sequence[tuple[AgentMetadata, Bid | None]]) -> AuctionResult:
+        """Ranks the bids for a task, and picks the winners that the budget covers."""
         policy, budget = self.policy, self.policy.budget_per_task
         seed = digest(policy.seed, self.category, self.standings.tasks, task)
         random = Random(None if policy.seed is None else seed)

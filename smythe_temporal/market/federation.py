@@ -17,7 +17,9 @@ Strategy = RoutingStrategy | str
 
 
 class AgentFederation:
-    """Every task is a run of `self.market`, so it is durable and builds reputation however routed.
+    """A registry's agents, with a strategy that routes each task to one of them.
+
+    Every task is a run of `self.market`, so it is durable and builds reputation however routed.
 
     `options` are those of `Market`.
     """
@@ -36,18 +38,23 @@ class AgentFederation:
         self._selector = AgentSelector()
 
     def register_agent(self, agent: Any, *, client: Any = None) -> AgentMetadata:
+        """Adds an agent, as `Market.register_agent` does."""
         return self.market.register_agent(agent, client=client)
 
     def unregister_agent(self, agent_id: str) -> bool:
+        """Removes an agent, and returns whether it was registered."""
         return self.market.unregister_agent(agent_id)
 
     def add_client(self, agent_id: str, client: Any) -> None:
+        """Gives a registered agent the function or object that does its work."""
         self.market.add_client(agent_id, client)
 
     def discover(self, **filters: Any) -> Sequence[AgentMetadata]:
+        """Returns the agents that pass the filters of `AgentRegistry.discover`."""
         return self.registry.discover(**filters)
 
     def select_agent(self, *, strategy: Strategy | None = None, **filters: Any) -> AgentMetadata:
+        """Picks an agent without running a task. That counts as its turn."""
         how = _strategy(strategy or self.default_strategy)
         return self._selector.choose(self.market.candidates(**filters), how)
 
@@ -63,7 +70,10 @@ class AgentFederation:
         min_capacity: int | None = None,
         **kwargs: Any,
     ) -> Any:
-        """A `MarketResult` under the `market` strategy, and otherwise what the agent returned."""
+        """Routes a task and runs it.
+
+        Returns a `MarketResult` under the `market` strategy, and otherwise what the agent returned.
+        """
         how = _strategy(strategy or self.default_strategy)
         if agent_id is None:
             filters = {"tools": tools, "tags": tags, "min_capacity": min_capacity}
@@ -87,7 +97,10 @@ def _strategy(name: Strategy) -> RoutingStrategy:
 
 
 class AgentSelector:
-    """Every tie goes to the agent that has waited longest, so turns hold under any filter."""
+    """The choice of an agent with no auction.
+
+    Every tie goes to the agent that has waited longest, so turns hold under any filter.
+    """
 
     def __init__(self) -> None:
         self._turns = count(1)
@@ -95,6 +108,7 @@ class AgentSelector:
         self._in_flight: Counter[str] = Counter()
 
     def choose(self, agents: Sequence[AgentMetadata], strategy: RoutingStrategy) -> AgentMetadata:
+        """Picks one of the agents, and counts that as its turn."""
         if strategy is RoutingStrategy.MARKET:
             raise BadInput(
                 "A market cannot select an agent without running the task, which settles the "
@@ -116,6 +130,7 @@ class AgentSelector:
 
     @contextmanager
     def occupying(self, agent_id: str) -> Iterator[None]:
+        """Counts a task against the agent's capacity while the block runs."""
         self._in_flight[agent_id] += 1
         try:
             yield

@@ -1,4 +1,4 @@
-"""What agents have delivered, and how one more task changes it. Every store keeps these."""
+"""What agents have delivered, how one more task changes it, and the stores that keep it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -18,6 +18,8 @@ REJECTIONS_KEPT = 200
 
 
 class TaskOutcome(Frozen):
+    """How one agent did on one task."""
+
     agent_id: str
     won: bool = True
     """False when the agent failed."""
@@ -33,23 +35,31 @@ class TaskOutcome(Frozen):
 
 
 class ReputationSnapshot(Frozen):
+    """One agent's record in one category."""
+
     attempts: int = 0
+    """How many tasks it has been given."""
     wins: int = 0
     """Attempts that ended with an answer."""
     evidence: float = 0
     """The attempts, each faded by the tasks that have come since."""
     avg_quality: float = 0
+    """The moving average of its grades, from 0 to 1."""
     avg_reward: float = 0
+    """The moving average of its rewards, by which the market ranks it."""
     avg_cost: float | None = None
+    """The moving average of its costs. None until one is known."""
     avg_overrun: float = 0
     """By how much its cost has passed its own bids."""
 
     @property
     def quality_alpha(self) -> float:
+        """The weight of success in the Beta distribution of its reward."""
         return 1 + self.evidence * self.avg_reward
 
     @property
     def quality_beta(self) -> float:
+        """The weight of failure in the Beta distribution of its reward."""
         return 1 + self.evidence * (1 - self.avg_reward)
 
     def weight_of_next(self, learning_rate: float) -> float:
@@ -58,7 +68,7 @@ class ReputationSnapshot(Frozen):
         return max(learning_rate, 1 / (self.evidence + 1))
 
     def regraded(self, outcome: TaskOutcome, weight: float) -> "ReputationSnapshot":
-        """As if a rejection that now has this weight in the averages had been `outcome`."""
+        """Returns the record as if a rejection, which now has this weight, had been `outcome`."""
         changes = {
             "wins": self.wins + outcome.won,
             "avg_quality": self.avg_quality + weight * outcome.quality,
@@ -67,6 +77,7 @@ class ReputationSnapshot(Frozen):
         return self.model_copy(update=changes)
 
     def after(self, outcome: TaskOutcome, learning_rate: float) -> "ReputationSnapshot":
+        """Returns the record with one more outcome."""
         rate = self.weight_of_next(learning_rate)
 
         def moved(average: float | None, value: float) -> float:
@@ -99,7 +110,7 @@ class Rejection(Frozen):
 
 
 class Standings(Model):
-    """One category of one tenant."""
+    """Every agent's record in one category of one tenant."""
 
     version: Literal[1] = 1
     tasks: int = 0
@@ -108,10 +119,11 @@ class Standings(Model):
     """The latest ones that may yet be replaced, by answer."""
 
     def of(self, agent_id: str) -> ReputationSnapshot:
+        """Returns an agent's record, which is empty for a newcomer."""
         return self.agents.get(agent_id, UNKNOWN)
 
     def after(self, outcomes: Sequence[TaskOutcome], policy: MarketPolicy) -> "Standings":
-        """With one more task, or with the last grades of a task that has been counted."""
+        """Returns the standings with one more task, or with the last grades of a counted one."""
         new = Standings(tasks=self.tasks, agents=self.agents, rejections=self.rejections)
         if not any(outcome.answer_id in self.rejections for outcome in outcomes):
             new.tasks += 1
@@ -143,10 +155,15 @@ Change = Callable[[Standings], Standings]
 
 
 class ReputationStore(ABC):
-    """Its methods block, and raise `StoreError` while the store cannot be used."""
+    """A keeper of reputation, by tenant, category and agent.
+
+    A store only has to make one change atomically. Its methods block, and raise `StoreError` while
+    the store cannot be used.
+    """
 
     @abstractmethod
-    def standings(self, category: str = OVERALL, *, tenant: str = "default") -> Standings: ...
+    def standings(self, category: str = OVERALL, *, tenant: str = "default") -> Standings:
+        """Returns every agent's record in a category, or overall."""
 
     @abstractmethod
     def _apply(
@@ -157,6 +174,7 @@ class ReputationStore(ABC):
     def get(
         self, agent_id: str, task_category: str = OVERALL, *, tenant: str = "default"
     ) -> ReputationSnapshot:
+        """Returns one agent's record in a category, or overall."""
         return self.standings(task_category, tenant=tenant).of(agent_id)
 
     def record(
@@ -185,7 +203,7 @@ class ReputationStore(ABC):
         tenant: str = "default",
         key: str | None = None,
     ) -> bool:
-        """For a result that was graded outside a run."""
+        """Counts a result that was graded outside a run, once for each `key`."""
         given = {"agent_id": agent_id, "won": won, "quality": quality, "cost": cost}
         outcome = parse(TaskOutcome, {**given, "reward": quality if reward is None else reward})
         policy = policy or MarketPolicy()
@@ -193,10 +211,13 @@ class ReputationStore(ABC):
 
 
 class RedisReputation(ReputationStore):
+    """A reputation store in Redis."""
+
     def __init__(self, url: str, *, prefix: str = "smythe") -> None:
         self._redis = Redis(url, prefix)
 
     def standings(self, category: str = OVERALL, *, tenant: str = "default") -> Standings:
+        """Returns every agent's record in a category, or overall."""
         with self._redis.client() as client:
             found = client.hget(self._redis.key("reputation", tenant), category)
         return Standings.model_validate_json(found or "{}")

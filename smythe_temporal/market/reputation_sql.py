@@ -1,4 +1,4 @@
-"""Reputation in SQLite or PostgreSQL."""
+"""Reputation in SQLite or PostgreSQL. It is apart because SQLAlchemy is slow to load."""
 
 from collections.abc import Sequence
 
@@ -34,12 +34,13 @@ _SCHEMA = Schema("reputation", [_TABLES.create_all, _hash_categories])
 
 
 class Reputation(ReputationStore):
-    """In memory, unless it is given a database or the URL of one."""
+    """A reputation store in SQL: in memory, unless it is given a database or the URL of one."""
 
     def __init__(self, database: Database | str = IN_MEMORY) -> None:
         self._database = Database(database) if isinstance(database, str) else database
 
     def standings(self, category: str = OVERALL, *, tenant: str = "default") -> Standings:
+        """Returns every agent's record in a category, or overall."""
         with self._database.transaction(_SCHEMA, writes=False) as connection:
             query = sa.select(_STANDINGS.c.standings).where(_row(tenant, category))
             return Standings.model_validate_json(connection.scalar(query) or "{}")

@@ -1,1 +1,1 @@
-"""What agents remember between runs: five layers of entries, and past outcomes."""
+"""What agents remember between runs: five layers of entries, kept by tenant."""

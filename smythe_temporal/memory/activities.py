@@ -1,6 +1,6 @@
-"""Hydrate, extract and consolidate. They are free, and safe to repeat.
+"""The steps that read and write memory. They are free, and safe to repeat.
 
-Memory is imported on use: SQLAlchemy is slow to load, and most runs need none.
+Most of memory is imported on use: SQLAlchemy is slow to load, and most runs need none.
 """
 
 import json
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 
 async def hydrate(call: Call, step: Hydrate) -> Outcome:
+    """Recalls what bears on a turn, and makes the inputs and system prompt that show it."""
     from smythe_temporal.memory.hydration import Hydrator, route
     from smythe_temporal.memory.prompts import system_prompt
 
@@ -96,6 +97,7 @@ async def hydrate(call: Call, step: Hydrate) -> Outcome:
 
 
 async def extract(call: Call, step: Extract) -> Outcome:
+    """Splits a reply into the text that people read and the operations that it asks for."""
     from smythe_temporal.memory import extraction
 
     asides, at = [], step.transcript.last_turn if step.transcript else None
@@ -112,6 +114,7 @@ async def extract(call: Call, step: Extract) -> Outcome:
 
 
 async def consolidate(call: Call, step: Consolidate) -> Outcome:
+    """Writes a finished turn and its operations to memory."""
     from smythe_temporal.memory.extraction import operation_of
     from smythe_temporal.memory.hydration import DomainFacts
     from smythe_temporal.memory.writing import Author, FinishedTurn

@@ -1,4 +1,4 @@
-"""`MemoryAgent`."""
+"""An agent that recalls before it answers and learns afterwards. Each turn is a run."""
 
 import asyncio
 import logging
@@ -47,13 +47,18 @@ log = logging.getLogger(__name__)
 
 
 class TurnOptions(TypedDict, total=False):
+    """The keywords that every way of taking a turn accepts."""
+
     session_id: str | None
     history: Sequence[ChatMessage | Mapping[str, str]] | None
     callbacks: Iterable[hooks.CallbackHandler]
 
 
 class MemoryAgent:
-    """It connects at its first turn, and keeps a worker until it is closed or its loop ends."""
+    """A conversational agent that remembers, whose every turn is a durable run.
+
+    It connects at its first turn, and keeps a worker until it is closed or its loop ends.
+    """
 
     def __init__(
         self,
@@ -99,7 +104,10 @@ class MemoryAgent:
     async def run(
         self, query: str, scope: Scope = DEFAULT, **options: Unpack[TurnOptions]
     ) -> AgentResponse:
-        """Returns once the turn is in memory. Raises `RunFailed` if there is no answer."""
+        """Answers a query, and returns once the turn is in memory.
+
+        Raises `RunFailed` if there is no answer.
+        """
         *_, last = [event async for event in self._turn(query, scope, False, options)]
         assert isinstance(last, typed.ResponseCompleteEvent)
         return last.response
@@ -107,7 +115,10 @@ class MemoryAgent:
     def stream_typed(
         self, query: str, scope: Scope = DEFAULT, **options: Unpack[TurnOptions]
     ) -> AsyncGenerator[StreamEvent, None]:
-        """Once the first event has come, the turn ends and is remembered, read or not."""
+        """Answers a query as a stream of typed events.
+
+        Once the first event has come, the turn ends and is remembered, read or not.
+        """
         if not self.config.streaming_enabled:
             raise BadInput("This agent has streaming_enabled=False. Use run(), or turn it on.")
         return self._turn(query, scope, True, options)
@@ -115,14 +126,17 @@ class MemoryAgent:
     def stream(
         self, query: str, scope: Scope = DEFAULT, **options: Unpack[TurnOptions]
     ) -> AsyncGenerator[StreamChunk, None]:
+        """Answers a query as a stream of chunks, each with a type and plain data."""
         return chunks_of(self.stream_typed(query, scope, **options))
 
     def stream_text(
         self, query: str, scope: Scope = DEFAULT, **options: Unpack[TurnOptions]
     ) -> AsyncGenerator[str, None]:
+        """Answers a query as a stream of text."""
         return text_of(self.stream_typed(query, scope, **options))
 
     async def missing(self, scope: Scope = DEFAULT) -> Missing:
+        """Returns what the agent's domain asks for and the scope does not hold yet."""
         if not (domain := self.config.domain):
             return Missing()
         return (await DomainFacts.of(self.memory, parse(TenantScope, scope), domain)).missing()
@@ -135,6 +149,7 @@ class MemoryAgent:
         await self.aclose()
 
     async def aclose(self) -> None:
+        """Lets the turns under way finish, then stops the worker and disconnects."""
         runner, self._runner = self._runner, None
         if runner and runner.is_open:
             await runner.close()

@@ -1,4 +1,4 @@
-"""Memory on a given database. Every call is bounded by a scope."""
+"""`Memory`, through which callers and steps read and write. Every call is bounded by a scope."""
 
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -70,7 +70,11 @@ def _checked(**arguments: Any) -> _Arguments:
 
 
 class Memory:
-    """What agents and nodes remember, by tenant."""
+    """The store of what agents and nodes remember, by tenant.
+
+    `database` is `sqlite:///PATH` or `postgresql://USER@HOST/NAME`, and SMYTHE_DATABASE when left
+    out. With `embeddings`, it recalls by meaning as well as by words.
+    """
 
     def __init__(
         self, embeddings: EmbeddingProvider | None = None, database: Database | str | None = None
@@ -116,7 +120,10 @@ class Memory:
         session_id: str | None = None,
         key: str | None = None,
     ) -> list[str]:
-        """All of them or none, and once for each `key`. Returns the ids of the new entries."""
+        """Makes all of the operations or none, and returns the ids of the new entries.
+
+        A second call with the same `key` changes nothing.
+        """
         checked = [operation_of(each) for each in operations]
         key = secrets.token_hex(16) if (unkeyed := key is None) else key
         ids = [digest(key, number)[:24] for number in range(len(checked))]
@@ -138,7 +145,7 @@ class Memory:
         layers: Collection[Layer] = LAYERS,
         spreading_activation: bool = True,
     ) -> list[Entry]:
-        """The best first."""
+        """Returns the entries that answer a query, the best first."""
         return (await self.activate(query, scope, limit, layers, spreading_activation)).entries
 
     async def activate(
@@ -149,7 +156,7 @@ class Memory:
         layers: Collection[Layer] = LAYERS,
         spreading_activation: bool = True,
     ) -> Recollection:
-        """As `recall`, with the links between the entries and the `activation_log`."""
+        """Returns what `recall` does, with the entries' links and the `activation_log`."""
         asked = _checked(scope=scope, limit=limit, layers=layers)
         query = storable(query[:LONGEST_QUERY])
         similar: dict[int, float] = {}
@@ -179,7 +186,7 @@ class Memory:
         limit: int = 100,
         offset: int = 0,
     ) -> list[Entry]:
-        """The newest first. `include_past` adds all that has left recall."""
+        """Lists a scope's entries, newest first. `include_past` adds those out of recall."""
         layers = [layer] if layer else LAYERS
         asked = _checked(scope=scope, layers=layers, session_id=session_id, limit=limit)
         query = entries_of(asked.scope).where(entries.c.layer.in_(layers))
@@ -191,14 +198,14 @@ class Memory:
         return await self.select(asked.scope, page)
 
     async def sessions(self, scope: Scope = DEFAULT) -> list[str]:
-        """The ids of conversations, the latest first."""
+        """Returns the ids of a scope's conversations, the latest first."""
         messages = entries_of(_checked(scope=scope).scope).where(entries.c.layer == "working")
         ids = messages.with_only_columns(entries.c.session).group_by(entries.c.session)
         query = ids.order_by(sa.func.max(entries.c.number).desc())
         return await self.read(lambda sql: list(sql.scalars(query)))
 
     async def export(self, scope: Scope = DEFAULT) -> dict[str, Any]:
-        """Everything of a tenant and its sub-tenants, or of one sub-tenant, ready for JSON."""
+        """Returns all that a tenant and its sub-tenants hold, or one sub-tenant, ready for JSON."""
         whose = _checked(scope=scope).scope
         return await self.read(lambda sql: _export(sql, self.database, whose))
 
@@ -248,6 +255,7 @@ class Memory:
         return await self.read(work)
 
     async def read(self, work: Callable[[sa.Connection], T]) -> T:
+        """Runs queries on memory's tables, in one snapshot."""
         await self._encrypt_what_is_there()
         return await self.database.read(SCHEMA, work)
 
@@ -259,6 +267,7 @@ class Memory:
         session_id: str | None = None,
         author: Author | None = None,
     ) -> T:
+        """Runs `work` on one scope in one transaction, then embeds what it added."""
         asked = _checked(scope=scope, at=at, session_id=session_id)
         await self._encrypt_what_is_there()
 

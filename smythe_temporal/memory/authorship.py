@@ -1,4 +1,4 @@
-"""Memory by the run that wrote it."""
+"""Finds what a run wrote to memory, and takes it out as if it had never been written."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -28,9 +28,12 @@ if TYPE_CHECKING:
 _SOURCES = (entries.c.source, links.c.written_by)
 _EVERY_REVISION = 2**31 - 1
 
+STANDING = ("current", "superseded")
+SET_ASIDE = ("withdrawn", "rejected")
+
 
 class RunMemory:
-    """What the nodes of one run have written to a memory, in any scope."""
+    """A view of what the nodes of one run have written to a memory, in any scope."""
 
     def __init__(self, memory: "Memory", run: str) -> None:
         self._memory, self._run = memory, run
@@ -133,10 +136,6 @@ class RunMemory:
         query = scopes.select().where(scopes.c.id.in_(ids))
         rows = await self._memory.read(lambda sql: sql.execute(query).all())
         return {row.id: scope_of(row) for row in rows}
-
-
-STANDING = ("current", "superseded")
-SET_ASIDE = ("withdrawn", "rejected")
 
 
 def _erase(writer: Writer, run: str) -> int:

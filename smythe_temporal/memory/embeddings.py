@@ -16,14 +16,20 @@ _loading = threading.Lock()
 
 
 class EmbeddingProvider(Protocol):
+    """A model that turns texts into vectors, so that memory can recall by meaning."""
+
     name: str
     """Vectors are kept under this name, so it must change when the model does."""
 
-    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]: ...
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        """Returns one vector for each text, all of one length."""
 
 
 class FastEmbedProvider:
-    """Downloads its model on first use. `options` go to `fastembed.TextEmbedding`."""
+    """An embedding provider that runs a small model on this machine.
+
+    Downloads its model on first use. `options` go to `fastembed.TextEmbedding`.
+    """
 
     def __init__(self, model: str = MINI_LM, **options: Any) -> None:
         if not find_spec("fastembed"):
@@ -33,6 +39,7 @@ class FastEmbedProvider:
         self._model: Any = None
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        """Returns one vector for each text."""
         return await asyncio.to_thread(self._embed, list(texts))
 
     def _embed(self, texts: list[str]) -> list[list[float]]:

@@ -30,56 +30,89 @@ ChunkType = Literal[
 
 
 class AgentRequest(Frozen):
+    """One turn that a caller asks of a `MemoryAgent`."""
+
     query: Statement = Field(validation_alias=AliasChoices("query", "message"))
+    """What the user says."""
     session_id: Name | None = None
-    """Left out, the turn starts a session of its own."""
+    """The conversation that it belongs to. Left out, the turn starts one of its own."""
     history: list[ChatMessage] | None = Field(default=None, max_length=1000)
     """Earlier messages, in place of those that the session holds."""
 
 
 class AgentResponse(Frozen):
+    """The answer to a turn, with what was recalled for it and learnt from it."""
+
     final_response: str | None
+    """The answer, without the blocks that the model wrote to its memory."""
     run_id: str
+    """The id of the run that was this turn."""
     session_id: str | None = None
+    """The conversation's id, with which a later turn continues it."""
     messages: list[dict[str, str]] = []
     """The history that the model saw, then this turn."""
     memory_entries_used: int = 0
+    """How many entries the model was shown."""
     system_prompt_tokens: int = 0
+    """The estimated size of the system prompt."""
     duration_ms: float = 0
+    """How long the caller waited."""
     cost_usd: float = 0
+    """What the turn's model calls cost."""
     extracted_ops: list[dict[str, Any]] = []
+    """The operations that the model asked for and memory took."""
     refused_ops: list[str] = []
     """Why each of the others was not taken."""
     graph_edges: list[dict[str, str]] = []
+    """The links between the recalled facts."""
     activation_log: dict[str, Any] = {}
+    """The scores of the recalled entries, and which entry led to which."""
     alerts: list[str] = []
-    """Of the domain's monitoring, after this turn."""
+    """What the domain's monitoring reports after this turn."""
 
 
 class StreamChunk(Frozen):
+    """One piece of a stream, as plain data."""
+
     event_type: ChunkType
+    """What has happened."""
     data: Any = None
+    """The details, whose shape depends on `event_type`."""
     timestamp: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    """When the reader received it."""
     run_id: str
+    """The run that it comes from."""
     node: str | None = None
+    """The node that it is about, if any."""
 
 
 class StreamEvent(Frozen):
+    """The base of every typed event of a run."""
+
     run_id: str
+    """The run that it comes from."""
     node: str | None = None
+    """The node that it is about, if any."""
     timestamp: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    """When the reader received it."""
 
 
 class RunStartEvent(StreamEvent):
-    pass
+    """The first event of every stream."""
 
 
 class MemoryHydratedEvent(StreamEvent):
+    """A node has recalled what it needs."""
+
     report: HydrationReport
+    """What it recalled, and how many tokens that took."""
 
 
 class TextDeltaEvent(StreamEvent):
+    """More of a node's reply has been written."""
+
     text: str
+    """The new text alone."""
 
 
 class RestartEvent(StreamEvent):
@@ -90,72 +123,111 @@ class RestartEvent(StreamEvent):
 
 
 class ThinkingDeltaEvent(StreamEvent):
-    """What an agent noted with its `think` tool."""
+    """An agent has noted its reasoning with the `think` tool."""
 
     text: str
+    """What it noted."""
 
 
 class ToolCallStartEvent(StreamEvent):
+    """A model has asked for a tool call."""
+
     call_id: str
+    """The id that the call's other events share."""
     name: str
+    """The tool's name."""
     arguments: dict[str, Any]
+    """The arguments that the model gave."""
 
 
 class ToolCallDeltaEvent(StreamEvent):
-    """A call is made only once it is whole, so one of these holds all its arguments."""
+    """A tool call's arguments. A call is made only once it is whole, so this holds them all."""
 
     call_id: str
+    """The id that the call's other events share."""
     arguments_json: str
+    """The arguments, as JSON."""
 
 
 class ToolResultEvent(StreamEvent):
+    """A tool call has ended."""
+
     call_id: str
+    """The id that the call's other events share."""
     name: str
+    """The tool's name."""
     result: str
+    """What the tool returned, as text."""
     is_error: bool
+    """Whether `result` describes a failure."""
 
 
 class UsageEvent(StreamEvent):
     """A model call has ended."""
 
     input_tokens: int
+    """The tokens that the model read."""
     output_tokens: int
+    """The tokens that it wrote."""
     cost_usd: float
+    """What the call cost, or what was reserved for it if that is not known."""
     succeeded: bool
+    """Whether it gave a usable reply."""
 
 
 class MemoryExtractedEvent(StreamEvent):
+    """The blocks that a model wrote to its memory have been read."""
+
     operations: list[dict[str, Any]]
+    """The operations that are sound."""
     refused: list[str]
+    """Why each of the others was not taken."""
 
 
 class ConsolidationStartEvent(StreamEvent):
-    pass
+    """A node has begun to write its turn to memory."""
 
 
 class ConsolidationDoneEvent(StreamEvent):
+    """A node has written its turn to memory."""
+
     report: ConsolidationReport
+    """What was written."""
 
 
 class ResponseCompleteEvent(StreamEvent):
+    """The run has completed. It is the last event of a stream."""
+
     response: AgentResponse
+    """The answer."""
 
 
 class ExtensionEvent(StreamEvent):
     """Any other event of the run: a node's status, a gate, a decision, spend."""
 
     event: RunEvent
+    """The run's own event."""
 
 
 class LLMStartEvent(StreamEvent):
+    """A model call has begun. Only callbacks receive it."""
+
     model: str
+    """The model's name."""
     system: str
+    """The whole system prompt."""
     messages: list[Message]
+    """The conversation that the model is sent."""
     tools: list[str]
+    """The names of the tools that it is offered."""
 
 
 class LLMEndEvent(StreamEvent):
+    """A model call has ended. Only callbacks receive it."""
+
     model: str
+    """The model's name."""
     response: str
-    """As the model wrote it, with any block."""
+    """The reply as the model wrote it, with any block."""
     error: str | None
+    """Why the call failed, if it did."""

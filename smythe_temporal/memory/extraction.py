@@ -1,4 +1,4 @@
-"""Reads the operations that a model asks for, and refuses those that are not sound."""
+"""The blocks in which a model writes to its memory: taken out of its reply, read and checked."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -22,9 +22,20 @@ from smythe_temporal.spec.schemas import parse_json
 
 MOST_OPERATIONS = 100
 
+TAGS = ("MEMORY_EXTRACT", "GRAPH_OPERATIONS")
+
+_OPENINGS = [f"<{tag}>" for tag in TAGS]
+_OPENING = re.compile("|".join(_OPENINGS))
+_LONGEST_GAP = 40
+_GAP = rf"\s{{0,{_LONGEST_GAP}}}"
+_BODY = re.compile(rf"{_GAP}(?:[\[{{]|```|</)")
+_MAY_BECOME_BODY = re.compile(rf"{_GAP}(?:`{{0,2}}|<)\Z")
+
 
 @dataclass
 class Extraction:
+    """A reply, split into its text, its sound operations and why the others were refused."""
+
     text: str
     """The reply without its blocks."""
     operations: list[Operation] = field(default_factory=list)
@@ -32,6 +43,7 @@ class Extraction:
 
 
 def operation_of(given: Any) -> Operation:
+    """Returns the operation that a mapping describes, or raises `BadInput`."""
     if isinstance(given, Operation):
         return given
     name = given.get("op") if isinstance(given, Mapping) else None
@@ -47,7 +59,10 @@ def extract(
     domain: DomainTemplate | None,
     asides: Sequence[str] = (),
 ) -> Extraction:
-    """One bad operation costs neither the answer nor the other operations."""
+    """Splits a reply, and what the model wrote beside its tool calls, into text and operations.
+
+    One bad operation costs neither the answer nor the other operations.
+    """
     splitter = ExtractionFilter()
     *_, text = (splitter.feed(each) + splitter.flush() for each in [*asides, reply])
     found = Extraction(text.strip())
@@ -91,21 +106,11 @@ def _allowed(
     return operation
 
 
-TAGS = ("MEMORY_EXTRACT", "GRAPH_OPERATIONS")
-
-_OPENINGS = [f"<{tag}>" for tag in TAGS]
-_OPENING = re.compile("|".join(_OPENINGS))
-_LONGEST_GAP = 40
-_GAP = rf"\s{{0,{_LONGEST_GAP}}}"
-_BODY = re.compile(rf"{_GAP}(?:[\[{{]|```|</)")
-_MAY_BECOME_BODY = re.compile(rf"{_GAP}(?:`{{0,2}}|<)\Z")
-
-
 class ExtractionFilter:
-    """Gives the same text however the stream is cut.
+    """A filter that takes memory's blocks out of a streamed reply, however the stream is cut.
 
-    A block is a tag with JSON or a code fence after it. A tag that prose only mentions is text,
-    and so is JSON with no tag. A block that the stream's end cuts short is still a block.
+    A block is a tag with JSON or a code fence after it. A tag that prose only mentions is text, and
+    so is JSON with no tag. A block that the stream's end cuts short is still a block.
     """
 
     def __init__(self) -> None:
@@ -116,7 +121,7 @@ class ExtractionFilter:
         self._body: list[str] = []
 
     def feed(self, chunk: str) -> str:
-        """The text that is now known to be outside every block."""
+        """Takes the next chunk, and returns the text now known to be outside every block."""
         text, start, shown = self._held + chunk, 0, []
         while True:
             if self._closing:
@@ -146,7 +151,7 @@ class ExtractionFilter:
         return "".join(shown)
 
     def flush(self) -> str:
-        """At the stream's end: what was held back and turned out to be text."""
+        """Ends the stream, and returns what was held back and turned out to be text."""
         rest, self._held = self._held, ""
         if not self._closing:
             return rest
@@ -160,7 +165,7 @@ class ExtractionFilter:
 
 
 def visible(reply: str, whole: bool) -> str:
-    """A reply, or as much as has come of it, as its node will give it. It only ever grows."""
+    """Returns a reply, or as much as has come of it, without its blocks. It only ever grows."""
     splitter = ExtractionFilter()
     return (splitter.feed(reply) + (splitter.flush() if whole else "")).strip()
 

@@ -13,57 +13,68 @@ log = logging.getLogger(__name__)
 
 
 class CallbackHandler(Protocol):
-    """Subclass it to take only the calls that you need."""
+    """A listener for a turn's model calls. Subclass it to take only the calls that you need."""
 
     async def on_llm_start(self, event: LLMStartEvent) -> None:
-        return None
+        """Receives the prompt of each model call."""
+        return
 
     async def on_llm_end(self, event: LLMEndEvent) -> None:
-        return None
+        """Receives the reply or error of each model call."""
+        return
 
 
 class FrameworkObservabilityHook(Protocol):
-    """It may have a `CallbackHandler`'s methods too."""
+    """A listener for a turn's memory steps. It may have a `CallbackHandler`'s methods too."""
 
     async def on_hydration_complete(self, run_id: str, report: HydrationReport) -> None:
-        return None
+        """Receives what the turn recalled."""
+        return
 
     async def on_routing_complete(self, run_id: str, report: Routing) -> None:
-        return None
+        """Receives which tools the turn is offered."""
+        return
 
     async def on_token_budget_computed(self, run_id: str, report: TokenBudget) -> None:
-        return None
+        """Receives how many tokens memory took."""
+        return
 
     async def on_consolidation_complete(self, run_id: str, report: ConsolidationReport) -> None:
-        return None
+        """Receives what the turn wrote."""
+        return
 
 
 class NoOpFrameworkHook(FrameworkObservabilityHook):
-    pass
+    """A hook that does nothing."""
 
 
 class LoggingFrameworkHook(FrameworkObservabilityHook):
-    """Logs counts at INFO, and nothing that was said or remembered."""
+    """A hook that logs counts at INFO, and nothing that was said or remembered."""
 
     async def on_hydration_complete(self, run_id: str, report: HydrationReport) -> None:
+        """Logs how many entries were recalled."""
         log.info("Run %s recalled %d entries", run_id, len(report.entry_ids))
 
     async def on_routing_complete(self, run_id: str, report: Routing) -> None:
+        """Logs the names of the offered tools."""
         log.info("Run %s offers the tools %s", run_id, ", ".join(report.offered))
 
     async def on_token_budget_computed(self, run_id: str, report: TokenBudget) -> None:
+        """Logs the recalled tokens and their budget."""
         log.info("Run %s recalled %d of %d tokens", run_id, report.recalled_tokens, report.budget)
 
     async def on_consolidation_complete(self, run_id: str, report: ConsolidationReport) -> None:
+        """Logs how many operations were written."""
         log.info("Run %s wrote %d operations", run_id, report.operations)
 
 
 def wants_prompts(listeners: Sequence[object]) -> bool:
+    """Whether any listener takes model calls, whose prompts then have to be read."""
     return any(hasattr(x, name) for x in listeners for name in ("on_llm_start", "on_llm_end"))
 
 
 async def notify(listeners: Sequence[object], event: StreamEvent) -> None:
-    """A listener's fault is logged, and costs the caller no answer."""
+    """Tells the listeners of an event. Their faults are logged, and cost the caller no answer."""
     for name, *arguments in _calls(event):
         for method in filter(None, (getattr(each, str(name), None) for each in listeners)):
             try:

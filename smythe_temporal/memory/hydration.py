@@ -1,4 +1,4 @@
-"""Chooses what a turn is reminded of, within a budget of tokens."""
+"""Chooses what a turn is shown: entries within a budget of tokens, a domain's alerts, and tools."""
 
 import json
 import re
@@ -37,9 +37,14 @@ _FRAME_BYTES = 80
 _KINDS = {"episodic": "earlier", "semantic": "fact", "procedural": "skill"}
 _TAG = re.compile(f"<(?=/?(?:{'|'.join(TAGS)}))")
 
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+
 
 class Hydrator:
-    """What is due comes first, then alerts and the business's own fact, then the best matches."""
+    """The selection of entries for one turn, which stays within the token budget.
+
+    What is due comes first, then alerts and the business's own fact, then the best matches.
+    """
 
     def __init__(self, memory: "Memory", scope: TenantScope, config: MemoryConfig) -> None:
         self._memory, self._scope, self._config = memory, scope, config
@@ -56,15 +61,17 @@ class Hydrator:
 
     @property
     def texts(self) -> dict[str, str]:
-        """By the name of their input. In order of time, so that a correction comes last."""
+        """The recalled lines by the name of their input, oldest first, so a correction is last."""
         inputs = {"memory": self._lines, "memory links": self._link_lines}
         return {name: "\n".join(sorted(x, key=x.__getitem__)) for name, x in inputs.items() if x}
 
     @property
     def recalled(self) -> list[str]:
+        """The ids of the entries that the turn may repeat."""
         return [*(entry.id for entry in self.shown), *self._asked_ids]
 
     async def history(self, session_id: str | None) -> list[ChatMessage]:
+        """Returns as many of a session's latest messages as fit their budget."""
         if not session_id or "working" not in self._config.enabled_layers:
             return []
         found = await self._memory.entries(
@@ -80,6 +87,7 @@ class Hydrator:
         return kept
 
     async def gather(self, query: str, now: datetime) -> None:
+        """Fills the budget with what is due and what answers the query."""
         config, layers = self._config, self._config.enabled_layers
         if not config.auto_hydrate:
             return
@@ -157,10 +165,9 @@ def _cut(line: bytes, most: int) -> str:
     return line[: most - 4].decode(errors="ignore") + "…"
 
 
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-
-
 class DomainFacts:
+    """A scope's current facts, compared with what its domain asks for."""
+
     def __init__(self, domain: DomainTemplate, facts: Sequence[Entry]) -> None:
         self._domain = domain
         self._facts = [fact for fact in facts if fact.text or fact.properties]
@@ -170,10 +177,12 @@ class DomainFacts:
     async def of(
         cls, memory: "Memory", scope: TenantScope, domain: DomainTemplate
     ) -> "DomainFacts":
+        """Reads a scope's facts."""
         query = entries_of(scope).where(entries.c.layer == "semantic", entries.c.state == "current")
         return cls(domain, await memory.select(scope, query))
 
     def missing(self) -> Missing:
+        """Returns what the domain asks for and no fact gives."""
         labels = {folded(fact.label) for fact in self._facts}
         labels |= {folded(fact.label.partition(":")[0]) for fact in self._facts}
         known = labels | {folded(name) for fact in self._facts for name in fact.properties}
@@ -185,6 +194,7 @@ class DomainFacts:
         )
 
     def alerts(self, now: datetime) -> list[str]:
+        """Returns a sentence for each watched figure that is out of range or out of date."""
         monitoring, found = self._domain.monitoring, []
         for name, threshold in monitoring.thresholds.items():
             for fact, value in self._figures(name):
@@ -209,7 +219,10 @@ class DomainFacts:
 def route(
     query: str, tools: Sequence[ToolSpec], optional: Collection[str], recalled: Sequence[Entry]
 ) -> Routing:
-    """With no skill to go by, every tool is offered."""
+    """Leaves out the tools that a request has no use for, as far as recalled skills can tell.
+
+    With no skill to go by, every tool is offered.
+    """
     skills = [
         entry
         for entry in recalled

@@ -59,6 +59,7 @@ def system_prompt(
     missing: Missing,
     now: datetime,
 ) -> str:
+    """Returns the sections that memory adds to a node's system prompt."""
     full, layers = config.enable_hms_prompt, config.enabled_layers
     shapes = [
         f'{{"op": "{name}", {shape}'

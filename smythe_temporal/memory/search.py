@@ -1,4 +1,8 @@
-"""Turns entries and queries into the same search terms."""
+"""Finds the entries that answer a query: by words (BM25) and meaning, then spreading activation.
+
+No query here joins tables. Neither database has statistics on a young memory, and both would choose
+an order that reads the whole scope.
+"""
 
 import math
 import re
@@ -23,24 +27,6 @@ _NUMBER = re.compile(r"^0*(\d+)(?:st|nd|rd|th)?$")
 # Not strftime's, which follow the locale of whichever process writes.
 _MONTHS = "January February March April May June July August September October November December"
 
-
-def terms_of(text: str) -> list[str]:
-    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", text)))
-    words = (word.replace(",", "") for word in words_of(plain) if word not in _SKIPPED)
-    # A stemmer cannot be shared between threads, and one without a cache costs nothing to make.
-    stems = Stemmer("english", 0).stemWords([_NUMBER.sub(r"\1", word) for word in words])
-    return [stem[:_LONGEST_TERM] for stem in stems]
-
-
-def day(at: datetime) -> str:
-    return f"{at.day} {_MONTHS.split()[at.month - 1]} {at.year}"
-
-
-def searchable(label: str, text: str, properties: dict[str, Any]) -> str:
-    details = "; ".join(f"{name}: {value}" for name, value in properties.items())
-    return "\n".join(part for part in (label, text, details) if part)
-
-
 _K1, _B = 1.2, 0.75  # BM25's usual
 _MOST_TERMS = 32
 _MOST_POSTINGS = 5000
@@ -49,8 +35,43 @@ _SHORTLIST = 500
 Scores = dict[int, float]
 """By the entry's number."""
 
+SEEDS = 50
+"""How many direct matches activation spreads from, at the least."""
+DECAY = 0.5
+"""What is left of an activation one turn or one link away."""
+REACH = 2
+MEANING = 0.5
+"""The closest vector counts this much beside the best match of words."""
+
+_SITTING_S = 6 * 3600
+"""Turns further apart than this are not neighbours."""
+_MOST_LINKS = 500
+_PLACE = [entries.c[name] for name in ("number", "layer", "subject", "position", "at")]
+
+
+def terms_of(text: str) -> list[str]:
+    """Returns the search terms of an entry or a query: stemmed, without accents or stop words."""
+    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", text)))
+    words = (word.replace(",", "") for word in words_of(plain) if word not in _SKIPPED)
+    # A stemmer cannot be shared between threads, and one without a cache costs nothing to make.
+    stems = Stemmer("english", 0).stemWords([_NUMBER.sub(r"\1", word) for word in words])
+    return [stem[:_LONGEST_TERM] for stem in stems]
+
+
+def day(at: datetime) -> str:
+    """Returns a date in the words that a query would use for it."""
+    return f"{at.day} {_MONTHS.split()[at.month - 1]} {at.year}"
+
+
+def searchable(label: str, text: str, properties: dict[str, Any]) -> str:
+    """Returns an entry as the one text that is indexed and embedded."""
+    details = "; ".join(f"{name}: {value}" for name, value in properties.items())
+    return "\n".join(part for part in (label, text, details) if part)
+
 
 class Matcher:
+    """A full-text search of one scope for some terms, ranked by BM25."""
+
     def __init__(self, sql: sa.Connection, scope: Row, words: Collection[str]) -> None:
         self._sql, self._scope = sql, scope
         count = sa.func.count()
@@ -59,7 +80,10 @@ class Matcher:
         self._frequencies = dict(sql.execute(rarest).all())
 
     def best(self, layers: Collection[Layer], wanted: int) -> Sequence[int]:
-        """The commonest terms cost most and tell least, so they only rank what the others find."""
+        """Returns the numbers of the best entries in these layers.
+
+        The commonest terms cost most and tell least, so they only rank what the others find.
+        """
         rare, postings = [], 0
         for term, frequency in self._frequencies.items():
             if postings >= wanted and postings + frequency > _MOST_POSTINGS:
@@ -74,7 +98,7 @@ class Matcher:
         return self._ranked(self._frequencies, among, wanted)
 
     def scores(self, numbers: Collection[int]) -> list[Scores]:
-        """For each term, its score in each of these entries."""
+        """Returns, for each term, its score in each of these entries."""
         found = sa.select(terms.c.term, terms.c.number, self._saturation())
         query = found.where(self._among(self._frequencies), one_of(terms.c.number, numbers))
         scores: dict[str, Scores] = {term: {} for term in self._frequencies}
@@ -107,21 +131,9 @@ class Matcher:
         return count / (count + _K1 * (1 - _B) + length * (_K1 * _B / usual))
 
 
-SEEDS = 50
-"""How many direct matches activation spreads from, at the least."""
-DECAY = 0.5
-"""What is left of an activation one turn or one link away."""
-REACH = 2
-MEANING = 0.5
-"""The closest vector counts this much beside the best match of words."""
-
-_SITTING_S = 6 * 3600
-"""Turns further apart than this are not neighbours."""
-_MOST_LINKS = 500
-_PLACE = [entries.c[name] for name in ("number", "layer", "subject", "position", "at")]
-
-
 class Search:
+    """One recall from one scope, which spreads from direct matches to nearby turns and links."""
+
     def __init__(
         self,
         sql: sa.Connection,
@@ -137,7 +149,7 @@ class Search:
         self._lifted_by: dict[int, int] = {}
 
     def run(self, query: str, similar: Mapping[int, float], limit: int) -> Recollection:
-        """`similar` holds the cosines of the entries that are closest in meaning."""
+        """Returns the best entries. `similar` holds the cosines of those closest in meaning."""
         matcher = Matcher(self._sql, self._scope, set(map(self._cipher.blind, terms_of(query))))
         matches = matcher.best(self._layers, max(SEEDS, limit))
         seeds = self._load(entries.c.number, {*matches, *similar})

@@ -1,4 +1,4 @@
-"""What memory holds, whose it is, and the operations that change it."""
+"""What memory holds and whose it is, how a node uses it, and the steps around a node's answer."""
 
 import json
 import re
@@ -27,18 +27,30 @@ ASSOCIATED = "ASSOCIATED"
 GENERIC = (ASSOCIATED, "LINKED_SEMANTIC", "LINKED_EPISODIC")
 """Relationships that say only that two facts belong together."""
 
+SOUL = "SOUL"
+"""The label of the fact that says who the business is."""
+
+TypeName = Literal["str", "int", "float", "bool", "list", "dict"]
+
+OWN_MEMORY = "memory.txt"
+"""A file among a run's values: where it wrote memories, if that was not in SMYTHE_DATABASE."""
+
 
 def storable(text: str) -> str:
-    """PostgreSQL takes no NUL, and neither database half of a surrogate pair."""
+    """Returns the text without what a database would refuse.
+
+    PostgreSQL takes no NUL, and neither database half of a surrogate pair.
+    """
     return text.replace("\0", "").encode(errors="replace").decode()
 
 
 def tokens_in(text: str) -> int:
+    """Estimates the tokens of a text from its bytes."""
     return -(-len(text.encode(errors="replace")) // BYTES_PER_TOKEN)
 
 
 def folded(label: str) -> str:
-    """`Business name` and `business_name` are one label."""
+    """Returns a label as it is compared, so that `Business name` and `business_name` are one."""
     return " ".join(label.casefold().replace("_", " ").split())
 
 
@@ -98,10 +110,12 @@ _LABEL = AliasChoices("label", "name")
 
 
 class TenantScope(Frozen):
-    """Whose memory it is. A tenant and each of its sub-tenants have one of their own."""
+    """The owner of a memory. A tenant and each of its sub-tenants have one of their own."""
 
     tenant_id: Name
+    """The tenant's name."""
     sub_tenant_id: Name | None = None
+    """A part of the tenant, such as one user or one company."""
     namespace: Name | None = None
     """Another name for `sub_tenant_id`."""
 
@@ -120,7 +134,7 @@ class TenantScope(Frozen):
 
     @property
     def path(self) -> str:
-        """As a run names its tenant."""
+        """The scope as a run names its tenant: `TENANT` or `TENANT/SUB_TENANT`."""
         if "/" in self.tenant_id:
             raise BadInput(
                 f"The tenant {self.tenant_id!r} would pass for a sub-tenant. Drop the /."
@@ -133,20 +147,33 @@ Scope = TenantScope | str
 
 
 class Entry(Frozen):
+    """One thing that memory holds: a message, an event, a fact, a skill or a reminder."""
+
     id: str
+    """The id that `forget` takes."""
     layer: Layer
+    """Which of the five layers holds it."""
     text: str
+    """What it says."""
     label: str = ""
+    """The name under which a newer fact, skill or reminder supersedes it."""
     properties: dict[str, Any] = {}
+    """Its details, as JSON values."""
     at: datetime
+    """When it happened or was written."""
     due_at: datetime | None = None
+    """When a reminder is due."""
     session_id: str = ""
+    """The conversation that it comes from, if any."""
     source: str = ""
     """The run and node that wrote it, as `RUN/NODE`."""
     state: Literal["current", "superseded", "fired", "cancelled", "withdrawn", "rejected"] = (
         "current"
     )
-    """The last two are of an answer that was sent back, and of one that a gate rejected."""
+    """Only a `current` entry is recalled.
+
+    `withdrawn` is of an answer that was sent back, and `rejected` of one that a gate rejected.
+    """
     score: float = 0
     """After a recall: 1 for the best entry, and less for the others."""
 
@@ -182,6 +209,8 @@ class CreateEdge(Frozen):
 
 
 class CreateEvent(Frozen):
+    """Something that happened, which nothing supersedes."""
+
     op: Literal["create_event"] = "create_event"
     text: Statement = Field(validation_alias=_TEXT)
     label: Caption = ""
@@ -190,6 +219,8 @@ class CreateEvent(Frozen):
 
 
 class RegisterSkill(Frozen):
+    """A way of working that is worth repeating, with the tools that it takes."""
+
     op: Literal["register_skill"] = "register_skill"
     label: Label = Field(validation_alias=_LABEL)
     text: Statement = Field(validation_alias=_TEXT)
@@ -197,7 +228,7 @@ class RegisterSkill(Frozen):
 
 
 class SetTrigger(Frozen):
-    """Reaches the first turn that comes after `due_at` and has all the words of `when`."""
+    """A reminder for the first turn that comes after `due_at` and has all the words of `when`."""
 
     op: Literal["set_trigger"] = "set_trigger"
     text: Statement = Field(validation_alias=_TEXT)
@@ -207,6 +238,8 @@ class SetTrigger(Frozen):
 
 
 class CancelTrigger(Frozen):
+    """The withdrawal of the reminder that has this label."""
+
     op: Literal["cancel_trigger"] = "cancel_trigger"
     label: Label = Field(validation_alias=_LABEL)
 
@@ -223,20 +256,26 @@ OPERATIONS: dict[str, tuple[type[Operation], Layer]] = {
 
 
 class Link(Frozen):
+    """A relationship between two recalled facts, by their labels."""
+
     source: str
     relationship: str
     target: str
 
 
 class Recollection(Frozen):
+    """The entries that a query recalled, and how they hang together."""
+
     entries: list[Entry] = []
+    """The entries, the best first."""
     links: list[Link] = []
-    """Those between the entries."""
+    """The links between them."""
     paths: list[tuple[str, str]] = []
     """For each entry that another one lifted, the names of both."""
 
     @property
     def activation_log(self) -> dict[str, Any]:
+        """The entries' scores, the paths that led to them, and their generic links."""
         scores = {name_of(entry): entry.score for entry in reversed(self.entries)}
         ranked = sorted(scores.items(), key=lambda item: -item[1])
         generic = [link for link in self.links if link.relationship in GENERIC]
@@ -250,19 +289,18 @@ class Recollection(Frozen):
 
 
 def name_of(entry: Entry) -> str:
+    """Returns an entry's label, or the start of its text where the label does not name it."""
     named = entry.label and entry.layer != "episodic"
     return entry.label if named else " ".join(entry.text[:80].split())
 
 
-SOUL = "SOUL"
-"""The label of the fact that says who the business is."""
-
-TypeName = Literal["str", "int", "float", "bool", "list", "dict"]
-
-
 class Threshold(Frozen):
+    """The range in which a watched figure should stay. A bare number is its `max`."""
+
     min: float | None = None
+    """The least that raises no alert."""
     max: float | None = None
+    """The most that raises no alert."""
 
     @model_validator(mode="before")
     @classmethod
@@ -270,30 +308,39 @@ class Threshold(Frozen):
         return {"max": given} if isinstance(given, int | float) else given
 
     def breach(self, value: float) -> str | None:
+        """Says how a value is out of range, or returns None."""
         if self.max is not None and value > self.max:
             return f"above {self.max:,.12g}"
         return f"below {self.min:,.12g}" if self.min is not None and value < self.min else None
 
 
 class MonitoringBlueprint(Frozen):
+    """The figures that a domain watches."""
+
     thresholds: dict[Label, Threshold] = {}
-    """By the name of a fact's property."""
+    """The range of each figure, by the name of a fact's property."""
     check_interval_s: Seconds | None = None
     """A figure that is older than this is asked for again."""
 
 
 class DomainTemplate(Frozen):
+    """What one kind of business wants its agent to know, ask for and watch."""
+
     name: Label
+    """The domain's name, which the model is told."""
     instructions: str = Field(default="", max_length=20_000)
+    """Text for the system prompt."""
     required_labels: tuple[Label, ...] = ()
-    """`MENU` is met by a fact labelled `MENU`, or `MENU: anything`."""
+    """The facts to keep. `MENU` is met by a fact labelled `MENU`, or `MENU: anything`."""
     onboarding_checklist: tuple[Label, ...] = ()
-    """An item is met by a fact that has it as its label, or as the name of a property."""
+    """What to ask for. An item is met by a fact that has it as its label or as a property."""
     soul_schema: dict[Label, TypeName] = {}
     """The properties of the fact labelled SOUL."""
     monitoring: MonitoringBlueprint = MonitoringBlueprint()
+    """The figures to watch."""
 
     def check_soul(self, properties: Mapping[str, Any]) -> None:
+        """Raises `BadInput` unless the properties fit `soul_schema`."""
         for name, value in properties.items() if self.soul_schema else ():
             if (wanted := self.soul_schema.get(name)) is None:
                 hint = did_you_mean(name, self.soul_schema)
@@ -315,6 +362,8 @@ class Missing(Frozen):
 
 
 class MemoryConfig(Frozen):
+    """The settings for what a turn recalls and what it writes."""
+
     auto_hydrate: bool = True
     """Recall before answering."""
     auto_consolidate: bool = True
@@ -326,24 +375,30 @@ class MemoryConfig(Frozen):
     spreading_activation: bool = True
     """Also recall what is linked to a match, and the turns around it."""
     enabled_layers: tuple[Layer, ...] = LAYERS
-    """Those that are read and written."""
+    """The layers that are read and written."""
     enable_hms_prompt: bool = False
     """All nine sections of the system prompt, and not just those that the turn needs."""
     recall_limit: int = Field(default=20, ge=1, le=200)
+    """The most matches that a turn is shown."""
     token_budget: int = Field(default=2000, ge=100, le=200_000)
-    """For everything that is recalled."""
+    """The most tokens for everything that is recalled."""
     history_token_budget: int = Field(default=8000, ge=0, le=1_000_000)
-    """For the latest messages of a session."""
+    """The most tokens for the latest messages of a session."""
     domain: DomainTemplate | None = None
+    """What the business wants its agent to know, ask for and watch."""
 
 
 class ChatMessage(Frozen):
+    """One earlier message of a conversation."""
+
     role: Literal["user", "assistant"]
+    """Who said it."""
     content: Text
+    """What was said."""
 
 
 def latest(messages: Sequence[ChatMessage], tokens: int) -> list[ChatMessage]:
-    """As many as fit, starting with one of the user's."""
+    """Returns as many of the latest messages as fit, starting with one of the user's."""
     kept: list[ChatMessage] = []
     for message in reversed(messages):
         if (tokens := tokens - tokens_in(message.content)) < 0:
@@ -371,11 +426,9 @@ class NodeMemory(MemoryConfig):
         return self
 
 
-OWN_MEMORY = "memory.txt"
-"""A file among a run's values: where it wrote memories, if that was not in SMYTHE_DATABASE."""
-
-
 class MemoryTurn(Frozen):
+    """What every memory step knows of the turn that it serves."""
+
     scope: str
     """`TENANT` or `TENANT/SUB_TENANT`."""
     session_id: str | None = None
@@ -383,16 +436,20 @@ class MemoryTurn(Frozen):
     asked: list[Value]
     goal: list[Value] = []
     extracts: bool
-    """False where the reply is JSON or an image, which leave no room for a block."""
+    """False where the reply is JSON or an image, which cannot hold a block."""
     revision: int = 0
 
 
 class Reported(Model):
+    """The result of a memory step, with its report."""
+
     report: Value
     """JSON, for the caller. The workflow does not read it."""
 
 
 class Hydration(Reported):
+    """The result of `Hydrate`: what memory adds to the model's request."""
+
     at: datetime
     system: Value
     inputs: list[Input] = []
@@ -405,6 +462,8 @@ class Hydration(Reported):
 
 
 class Hydrate(Step[Hydration]):
+    """The step that recalls, before a node answers."""
+
     activity = "smythe.hydrate"
     returns = Hydration
 
@@ -416,10 +475,14 @@ class Hydrate(Step[Hydration]):
 
 
 class Extracted(Reported):
+    """The result of `Extract`: the reply without its blocks."""
+
     text: Value
 
 
 class Extract(Step[Extracted]):
+    """The step that takes a model's memory operations out of its reply."""
+
     activity = "smythe.extract"
     returns = Extracted
 
@@ -429,6 +492,8 @@ class Extract(Step[Extracted]):
 
 
 class Consolidate(Step[Reported]):
+    """The step that writes a turn to memory, after a node has answered."""
+
     activity = "smythe.consolidate"
     returns = Reported
 
@@ -448,7 +513,7 @@ class Withdrawn(Model):
 
 
 class Withdraw(Step[Withdrawn]):
-    """Takes out of memory what each of these nodes wrote before that revision of it."""
+    """The step that takes out of memory what each node wrote before that revision of it."""
 
     activity = "smythe.withdraw"
     returns = Withdrawn
@@ -457,39 +522,66 @@ class Withdraw(Step[Withdrawn]):
 
 
 class Routing(View):
+    """The tools that a turn is offered at first."""
+
     offered: list[str]
+    """The names of those that the model sees."""
     left_out: list[str]
+    """The names of those that it gets only by calling `more_tools`."""
     skills: list[str]
+    """The labels of the recalled skills that decided this."""
 
 
 class TokenBudget(View):
+    """The estimated tokens that memory took and saved in one turn."""
+
     budget: int
+    """The config's `token_budget`."""
     recalled_tokens: int
+    """How much of it was used."""
     entries_left_out: int
+    """How many entries did not fit."""
     system_prompt_tokens: int
+    """The size of the system prompt."""
     tool_tokens_saved: int
+    """The size of the tools that were left out."""
 
 
 class HydrationReport(View):
+    """What a turn recalled."""
+
     entry_ids: list[str] = []
-    """Of all that the model was shown."""
+    """The ids of the entries that the model was shown."""
     activation_log: dict[str, Any] = {}
+    """Their scores, and which entry led to which."""
     graph_edges: list[Link] = []
+    """The links between them."""
     history: list[ChatMessage] = []
+    """The earlier messages that the model was shown."""
     routing: Routing | None = None
+    """The choice of tools, if one was made."""
     tokens: TokenBudget
+    """What it all took."""
 
 
 class ExtractionReport(View):
+    """The sound operations of a reply, and why each of the others was refused."""
+
     operations: list[dict[str, Any]] = []
     refused: list[str] = []
 
 
 class ConsolidationReport(View):
+    """What a turn wrote to memory."""
+
     operations: int = 0
+    """How many operations were made."""
     triggers_fired: int = 0
+    """How many reminders the turn used up."""
     refused: list[str] = []
+    """Why the turn was not kept, if it was not."""
     alerts: list[str] = []
+    """What the domain's monitoring reports now."""
 
 
 class Retractions(Model):

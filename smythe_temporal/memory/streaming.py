@@ -1,4 +1,4 @@
-"""A run's events and steps as typed events, for a run with memory or without."""
+"""A run's events and steps as typed events, chunks or plain text, with memory or without."""
 
 import json
 import time
@@ -20,11 +20,17 @@ from smythe_temporal.spec.steps import ModelStep, Output
 from smythe_temporal.worker import transcripts
 from smythe_temporal.worker.history import StepEvents
 
+_REPORTING = {step.activity for step in (memory.Hydrate, memory.Extract, memory.Consolidate)}
+
+STARTING_OVER = "\n\n[That reply was cut off. It starts again.]\n\n"
+
+Events = AsyncGenerator[StreamEvent, None]
+
 
 async def typed_events(
     connection: Connection, run_id: str, live: bool = True, prompts: bool = False
 ) -> AsyncGenerator[StreamEvent, None]:
-    """`prompts` adds an `LLMStartEvent` and an `LLMEndEvent` for each model call."""
+    """Yields a run's typed events. `prompts` adds the start and end of each model call."""
     translator = _Translator(connection, run_id, prompts)
     yield typed.RunStartEvent(run_id=run_id)
     async with aclosing(events_and_steps(connection, run_id, live=live)) as everything:
@@ -143,15 +149,8 @@ class _Translator:
         )
 
 
-_REPORTING = {step.activity for step in (memory.Hydrate, memory.Extract, memory.Consolidate)}
-
-
-STARTING_OVER = "\n\n[That reply was cut off. It starts again.]\n\n"
-
-Events = AsyncGenerator[StreamEvent, None]
-
-
 async def chunks_of(events: Events) -> AsyncGenerator[StreamChunk, None]:
+    """Yields typed events as chunks."""
     async with aclosing(events):
         async for event in events:
             where = event.model_dump(include={"run_id", "node", "timestamp"})
@@ -201,6 +200,7 @@ class PlainText:
         self._gap = ""
 
     def take(self, event: StreamEvent) -> str:
+        """Takes the next event, and returns the text that can be shown now."""
         reply = self._open.get(event.node)
         if isinstance(event, typed.TextDeltaEvent):
             if not reply:
@@ -240,6 +240,7 @@ def _ends_reply(event: StreamEvent) -> bool:
 
 
 async def text_of(events: Events, node: str | None = None) -> AsyncGenerator[str, None]:
+    """Yields the text of typed events, from one node or from all."""
     plain = PlainText()
     async with aclosing(events):
         async for event in events:

@@ -1,4 +1,4 @@
-"""One schema for the five layers, the same on SQLite and PostgreSQL.
+"""Memory's tables, the same on SQLite and PostgreSQL, with their shared queries and migrations.
 
 The full-text index is a plain table. The databases' own would rank differently from each other,
 weigh a word by other tenants' texts, and in SQLite keep the words of a deleted entry.
@@ -123,12 +123,13 @@ turns = sa.Table(  # the runs of a MemoryAgent
 
 
 def is_scope(scope: TenantScope) -> sa.ColumnElement[bool]:
+    """Returns the condition on `scopes` for exactly this scope."""
     sub_tenant = scope.sub_tenant_id or ""
     return (scopes.c.tenant == scope.tenant_id) & (scopes.c.sub_tenant == sub_tenant)
 
 
 def within(scope: TenantScope, table: sa.Table = scopes) -> sa.ColumnElement[bool]:
-    """The scope and every one below it."""
+    """Returns the condition for the scope and every one below it."""
     of_tenant = table.c.tenant == scope.tenant_id
     if not scope.sub_tenant_id:
         return of_tenant
@@ -152,12 +153,13 @@ def fields_of(text: str, properties: dict[str, Any]) -> dict[str, Any]:
 
 
 def one_of(column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
-    """For numbers and digests. Hundreds of parameters cost psycopg more than the query does."""
+    """Returns an IN for numbers or digests, as literals: hundreds of parameters slow psycopg."""
     listed = sa.bindparam(None, list(values), column.type, expanding=True, literal_execute=True)
     return column.in_(listed)
 
 
 def entries_of(scope: TenantScope) -> sa.Select[Any]:
+    """Selects a scope's entries, in any state."""
     id = sa.select(scopes.c.id).where(is_scope(scope)).scalar_subquery()
     return sa.select(entries).where(entries.c.scope == id)
 
@@ -170,6 +172,7 @@ def links_of(scope: int) -> sa.Select[Any]:
 
 
 def entry_of(row: Row, cipher: "Cipher", score: float = 0) -> Entry:
+    """Returns the entry that a row holds, decrypted."""
     return Entry(
         id=row.id,
         layer=row.layer,

@@ -1,4 +1,4 @@
-"""The connection and the worker that an agent keeps between turns."""
+"""A `MemoryAgent`'s turns as runs: the worker that does them, and their deletion."""
 
 import asyncio
 import logging
@@ -36,9 +36,10 @@ log = logging.getLogger(__name__)
 
 
 class TurnRunner:
-    """Each has a queue of its own, since another agent's worker may hold other objects.
+    """The connection and the worker that an agent keeps between turns.
 
-    Queues of one `kind` are those of agents that can finish each other's turns.
+    Each has a queue of its own, since another agent's worker may hold other objects. Queues of one
+    `kind` are those of agents that can finish each other's turns.
     """
 
     def __init__(self, swarm: Swarm, kind: str | None) -> None:
@@ -52,9 +53,11 @@ class TurnRunner:
 
     @property
     def is_open(self) -> bool:
+        """Whether it still runs, on the caller's event loop."""
         return not self._keeper.done() and self._keeper.get_loop() is asyncio.get_running_loop()
 
     async def connection(self) -> Connection:
+        """Returns the connection once the worker is ready, or raises why it could not start."""
         either: list[asyncio.Future[Any]] = [self._ready, self._keeper]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if self._keeper.done() and not self._keeper.cancelled():
@@ -64,11 +67,13 @@ class TurnRunner:
         return self._ready.result()
 
     async def start(self, run_id: str, request: RunRequest) -> None:
+        """Starts a turn, which goes on whether or not anyone reads it."""
         connection, toolbox = await self.connection(), self._swarm.toolbox
         await Launcher(connection, toolbox, run_id, self._queue, AsyncExitStack()).start(request)
         self._track(asyncio.create_task(_follow_turn(connection, run_id)))
 
     async def close(self) -> None:
+        """Waits a while for the turns under way, then stops the worker."""
         try:
             if self._turns and self._prefix:
                 await asyncio.wait(self._turns, timeout=PATIENCE_S)

@@ -38,13 +38,15 @@ class _Vectors:
 
 
 class VectorIndex:
+    """The vectors that one embedding model has made of a database's entries."""
+
     def __init__(self, database: Database, provider: EmbeddingProvider) -> None:
         self._database, self._provider = database, provider
         self._model = getattr(provider, "name", None) or type(provider).__qualname__
         self._cache: dict[int, _Vectors] = {}
 
     async def after_write(self, scope: int) -> None:
-        """The write has been made, so a failure here is left to the next recall to mend."""
+        """Embeds what a write added. A failure is left to the next recall to mend."""
         try:
             await self._catch_up(scope)
         except Exception as error:
@@ -53,6 +55,7 @@ class VectorIndex:
     async def closest(
         self, scope: Row, query: str, layers: Collection[Layer], wanted: int
     ) -> dict[int, float]:
+        """Returns the cosines of the entries that are closest to a query, by their numbers."""
         await self._catch_up(scope.id)
         earlier = self._cache.get(scope.id)
         cached = await self._database.read(SCHEMA, partial(self._read, scope, earlier))
@@ -71,6 +74,7 @@ class VectorIndex:
         return {int(cached.numbers[at]): float(cosines[at]) for at in best if cosines[at] > 0}
 
     def drop(self) -> None:
+        """Lets go of the vectors that this process holds."""
         self._cache.clear()
 
     async def _catch_up(self, scope: int) -> None:

@@ -35,7 +35,7 @@ MORE_TOOLS = ToolSpec(
 
 
 class MemorySteps:
-    """Keeps its place between attempts, as the conversation does."""
+    """The steps around one node's answer. It keeps its place between attempts."""
 
     def __init__(
         self,
@@ -62,6 +62,7 @@ class MemorySteps:
         self._answer: Output | None = None
 
     async def around(self, answer: Answer) -> Output:
+        """Recalls, gets the answer, and writes it to memory."""
         self._hydration = hydration = self._hydration or await self._hydrate()
         self._answer = self._answer or await answer()
         if self._memory.auto_consolidate or hydration.fired:
@@ -79,7 +80,10 @@ class MemorySteps:
         return self._answer
 
     async def without_blocks(self, reply: Answer) -> Output:
-        """Comes before the check of quotes, so that nothing else ever sees a block."""
+        """Gets a reply, and takes memory's blocks out of it.
+
+        Comes before the check of quotes, so that nothing else ever sees a block.
+        """
         if not self._turn.extracts:
             return await reply()
         self._reply = said = self._reply or await reply()

@@ -1,4 +1,4 @@
-"""Changes to one scope's memory, inside one transaction."""
+"""Changes to one scope's memory, inside one transaction, and what is written of a turn."""
 
 import json
 import re
@@ -45,9 +45,15 @@ from smythe_temporal.memory.tables import (
 from smythe_temporal.spec.base import digest
 from smythe_temporal.storage.database import Database, insert
 
+_PIECE_CHARS = 1000
+_HEADING_CHARS = 160
+_BREAKS = [re.compile(rf"(?s).{{{_PIECE_CHARS // 3},}}{end}") for end in (r"\n\n", r"[.\n]\s", " ")]
+
 
 @dataclass(frozen=True)
 class Draft:
+    """An entry that is about to be stored."""
+
     layer: Layer
     text: str
     label: str = ""
@@ -79,7 +85,10 @@ class Author:
 
 
 class Writer:
-    """Holds the scope's row, so that its writers take turns and numbers rise in commit order."""
+    """The one way to change a scope, for the length of a transaction.
+
+    Holds the scope's row, so that its writers take turns and numbers rise in commit order.
+    """
 
     def __init__(
         self,
@@ -108,17 +117,19 @@ class Writer:
         self._position: int | None = None
 
     def claim(self, key: str) -> bool:
-        """False if a write with this key has been made before."""
+        """Records a write's key. Returns False if a write with this key has been made before."""
         claim = insert(self.sql, writes).values(scope=self.scope, key=digest(key)[:32])
         return bool(self.sql.execute(claim.on_conflict_do_nothing().returning(writes)).all())
 
     def has_all(self, ids: Sequence[str]) -> bool:
+        """Whether the scope still holds every one of these entries."""
         held = sa.select(sa.func.count()).where(
             entries.c.scope == self.scope, entries.c.id.in_(ids)
         )
         return not ids or self.sql.scalar(held) == len(set(ids))
 
     def apply(self, operation: Operation, id: str | None = None) -> None:
+        """Makes one operation. `id` is for the entry that it adds."""
         match operation:
             case CreateEvent(text=text, label=label, properties=properties, at=at):
                 self.add(Draft("episodic", text, label, properties, at), id)
@@ -192,6 +203,7 @@ class Writer:
         return Draft(**fields, subject=row.subject, inherited=inherited)
 
     def finish(self) -> None:
+        """Stores the scope's totals, which must be the last thing in the transaction."""
         self.sql.execute(scopes.update().where(scopes.c.id == self.scope).values(self._totals))
 
     def _subject(self, layer: Layer, label: str) -> str:
@@ -270,13 +282,10 @@ class Writer:
         self._totals["length"] -= sum(length for _, length in removed)
 
 
-_PIECE_CHARS = 1000
-_HEADING_CHARS = 160
-_BREAKS = [re.compile(rf"(?s).{{{_PIECE_CHARS // 3},}}{end}") for end in (r"\n\n", r"[.\n]\s", " ")]
-
-
 @dataclass(frozen=True)
 class FinishedTurn:
+    """A turn that has its answer, and all that is to be written of it."""
+
     key: str
     goal: str
     asked: str
@@ -288,7 +297,7 @@ class FinishedTurn:
     recalled: Sequence[str]
 
     def write(self, writer: Writer) -> bool:
-        """False if the turn is left out, since it may repeat what has been forgotten meanwhile."""
+        """Writes the turn once. Returns False if it is left out, as it recalled what is gone."""
         may_be_kept = writer.has_all(self.recalled)
         if not writer.claim(self.key):
             return may_be_kept

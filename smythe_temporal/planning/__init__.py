@@ -1,1 +1,1 @@
-"""Pure: builds requests and parses replies."""
+"""From a goal to a graph: architects, the choice of agents, estimates and past outcomes."""

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 
 async def think(call: Call, step: PlanningStep) -> Outcome:
+    """Takes the architect one step on: to its next question for a model, or to its plan."""
     brief, router = step.brief, call.toolbox.router
     constraints = [await call.values.join(each) for each in brief.constraints]
     task = Task(goal=await call.values.join(brief.goal), constraints=constraints)

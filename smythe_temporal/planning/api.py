@@ -1,4 +1,4 @@
-"""Parts of a Swarm that also work by themselves. A model call of theirs is a run like any other."""
+"""The parts of planning that also work by themselves. A model call of theirs is a run."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,10 @@ from smythe_temporal.worker.toolbox import Toolbox
 
 
 class WhiteRabbit:
-    """A classifier picks the architect. With none, or no clear answer, it is `autonomous`."""
+    """A router that has a classifier pick the architect for each task.
+
+    With no classifier, or no clear answer, the architect is `autonomous`.
+    """
 
     def __init__(
         self,
@@ -53,9 +56,11 @@ class WhiteRabbit:
 
     @property
     def classifies(self) -> bool:
+        """Whether there is a classifier, and more than one architect for it to pick from."""
         return bool(self.provider or self.model) and len(self.architects) > 1
 
     def prompt(self, task: Task) -> Prompt:
+        """Returns the question that the classifier is asked."""
         menu = "\n".join(f"- {name}: {_purpose(each)}" for name, each in self.architects.items())
         route = {"type": "string", "enum": list(self.architects), "examples": [AUTONOMOUS]}
         return Prompt(
@@ -66,6 +71,7 @@ class WhiteRabbit:
         )
 
     def read(self, reply: str) -> str:
+        """Returns the name of the architect that the classifier's reply picks."""
         try:
             said = str(json.loads(reply)["route"])
         except (ValueError, LookupError, TypeError):
@@ -77,9 +83,11 @@ class WhiteRabbit:
         return next(names, AUTONOMOUS) if said else AUTONOMOUS
 
     def route(self, task: Task) -> Architect:
+        """Returns the architect for a task."""
         return block_on(self.aroute(task))
 
     async def aroute(self, task: Task) -> Architect:
+        """Returns the architect for a task, without blocking."""
         from smythe_temporal.client.swarm import Swarm  # which imports this module
 
         if not self.classifies:
@@ -89,15 +97,21 @@ class WhiteRabbit:
 
 @dataclass(frozen=True)
 class Synthesizer:
+    """The way in which several outputs become one, for the graphs that name no `synthesis`."""
+
     strategy: SynthesisStrategy = SynthesisStrategy.CONCATENATE
+    """Whether they are joined, merged as JSON, or merged by a model."""
     provider: Provider | None = None
+    """The provider for `llm_merge`."""
     model: str | None = None
+    """The model for `llm_merge`."""
 
     def synthesize(self, outputs: Mapping[str, str] | Sequence[str]) -> str:
+        """Merges texts, or texts by their source, such as a result's `outputs`."""
         return block_on(self.asynthesize(outputs))
 
     async def asynthesize(self, outputs: Mapping[str, str] | Sequence[str]) -> str:
-        """`outputs` are texts, or texts by their source, such as a result's `outputs`."""
+        """Merges texts as `synthesize` does, without blocking."""
         from smythe_temporal.client.swarm import Swarm  # which imports this module
 
         if not isinstance(outputs, Mapping):
@@ -114,6 +128,7 @@ class Synthesizer:
 def with_estimates(
     planning: SwarmResult, toolbox: Toolbox, settings: Settings, options: Mapping[str, Any]
 ) -> ExecutionGraph:
+    """Returns a planning run's graph, with what it cost to plan and may cost to run."""
     from smythe_temporal.planning.outcomes import PlannerMemory  # SQLAlchemy is slow to load
 
     graph, state = planning.graph, planning.state

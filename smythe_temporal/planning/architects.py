@@ -19,23 +19,27 @@ from smythe_temporal.spec.provider import Provider
 
 
 class DeterministicArchitect(ABC):
-    """Plans in plain Python, at no cost."""
+    """The base of architects that plan in plain Python, at no cost.
+
+    A subclass's docstring tells a `WhiteRabbit`'s classifier what it is for.
+    """
 
     @abstractmethod
     def plan(self, task: Task) -> ExecutionGraph:
-        """Labels are taken as they stand, so they may hold the task's own text."""
+        """Returns a task's graph. Labels are taken as they stand, so they may hold its text."""
 
 
 class SimpleArchitect(DeterministicArchitect):
     """One node does it all."""
 
     def plan(self, task: Task) -> ExecutionGraph:
+        """Returns a graph of one node."""
         node = Node(id="task", label="Achieve the goal, and reply with the result.")
         return ExecutionGraph(topology=[Topology.SERIAL], nodes=[node])
 
 
 class ModelArchitect(ABC):
-    """With no `provider` or `model`, it plans with the run's own."""
+    """The base of architects that ask a model: the run's own, unless they are given one."""
 
     def __init__(
         self, provider: Provider | None = None, model: str | None = None, max_retries: int = 2
@@ -43,25 +47,28 @@ class ModelArchitect(ABC):
         self.provider, self.model, self.max_retries = provider, model, max_retries
 
     @abstractmethod
-    def prompt(self, situation: Situation) -> Prompt: ...
+    def prompt(self, situation: Situation) -> Prompt:
+        """Returns what the model is asked."""
 
     @abstractmethod
     def read(self, reply: str, situation: Situation) -> ExecutionGraph:
-        """A `BadInput` goes back to the model."""
+        """Returns the graph that a reply describes. A `BadInput` goes back to the model."""
 
 
 class LLMArchitect(ModelArchitect):
-    """A model writes the graph."""
+    """An architect that has a model write the graph."""
 
     def prompt(self, situation: Situation) -> Prompt:
+        """Returns the request for a graph."""
         return model_plans.prompt_for(situation)
 
     def read(self, reply: str, situation: Situation) -> ExecutionGraph:
+        """Returns the graph in a reply, or raises `BadInput` if a model may not ask for it."""
         return model_plans.read_plan(reply, situation)
 
 
 class ConstrainedArchitect(ModelArchitect):
-    """A model picks templates and fills them in. They run one after another."""
+    """An architect that has a model pick templates and fill them in. They run in order."""
 
     def __init__(
         self,
@@ -74,6 +81,7 @@ class ConstrainedArchitect(ModelArchitect):
         self.templates = {template.name: template for template in templates}
 
     def prompt(self, situation: Situation) -> Prompt:
+        """Returns the request for a choice of templates."""
         choices = [template.choice_schema() for template in self.templates.values()]
         stages = {"type": "array", "minItems": 1, "items": {"anyOf": choices}}
         if all(each in self.templates.values() for each in SHIPPED_TEMPLATES):
@@ -88,6 +96,7 @@ class ConstrainedArchitect(ModelArchitect):
         )
 
     def read(self, reply: str, situation: Situation) -> ExecutionGraph:
+        """Returns the graph that the chosen templates build."""
         stages = model_plans.json_object(reply).get("stages")
         if not isinstance(stages, list) or not stages:
             raise BadInput("`stages` must be a list with at least one choice of template.")

@@ -44,6 +44,8 @@ label or agent. It is planned when its inputs are ready."""
 
 @dataclass(frozen=True)
 class Prompt:
+    """One question for a planning model, with the JSON schema of its answer."""
+
     system: str
     user: str
     schema: dict[str, Any]
@@ -51,6 +53,8 @@ class Prompt:
 
 @dataclass(frozen=True, kw_only=True)
 class Situation:
+    """The task, and all that a planning model is told about the means to do it."""
+
     task: Task
     model: str | None = None
     agents: Mapping[str, str] = field(default_factory=dict)
@@ -66,6 +70,7 @@ class Situation:
     earlier_plan: str | None = None
 
     def describe(self) -> str:
+        """Returns the situation as the text of a prompt."""
         return "\n\n".join([describe_task(self.task), *self._facts()])
 
     def _facts(self) -> Iterator[str]:
@@ -92,16 +97,19 @@ class Situation:
 
 
 def describe_task(task: Task) -> str:
+    """Returns a task's goal and constraints as the text of a prompt."""
     constraints = "\n- ".join(["\n\nConstraints:", *task.constraints]) if task.constraints else ""
     return f"Task: {task.goal}{constraints}"
 
 
 def prompt_for(situation: Situation) -> Prompt:
+    """Returns the request for a whole graph."""
     system = _SYSTEM + (_SUBGRAPHS if situation.may_nest else "")
     return Prompt(system, situation.describe(), _schema(situation))
 
 
 def read_plan(reply: str, situation: Situation) -> ExecutionGraph:
+    """Returns the graph in a reply, or raises `BadInput` with what the model should mend."""
     data = _as_written(json_object(reply))
     graph, mistakes = read_graph({key: data[key] for key in ("topology", "nodes") if key in data})
     refuse(mistakes)
@@ -113,6 +121,7 @@ def read_plan(reply: str, situation: Situation) -> ExecutionGraph:
 
 
 def json_object(reply: str) -> dict[str, Any]:
+    """Returns the JSON object that a reply holds, or raises `BadInput`."""
     try:
         data = parse_json(reply)
     except ValueError as error:
@@ -123,12 +132,13 @@ def json_object(reply: str) -> dict[str, Any]:
 
 
 def require_small(graph: ExecutionGraph) -> None:
+    """Raises `BadInput` for a plan of more than `MAX_PLANNED_NODES` nodes."""
     if (size := len(list(walk(graph.nodes)))) > MAX_PLANNED_NODES:
         raise BadInput(f"The plan has {size} nodes, and may have {MAX_PLANNED_NODES}.")
 
 
 def taken_literally(graph: ExecutionGraph) -> ExecutionGraph:
-    """Code may have pasted anyone's words into a label, and a `${` in them is no input."""
+    """Returns the graph with `${` in its labels as plain text: code may have pasted in anything."""
     graph = graph.model_copy(deep=True)
     for node in walk(graph.nodes):
         node.label = _as_written(node.label)

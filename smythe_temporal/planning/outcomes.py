@@ -29,11 +29,16 @@ SCHEMA = Schema("planner", [_OUTCOMES.create])
 
 
 class PlannerMemory:
+    """The record of every run that had a goal, from which the planner learns.
+
+    It is in the database that SMYTHE_DATABASE names, unless it is given another.
+    """
+
     def __init__(self, database: Database | None = None) -> None:
         self._database = database or Settings.from_environment().database()
 
     def record(self, key: str, run: PastRun) -> None:
-        """A resumed run's outcome replaces its earlier one."""
+        """Stores a run's outcome. That of a resumed run replaces its earlier one."""
         row = {"run": run.run, "tenant": run.tenant, "ended": run.ended_at.timestamp()}
         row["outcome"] = self._database.conceal(run.model_dump_json(), run.tenant)
         with self._database.transaction(SCHEMA) as connection:
@@ -41,7 +46,7 @@ class PlannerMemory:
             connection.execute(statement.on_conflict_do_update(index_elements=["key"], set_=row))
 
     def runs(self, tenant: str = "default", limit: int | None = None) -> list[PastRun]:
-        """Newest first."""
+        """Returns a tenant's runs, the newest first."""
         query = sa.select(_OUTCOMES.c.outcome).where(_OUTCOMES.c.tenant == tenant)
         with self._database.transaction(SCHEMA, writes=False) as connection:
             rows = connection.scalars(query.order_by(_OUTCOMES.c.ended.desc()).limit(limit))
@@ -49,7 +54,7 @@ class PlannerMemory:
         return [PastRun.model_validate_json(text) for text in texts if text]
 
     def recall(self, goal: str, tenant: str = "default", limit: int = 3) -> list[PastRun]:
-        """The most alike by the cosine of their goals' words, with rare words counting more."""
+        """Returns the runs whose goals are most like this one, with rare words counting more."""
         runs, wanted = self.runs(tenant, SEARCHED), _words(goal)
         words = [_words(run.goal) for run in runs]
         counts = Counter(word for each in [wanted, *words] for word in each)
@@ -63,11 +68,12 @@ class PlannerMemory:
         return [run for score, run in ranked[:limit] if score >= LEAST_SIMILARITY]
 
     def export(self, path: str | Path, tenant: str = "default") -> None:
-        """JSON Lines, oldest first."""
+        """Writes a tenant's runs to a file as JSON Lines, the oldest first."""
         lines = (f"{run.model_dump_json()}\n" for run in reversed(self.runs(tenant)))
         Path(path).write_text("".join(lines), "utf-8")
 
     def forget(self, run_id: str) -> None:
+        """Deletes a run's outcome."""
         with self._database.transaction(SCHEMA) as connection:
             connection.execute(_OUTCOMES.delete().where(_OUTCOMES.c.run == run_id))
 

@@ -28,7 +28,9 @@ Merits = Callable[[], Mapping[str, float]]
 
 
 class Registry:
-    """Capabilities match in any spelling: `Web-Search` is `web_search`.
+    """The agents that nodes may name, or ask for by capability.
+
+    Capabilities match in any spelling: `Web-Search` is `web_search`.
 
     With a `capability_cache_ttl_seconds` of None, skills are read again only on a refresh.
     """
@@ -58,15 +60,16 @@ class Registry:
         return iter(self._profiles.copy().values())
 
     def register(self, agent: Agent | AgentProfile) -> None:
-        """Replaces an agent of the same name."""
+        """Adds an agent, in place of any with the same name."""
         profile = agent.profile if isinstance(agent, Agent) else agent
         self._profiles[profile.name] = profile
 
     def get(self, name: str) -> AgentProfile | None:
+        """Returns the agent with this name, or None."""
         return self._profiles.get(name)
 
     def skills_of(self, profile: AgentProfile) -> list[Skill]:
-        """Raises `BadInput` when the profile names a skill that this worker lacks."""
+        """Returns an agent's skills. Raises `BadInput` if it names one that this worker lacks."""
         available = self._available_skills()
         provider_failed = self._provider is not None and available is None
         if not (provider_failed or self._static_only):
@@ -74,12 +77,13 @@ class Registry:
         return _chosen(profile, available or ())
 
     def capabilities_of(self, profile: AgentProfile) -> frozenset[str]:
+        """Returns what an agent can do, by its profile, its skills and its tools."""
         return self._capabilities(profile, self._available_skills())
 
     def match(
         self, required: Iterable[str], also: Iterable[AgentProfile] = (), merits: Merits = dict
     ) -> AgentProfile:
-        """The agent with all of `required` and the fewest others; then by merit, then by name."""
+        """Returns the agent with all of `required` and fewest others; then by merit and name."""
         return self._match(list(required), also, self._available_skills(), merits)
 
     def assign(self, graph: ExecutionGraph) -> ExecutionGraph:
@@ -95,13 +99,14 @@ class Registry:
         return graph
 
     def refresh_agent_capabilities(self, agent_id: str) -> None:
-        """All agents share one listing of skills, so this refreshes the others too."""
+        """Has an agent's skills read again. All agents share one listing, so theirs are too."""
         if agent_id not in self._profiles:
             hint = did_you_mean(agent_id, self._profiles.copy()) or " Register it first."
             raise BadInput(f"There is no agent {agent_id!r}.{hint}")
         self.refresh_all_capabilities()
 
     def refresh_all_capabilities(self) -> None:
+        """Has the skills read again at their next use."""
         with self._lock:
             self._skills = None
 

@@ -1,4 +1,4 @@
-"""The step in which a worker's architect thinks, between the model calls that it asks for."""
+"""The step in which a worker's architect plans, and what is kept of a run for later plans."""
 
 import json
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ from smythe_temporal.spec.values import Value
 
 
 class Brief(Model):
+    """The goal and the limits that an architect plans for."""
+
     goal: list[Value]
     constraints: list[list[Value]] = []
     tenant: str
@@ -37,6 +39,8 @@ class Brief(Model):
 
 
 class ModelQuestion(Model):
+    """A model call that an architect asks the workflow to make."""
+
     model: str
     price: Price | None
     system: Value
@@ -49,7 +53,7 @@ class ModelQuestion(Model):
 
 
 class PlanningResult(Model):
-    """Either a question for a model, or the plan."""
+    """The result of `PlanningStep`: either a question for a model, or the plan."""
 
     architect: str | None = None
     """None while the router has not chosen."""
@@ -63,6 +67,8 @@ class PlanningResult(Model):
 
 
 class PlanningStep(Step[PlanningResult]):
+    """The step that gives the worker's architect a brief, and its model's last reply."""
+
     activity = "smythe.plan"
     returns = PlanningResult
 
@@ -86,23 +92,38 @@ class Lesson(Model):
 
 
 class PastRun(View):
+    """How one run with a goal went."""
+
     version: int = 1
+    """The version of this stored form."""
     run: str
+    """The run's id."""
     tenant: str
+    """Whose run it was."""
     goal: str
+    """The start of its goal."""
     topology: list[str]
+    """The patterns that its graph named."""
     shape: list[str]
     """For each node, `ID` or `ID <- DEPENDENCY, DEPENDENCY`."""
     kinds: list[str] = []
+    """The kind of each node in `shape`."""
     model: str | None
+    """The first model that its nodes used."""
     model_nodes: int
     """How many nodes called a model."""
     cost_usd: Money
+    """What it cost."""
     seconds: float
+    """How long it took."""
     status: RunStatus
+    """How it ended."""
     error: str | None
+    """Why it did not complete, if it did not."""
     revisions: list[str]
+    """The comments with which work was sent back."""
     ended_at: datetime
+    """When it ended."""
 
     def __str__(self) -> str:
         """Describes the run to another run's planner, by its shape, cost and outcome alone."""
@@ -128,5 +149,6 @@ class PastRun(View):
 
 
 def usd_per_node(runs: Sequence[PastRun], model: str | None) -> Decimal | None:
+    """Returns the median cost of a node in the completed runs on this model, if there are any."""
     alike = [r for r in runs if r.model == model and r.status == "completed" and r.model_nodes]
     return median(run.cost_usd / run.model_nodes for run in alike) if alike else None

@@ -12,7 +12,7 @@ CONFLICT = "_conflict"
 
 
 def structured(outputs: Mapping[str, str]) -> str:
-    """A shallow merge that drops nothing. What is no JSON object goes under its node's id."""
+    """Merges JSON objects shallowly, and drops nothing. Anything else goes under its node's id."""
     found: dict[str, dict[str, Any]] = defaultdict(dict)
     for source, text in outputs.items():
         value = loosely_parsed(text)
@@ -26,7 +26,7 @@ def structured(outputs: Mapping[str, str]) -> str:
 
 
 def as_row(parts: Iterable[Any]) -> dict[str, Any]:
-    """What was found in each piece of one document, as one row."""
+    """Returns what was found in each piece of one document as one row."""
     found: dict[str, list[Any]] = defaultdict(list)
     for part in parts:
         for key, value in (part if isinstance(part, dict) else {"result": part}).items():
@@ -35,6 +35,7 @@ def as_row(parts: Iterable[Any]) -> dict[str, Any]:
 
 
 def loosely_parsed(text: str) -> Any:
+    """Returns the JSON value that a text holds, or else the text."""
     with suppress(ValueError):
         return parse_json(text)
     return text

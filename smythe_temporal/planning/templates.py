@@ -19,11 +19,16 @@ Instructions = Annotated[list[str], Field(min_length=1)]
 
 @dataclass(frozen=True)
 class SubGraphTemplate:
+    """A shape of work that a `ConstrainedArchitect`'s model can pick and fill in."""
+
     name: str
+    """The name by which the model picks it."""
     description: str
+    """What it is for, which the model is told."""
     builder: Callable[..., Sequence[Node]]
     """Takes the task, then typed parameters for the model to fill in."""
     topology: Topology | None = None
+    """The pattern that it adds to the graph's `topology`."""
 
     @cached_property
     def _parameters(self) -> type[BaseModel]:
@@ -39,15 +44,18 @@ class SubGraphTemplate:
         return create_model("Parameters", __config__=ConfigDict(extra="forbid"), **fields)
 
     def choice_schema(self) -> dict[str, Any]:
+        """Returns the JSON schema of choosing this template, with its parameters."""
         name = {"type": "string", "enum": [self.name]}
         properties = {"template": name, "params": self._parameters.model_json_schema()}
         return {"type": "object", "properties": properties, "required": list(properties)}
 
     def build(self, task: Task, params: Any) -> list[Node]:
+        """Returns the nodes for these parameters, or raises `BadInput` if they do not fit."""
         return list(self.builder(task, **dict(parse(self._parameters, params))))
 
 
 def compose(stages: Sequence[tuple[SubGraphTemplate, Any]], task: Task) -> ExecutionGraph:
+    """Returns one graph of filled-in templates, each working on the results of the one before."""
     nodes: list[Node] = []
     before: list[str] = []
     for number, (template, params) in enumerate(stages, 1):

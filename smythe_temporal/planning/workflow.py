@@ -15,8 +15,11 @@ from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.steps import ModelStep, Output
 from smythe_temporal.spec.values import Input, Value, fill
 
+NODES_IN_A_LESSON = 40
+
 
 def brief_for(context: Context[Any], goal: list[Value], depth: int) -> Brief:
+    """Returns what an architect needs to know of the run to plan for a goal."""
     plan = context.plan
     return Brief(
         goal=goal,
@@ -35,6 +38,7 @@ def brief_for(context: Context[Any], goal: list[Value], depth: int) -> Brief:
 async def planned(
     context: Context[Any], key: str, brief: Brief, inputs: Sequence[Input] = ()
 ) -> PlanningResult:
+    """Returns the architect's plan, after making each model call that it asks for."""
     result = await context.step(f"{key}/think", PlanningStep(brief=brief))
     reply = Output(text="")
     for turn in count():
@@ -69,6 +73,7 @@ class PlanNode(Node):
     kind: Literal["plan"] = "plan"
 
     async def run(self, context: Context[Self]) -> Done:
+        """Plans, and plans again for as long as a person sends the plan back."""
         plan = context.plan
         comments: list[str] = []
         earlier: Value | None = None
@@ -107,10 +112,8 @@ def _question(result: PlanningResult) -> Question:
     )
 
 
-NODES_IN_A_LESSON = 40
-
-
 def lesson_of(journal: Journal) -> Lesson | None:
+    """Returns what the planner's memory keeps of a run, or None if it did not pursue a goal."""
     plan = journal.plan
     if not plan or not plan.graph.goal or plan.stop_after:
         return None

@@ -1,1 +1,1 @@
-"""The value store and the SQL database."""
+"""Where things are kept: runs' values in a folder or on S3, the SQL database, and Redis."""

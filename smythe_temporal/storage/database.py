@@ -34,14 +34,14 @@ _VERSIONS = sa.Table(
 
 @dataclass(frozen=True)
 class Schema:
-    """One room's tables. Its version is the number of migrations applied, so only append."""
+    """One feature's tables. Its version is the number of migrations applied, so only append."""
 
     name: str
     migrations: Sequence[Migration]
 
 
 class Database:
-    """Connects, and brings a schema up to date, on first use."""
+    """A SQL database, which connects and brings a schema up to date on first use."""
 
     def __init__(self, url: str = IN_MEMORY, keyring: Keyring | None = None) -> None:
         self._keyring = keyring or Keyring()
@@ -59,15 +59,19 @@ class Database:
         return self._engine.url.set(query={}).render_as_string(hide_password=True)
 
     async def read(self, schema: Schema, work: Callable[[sa.Connection], T]) -> T:
+        """Runs `work` in a thread, on one snapshot."""
         return await asyncio.to_thread(self._run, schema, work, False)
 
     async def write(self, schema: Schema, work: Callable[[sa.Connection], T]) -> T:
-        """One transaction. SQLite runs these one at a time; on PostgreSQL, lock the rows read."""
+        """Runs `work` in a thread, as one transaction.
+
+        SQLite runs these one at a time. On PostgreSQL, lock the rows that are read.
+        """
         return await asyncio.to_thread(self._run, schema, work, True)
 
     @contextmanager
     def transaction(self, schema: Schema, writes: bool = True) -> Iterator[sa.Connection]:
-        """For code that does not await."""
+        """Opens a transaction, for code that does not await."""
         try:
             with self._turn:
                 if schema.name not in self._ready:
@@ -83,7 +87,7 @@ class Database:
             ) from error
 
     def conceal(self, text: str, place: str) -> bytes:
-        """A run's text, for a binary column: encrypted if a key is set."""
+        """Returns a run's text for a binary column, encrypted if a key is set."""
         data, key = text.encode(errors="replace"), self._keyring.current
         return _SEALED + key.seal(data, f"row:{place}") if key else data
 
@@ -93,7 +97,7 @@ class Database:
         return bool(key and not (data or b"").startswith(_SEALED + HEADER + bytes.fromhex(key.id)))
 
     def reveal(self, data: bytes, place: str) -> str | None:
-        """None without its key, so that retiring one does not break every query."""
+        """Returns what `conceal` was given, or None without its key, which may be retired."""
         if not data.startswith(_SEALED):
             return data.decode()
         try:
@@ -121,6 +125,7 @@ class Database:
             )
 
     def close(self) -> None:
+        """Closes the pooled connections."""
         self._engine.dispose()
 
     def _run(self, schema: Schema, work: Callable[[sa.Connection], T], writes: bool) -> T:
@@ -149,7 +154,7 @@ class Database:
 
 
 def insert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-    """An INSERT that has the `on_conflict_…` methods."""
+    """Returns an INSERT that has the `on_conflict_…` methods."""
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)  # type: ignore[no-any-return]
 
 

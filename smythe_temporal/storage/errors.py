@@ -1,3 +1,5 @@
+"""The errors of a store that cannot be used."""
+
 from smythe_temporal.spec.errors import SmytheError
 
 
@@ -6,4 +8,4 @@ class StoreError(SmytheError):
 
 
 class MissingKey(StoreError):
-    """Another process may have the key, so a step that meets this is tried again."""
+    """This process lacks the key of encrypted data. Another may have it, so a step retries."""

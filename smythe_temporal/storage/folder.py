@@ -10,19 +10,24 @@ from smythe_temporal.storage import private
 
 
 class Folder:
+    """`Blobs` as files below one folder."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
     def read(self, key: str) -> bytes | None:
+        """Returns a file's bytes, or None if it is absent."""
         try:
             return (self._root / key).read_bytes()
         except FileNotFoundError:
             return None
 
     def exists(self, key: str) -> bool:
+        """Whether the file is there."""
         return (self._root / key).exists()
 
     def write(self, key: str, data: bytes) -> None:
+        """Writes a draft, syncs it to disk, and renames it into place."""
         path = self._root / key
         _make_folder(path.parent)
         draft = path.with_name(f".writing-{os.urandom(8).hex()}")
@@ -38,13 +43,16 @@ class Folder:
         _sync(path.parent)
 
     def delete_folder(self, key: str) -> None:
+        """Deletes a folder with all that it holds."""
         if self.exists(key):
             shutil.rmtree(self._root / key)
 
     def folders(self, key: str) -> list[str]:
+        """Returns the names of the folders directly inside one."""
         return [path.name for path in self._inside(key) if path.is_dir()]
 
     def last_written(self, key: str) -> datetime | None:
+        """Returns the time of a folder's newest file, or None if it has none."""
         times = []
         for path in self._inside(key):
             with suppress(FileNotFoundError):  # a draft that has just been renamed

@@ -13,10 +13,12 @@ KEY_BYTES, ID_BYTES, NONCE_BYTES = 32, 4, 12
 
 
 class Forged(Exception):
-    """It was changed, or moved from the place that it was sealed for."""
+    """Sealed data was changed, or moved from the place that it was sealed for."""
 
 
 class Key:
+    """One secret, from which come a cipher, a keyed hash for names, and a public id."""
+
     def __init__(self, secret: bytes) -> None:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM  # only once it is needed
 
@@ -25,14 +27,17 @@ class Key:
         self._naming = _derive(secret, b"names")
 
     def disguise(self, name: str) -> str:
+        """Returns a keyed hash of a name."""
         return _derive(self._naming, name.encode()).hex()
 
     def seal(self, data: bytes, place: str) -> bytes:
+        """Encrypts data, so that it opens only for the same `place`."""
         nonce = os.urandom(NONCE_BYTES)
         sealed = self._cipher.encrypt(nonce, data, HEADER + place.encode())
         return HEADER + bytes.fromhex(self.id) + nonce + sealed
 
     def unseal(self, sealed: bytes, place: str) -> bytes:
+        """Decrypts what `seal` gave, or raises `Forged`."""
         from cryptography.exceptions import InvalidTag
 
         body = memoryview(sealed)[len(HEADER) + ID_BYTES :]
@@ -44,7 +49,7 @@ class Key:
 
 
 class Keyring:
-    """Empty when encryption is off."""
+    """The keys of SMYTHE_ENCRYPTION_KEY. It is empty when encryption is off."""
 
     def __init__(self, setting: str = "") -> None:
         texts = setting.split(",") if setting else []
@@ -53,6 +58,7 @@ class Keyring:
         self.ids = [key.id for key in self.keys]
 
     def unseal(self, sealed: bytes, place: str) -> bytes:
+        """Decrypts with whichever key sealed the data, or raises `MissingKey` or `Forged`."""
         wanted = sealed[len(HEADER) : len(HEADER) + ID_BYTES].hex()
         if not is_sealed(sealed) or len(wanted) < 2 * ID_BYTES:
             raise Forged
@@ -67,6 +73,7 @@ class Keyring:
 
 
 def is_sealed(data: bytes) -> bool:
+    """Whether the data begins as `Key.seal` begins it."""
     return data.startswith(HEADER)
 
 

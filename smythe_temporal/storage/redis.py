@@ -12,6 +12,8 @@ TIMEOUT_S = 5
 
 
 class Redis:
+    """A Redis client whose keys share a prefix."""
+
     def __init__(self, url: str, prefix: str) -> None:
         try:
             import redis
@@ -26,11 +28,12 @@ class Redis:
         self._error, self._prefix = redis.RedisError, prefix
 
     def key(self, *names: str) -> str:
-        """No name can pass for two."""
+        """Returns the key for these names, in which no name can pass for two."""
         return ":".join([self._prefix, "v1", *(quote(name, safe="") for name in names)])
 
     @contextmanager
     def client(self) -> Iterator[Any]:
+        """Gives the client, and turns its errors into `StoreError`."""
         try:
             yield self._client
         except self._error as error:

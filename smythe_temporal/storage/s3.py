@@ -18,6 +18,8 @@ CONNECTIONS = 32
 
 
 class Bucket:
+    """`Blobs` as objects below one prefix of a bucket."""
+
     def __init__(self, url: str) -> None:
         parts = re.fullmatch(r"s3://([\w.-]+)(/[^?#@]*)?", url)
         if not parts:
@@ -32,6 +34,7 @@ class Bucket:
         self._prefix = "".join(f"{part}/" for part in (parts[2] or "").split("/") if part)
 
     def read(self, key: str) -> bytes | None:
+        """Returns an object's bytes, or None if it is absent."""
         with _as_os_error():
             try:
                 found = self._s3.get_object(Bucket=self._name, Key=self._prefix + key)
@@ -40,6 +43,7 @@ class Bucket:
             return found["Body"].read()
 
     def exists(self, key: str) -> bool:
+        """Whether the object is there."""
         with _as_os_error():
             try:
                 self._s3.head_object(Bucket=self._name, Key=self._prefix + key)
@@ -50,10 +54,12 @@ class Bucket:
             return True
 
     def write(self, key: str, data: bytes) -> None:
+        """Stores an object."""
         with _as_os_error():
             self._s3.put_object(Bucket=self._name, Key=self._prefix + key, Body=data)
 
     def delete_folder(self, key: str) -> None:
+        """Deletes the objects under a key, with their older versions."""
         with _as_os_error():
             for page in self._pages(key):
                 names = [each["Key"] for each in page.get("Contents", [])]
@@ -63,11 +69,13 @@ class Bucket:
                 self._delete([{"Key": name} for name in names])
 
     def folders(self, key: str) -> list[str]:
+        """Returns the names of the prefixes directly under a key."""
         with _as_os_error():
             found = [each for page in self._pages(key) for each in page.get("CommonPrefixes", [])]
         return [each["Prefix"].split("/")[-2] for each in found]
 
     def last_written(self, key: str) -> datetime | None:
+        """Returns the time of the newest object under a key, or None if there is none."""
         with _as_os_error():
             found = [each for page in self._pages(key) for each in page.get("Contents", [])]
         return max((each["LastModified"].astimezone(UTC) for each in found), default=None)

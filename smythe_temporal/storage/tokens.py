@@ -53,6 +53,8 @@ class Grant(Frozen):
 
 
 class Token(Grant):
+    """A grant that has been issued, without its secret."""
+
     id: str
     """Names it in lists. It is no secret."""
     created_at: datetime
@@ -61,15 +63,18 @@ class Token(Grant):
 
     @property
     def is_valid(self) -> bool:
+        """Whether it has neither expired nor been revoked."""
         return self.ends_at is None or self.ends_at > datetime.now(UTC)
 
 
 class Tokens:
+    """The tokens and console sessions in one database."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def create(self, grant: Grant, lasts: timedelta | None = None) -> tuple[Token, str]:
-        """The token, and its secret, which cannot be read again."""
+        """Issues a token, and returns it with its secret, which cannot be read again."""
         secret, now = f"smt_{secrets.token_urlsafe(32)}", time.time()
         # Nobody should approve what they cannot read.
         roles = {*grant.roles, "view"} if "approve" in grant.roles else set(grant.roles)
@@ -84,10 +89,11 @@ class Tokens:
         return Token.model_validate(row), secret
 
     async def all(self) -> list[Token]:
-        """Oldest first, with those that have ended."""
+        """Returns every token, the oldest first, with those that have ended."""
         return await self._where(sa.true())
 
     async def find(self, secret: str) -> Token | None:
+        """Returns the valid token that has this secret, or None."""
         return await self._valid(_TOKENS.c.hash == _hash(secret))
 
     async def revoke(self, id_or_name: str, tenant: str | None = None) -> list[Token]:
@@ -110,7 +116,7 @@ class Tokens:
         return found
 
     async def open_session(self, token: Token) -> str:
-        """A second secret for a cookie, so that the browser never keeps the token."""
+        """Returns a second secret for a cookie, so that the browser never keeps the token."""
         secret, now = secrets.token_urlsafe(32), time.time()
         row = {"hash": _hash(secret), "token": token.id, "ends_at": now + SESSION.total_seconds()}
         await self._change(_SESSIONS.delete().where(_SESSIONS.c.ends_at < now))
@@ -118,10 +124,12 @@ class Tokens:
         return secret
 
     async def of_session(self, secret: str) -> Token | None:
+        """Returns the valid token of an open session, or None."""
         open_now = (_SESSIONS.c.hash == _hash(secret)) & (_SESSIONS.c.ends_at > time.time())
         return await self._valid(_TOKENS.c.id.in_(sa.select(_SESSIONS.c.token).where(open_now)))
 
     async def close_session(self, secret: str) -> None:
+        """Ends the session that has this secret."""
         await self._change(_SESSIONS.delete().where(_SESSIONS.c.hash == _hash(secret)))
 
     async def _valid(self, condition: sa.ColumnElement[bool]) -> Token | None:

@@ -26,23 +26,36 @@ _THREADS = ThreadPoolExecutor(CONNECTIONS, "smythe-store")
 
 
 class Blobs(Protocol):
-    """Each method raises `OSError` when the place cannot be used."""
+    """A place that keeps bytes by key. Each method raises `OSError` when it cannot be used."""
 
-    def read(self, key: str) -> bytes | None: ...
-    def exists(self, key: str) -> bool: ...
-    def write(self, key: str, data: bytes) -> None: ...
-    def delete_folder(self, key: str) -> None: ...
-    def folders(self, key: str) -> list[str]: ...
-    def last_written(self, key: str) -> datetime | None: ...
+    def read(self, key: str) -> bytes | None:
+        """Returns a blob, or None if it is absent."""
+
+    def exists(self, key: str) -> bool:
+        """Whether the blob is there."""
+
+    def write(self, key: str, data: bytes) -> None:
+        """Stores a blob, whole or not at all."""
+
+    def delete_folder(self, key: str) -> None:
+        """Deletes every blob under a key."""
+
+    def folders(self, key: str) -> list[str]:
+        """Returns the names of the folders directly under a key."""
+
+    def last_written(self, key: str) -> datetime | None:
+        """Returns the time of the newest blob under a key, or None if there is none."""
 
 
 def safe_name(name: str) -> str:
-    """Fit for a path, and distinct for distinct names even where case is ignored."""
+    """Returns a name that is fit for a path, and stays distinct even where case is ignored."""
     readable = re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:40]
     return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
 class Store:
+    """The values of every run in one namespace, in a folder or on S3."""
+
     def __init__(self, location: str, namespace: str, keyring: Keyring | None = None) -> None:
         self.is_folder = "://" not in location
         self.location = str(Path(location).expanduser().absolute()) if self.is_folder else location
@@ -53,6 +66,7 @@ class Store:
             private.restrict(Path(self.location, LAYOUT))  # 0.1.1 left it open to all
 
     def of(self, run_id: str) -> "Values":
+        """Returns one run's values."""
         return Values(self, f"{self._prefix}/{safe_name(run_id)}")
 
     async def runs(self) -> list["Values"]:
@@ -62,25 +76,32 @@ class Store:
 
 
 class Values:
+    """One run's values, each under the hash of its content, and its few named files."""
+
     def __init__(self, store: Store, folder: str) -> None:
         self._store, self._folder = store, folder
         self.name = folder.rpartition("/")[2]
         """The `safe_name` of the run's id."""
 
     async def put(self, data: bytes, media_type: str | None = None) -> Ref:
+        """Stores bytes, and returns the reference to them."""
         return await self._in_thread(lambda: self._put(data, media_type))
 
     async def put_text(self, text: str, inline_bytes: int = INLINE_BYTES) -> Value:
+        """Returns a short text as it is, and stores a longer one."""
         data = text.encode(errors="replace")
         return data.decode() if len(data) <= inline_bytes else await self.put(data)
 
     async def get(self, name: str) -> bytes:
+        """Returns the bytes that a reference names. Raises `StoreError` if absent or damaged."""
         return await self._in_thread(lambda: self._get(name))
 
     async def text(self, value: Value) -> str:
+        """Returns a value's text, whether it is inline or stored."""
         return value if isinstance(value, str) else (await self.get(value.ref)).decode()
 
     async def join(self, values: Iterable[Value], separator: str = "") -> str:
+        """Returns the texts of several values as one."""
         return separator.join([await self.text(value) for value in values])
 
     async def write(self, name: str, data: bytes) -> None:
@@ -95,9 +116,11 @@ class Values:
         return await self._in_thread(lambda: self._read(self._named(name)))
 
     async def write_record(self, record: Record) -> None:
+        """Stores the run's record."""
         await self.write(RECORD, record.model_dump_json().encode())
 
     async def read_record(self) -> Record | None:
+        """Returns the run's record, or None if it has none."""
         data = await self.read(RECORD)
         return Record.model_validate_json(data) if data else None
 
@@ -106,6 +129,7 @@ class Values:
         return await self._in_thread(lambda: self._store.blobs.last_written(self._folder))
 
     async def delete(self) -> None:
+        """Deletes all that the run has stored."""
         await self._in_thread(lambda: self._store.blobs.delete_folder(self._folder))
 
     def _named(self, name: str) -> str:

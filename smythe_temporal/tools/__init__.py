@@ -1,1 +1,1 @@
-"""MCP sessions, Python tools and skills."""
+"""What agents can call: Python functions, MCP servers, skills and the engine's own tools."""

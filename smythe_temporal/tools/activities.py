@@ -30,6 +30,7 @@ from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
 
 
 async def list_tools(call: Call, step: ListTools) -> Outcome:
+    """Lists what an agent may call, which opens its MCP sessions."""
     sources, toolbox = step.kit, call.toolbox
     skills = await _skills(call, sources)
     offered = [tool.offered for tool in await _python_tools(call, sources, skills)]
@@ -53,6 +54,7 @@ async def list_tools(call: Call, step: ListTools) -> Outcome:
 
 
 async def call_tool(call: Call, step: ToolStep) -> Outcome:
+    """Makes one tool call. It is `lost` if its outcome is unknown and it may not be repeated."""
     try:
         output = await _output_of(call, step)
     except ToolNotSent as error:
@@ -65,21 +67,25 @@ async def call_tool(call: Call, step: ToolStep) -> Outcome:
 
 
 async def close_tools(call: Call, step: CloseTools) -> Outcome:
+    """Closes one node's MCP sessions."""
     await call.toolbox.mcp.close(_session(call, step.session))
     return succeeded(Output(text=""))
 
 
 async def close_sessions(call: Call) -> None:
+    """Closes all of a run's MCP sessions on this worker."""
     if call.toolbox.mcp.has_sessions:
         await call.toolbox.mcp.close(_session(call, ""))
 
 
 async def read_part(call: Call, step: ReadPart) -> Outcome:
+    """Returns the part of a long text that starts at an offset."""
     text = await call.values.text(step.value)
     return succeeded(Output(text=await call.keep(_part(text, step.offset, "the same key"))))
 
 
 async def join(call: Call, step: Join) -> Outcome:
+    """Joins values into one."""
     return succeeded(Output(text=await call.keep(await call.values.join(step.pieces))))
 
 

@@ -17,6 +17,8 @@ FILES_PER_PAGE = 150
 
 
 def skill_tools(own: Sequence[Skill]) -> list[PythonTool]:
+    """Returns the tool with which an agent reads these skills."""
+
     @tool(read_only=True)
     def read_skill(name: str, file: str | None = None) -> str:
         """Read a skill's instructions before you use it, or a file that they refer to."""
@@ -26,11 +28,13 @@ def skill_tools(own: Sequence[Skill]) -> list[PythonTool]:
 
 
 def skill_notes(own: Sequence[Skill]) -> str:
+    """Returns the list of an agent's skills, for its system prompt."""
     lines = [f"- {skill.name}: {skill.description}" for skill in own]
     return "\n".join(["\n\nYour skills, whose instructions `read_skill` gives:", *lines])
 
 
 def document_tools(room: "Room") -> list[PythonTool]:
+    """Returns the tools that list, search and read a data room."""
     from smythe_temporal.documents import quoted
 
     @tool(read_only=True)

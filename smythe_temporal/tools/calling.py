@@ -1,4 +1,4 @@
-"""Calls users' functions, so that whatever escapes from one is an ordinary exception."""
+"""Calls users' functions: with an idempotency key, and so that only ordinary exceptions escape."""
 
 import asyncio
 import contextvars
@@ -11,6 +11,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from smythe_temporal.spec.errors import SmytheError
+
+_key: ContextVar[str] = ContextVar("idempotency_key")
 
 
 class Escaped(Exception):
@@ -62,11 +64,8 @@ def _in_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
     return asyncio.wrap_future(outcome)
 
 
-_key: ContextVar[str] = ContextVar("idempotency_key")
-
-
 def idempotency_key() -> str:
-    """The same for every repeat of the current tool call or activity, and for no other."""
+    """Returns a key shared by every repeat of this tool call or activity, and by no other."""
     try:
         return _key.get()
     except LookupError:
@@ -78,6 +77,7 @@ def idempotency_key() -> str:
 
 @contextmanager
 def using_idempotency_key(key: str) -> Iterator[None]:
+    """Sets what `idempotency_key` returns while the block runs, as a test of a tool needs to."""
     token = _key.set(key)
     try:
         yield

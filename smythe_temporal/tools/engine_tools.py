@@ -12,6 +12,8 @@ from smythe_temporal.spec.provider import ToolSpec
 
 
 class Arguments(BaseModel):
+    """The arguments of an engine tool. A subclass's name and docstring are what the model reads."""
+
     model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True)
 
 
@@ -42,6 +44,7 @@ class Think(Arguments):
     self_correction: str = Field(default="", description="What you now see was wrong, if anything.")
 
 
+# One of the tasks of `delegate`. A docstring would become part of the schema that models read.
 class SubTask(Arguments):
     task: str = Field(min_length=1, description="Complete in itself: its agent sees no more.")
     keys: list[str] = Field(default=[], description="The texts that its agent needs.")
@@ -67,11 +70,13 @@ class Handoff(Arguments):
 
 
 def name_of(tool: type[Arguments]) -> str:
+    """Returns the name that a model calls a tool by."""
     return tool.__name__.lower()
 
 
 @cache
 def spec_of(tool: type[Arguments]) -> ToolSpec:
+    """Returns what a model is told of a tool."""
     schema = tool.model_json_schema()
     del schema["title"], schema["description"]
     description = " ".join((inspect.getdoc(tool) or "").split())
@@ -79,7 +84,7 @@ def spec_of(tool: type[Arguments]) -> ToolSpec:
 
 
 def handoff_spec(targets: Mapping[str, list[str]]) -> ToolSpec:
-    """`targets` has each agent's capabilities, by its name."""
+    """Returns the `handoff` tool for these agents, given as their capabilities by name."""
     spec = spec_of(Handoff).model_copy(deep=True)
     spec.input_schema["properties"]["target_agent"]["enum"] = list(targets)
     listed = [f"{name} ({', '.join(can)})" if can else name for name, can in targets.items()]
@@ -87,6 +92,7 @@ def handoff_spec(targets: Mapping[str, list[str]]) -> ToolSpec:
 
 
 def toolset(specs: list[ToolSpec]) -> str:
+    """Returns tools as the JSON that a model step takes."""
     return json.dumps([spec.model_dump() for spec in specs], separators=(",", ":"))
 
 

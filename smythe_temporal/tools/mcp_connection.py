@@ -1,4 +1,4 @@
-"""One connection to one MCP server, from its start to its end."""
+"""One connection to one MCP server, over stdio or HTTP, from its start to its end."""
 
 import asyncio
 import math
@@ -32,11 +32,18 @@ T = TypeVar("T")
 
 _MAX_PAGES = 1000
 
+Streams = tuple[Any, Any]
+
+MAX_EVENT_BYTES = 100_000_000
+_STDERR_KEPT_BYTES = 65_536
+_STDERR_SHOWN_CHARACTERS = 1500
+
 
 class MCPConnection:
-    """The SDK must be entered and left by one task, so a task of its own holds it open.
+    """An open session with one MCP server.
 
-    After a failure it is retired: the calls in flight go on, and it closes behind the last.
+    The SDK must be entered and left by one task, so a task of its own holds it open. After a
+    failure it is retired: the calls in flight go on, and it closes behind the last.
     """
 
     def __init__(self, spec: MCPServerSpec, start_timeout_s: float, idle_timeout_s: float) -> None:
@@ -57,18 +64,22 @@ class MCPConnection:
 
     @property
     def usable(self) -> bool:
+        """Whether it may take a new request."""
         return not (self._retired or self._life.cancel_called)
 
     @property
     def has_started(self) -> bool:
+        """Whether the server has ever answered."""
         return self._client is not None
 
     async def close(self) -> None:
+        """Ends the session, and waits for the server's process."""
         self._failure = "its session was closed"
         self._life.cancel()
         await asyncio.wait([self.owner])
 
     async def list_tools(self, spec: MCPServerSpec) -> list[OfferedTool]:
+        """Returns the server's tools that `spec` allows."""
         try:
             tools = await self._request(_all_tools, self._start_timeout_s)
         except ToolNotSent:
@@ -78,6 +89,7 @@ class MCPConnection:
         return offered_tools(spec, tools, self._secrets)
 
     async def call(self, name: str, arguments: dict[str, Any], timeout_s: float) -> ToolOutput:
+        """Calls a tool. Raises `ToolNotSent` or `ToolOutcomeUnknown` when no answer comes."""
         try:
             result = await self._request(lambda c: c.call_tool(name, arguments), timeout_s)
             return tool_output(result, self._secrets, self.token)
@@ -198,15 +210,8 @@ def _reason(error: BaseException) -> str:
     return str(error).rstrip(".") or type(error).__name__
 
 
-Streams = tuple[Any, Any]
-
-MAX_EVENT_BYTES = 100_000_000
-_STDERR_KEPT_BYTES = 65_536
-_STDERR_SHOWN_CHARACTERS = 1500
-
-
 class HTTPFailure(httpx2.RequestError):
-    """The SDK reports every status alike, but a 401 ran nothing and a 504 may have."""
+    """An error status. The SDK reports all alike, but a 401 ran nothing and a 504 may have."""
 
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"HTTP {response.status_code} {response.reason_phrase}")
@@ -221,12 +226,14 @@ class Stderr:
         self._reader: threading.Thread | None = None
 
     def open(self) -> TextIO:
+        """Returns a pipe for the child to write to."""
         source, sink = os.pipe()
         self._reader = threading.Thread(target=self._drain, args=(source,), daemon=True)
         self._reader.start()
         return os.fdopen(sink, "w")
 
     async def tail(self, secrets: Secrets) -> str:
+        """Returns the last of what the child wrote, without its secrets."""
         if self._reader:
             await asyncio.to_thread(self._reader.join, 0.2)
         text = secrets.redact(self._kept.decode(errors="replace"))
@@ -242,7 +249,10 @@ class Stderr:
 async def open_transport(
     spec: MCPServerSpec, secrets: Secrets, stderr: Stderr, on_end: Callable[[], None]
 ) -> AsyncIterator[Streams]:
-    """`on_end` tells of a server that left between calls, which the SDK does not report."""
+    """Opens the streams to a server, over HTTP or stdio.
+
+    `on_end` tells of a server that left between calls, which the SDK does not report.
+    """
     transport = _http(spec.url, secrets) if spec.url else _stdio(spec, secrets, stderr)
     sender, receiver = anyio.create_memory_object_stream[SessionMessage | Exception]()
 

@@ -22,9 +22,10 @@ _loop_lock = threading.Lock()
 
 
 class MCPToolRuntime:
-    """`servers` are those that a graph may use by name alone.
+    """The MCP servers that a worker has, and its open sessions with them.
 
-    Starting a server has a limit of its own, so that it takes nothing from a call's timeout.
+    `servers` are those that a graph may use by name alone. Starting a server has a limit of its
+    own, so that it takes nothing from a call's timeout.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class MCPToolRuntime:
 
     @property
     def has_sessions(self) -> bool:
+        """Whether any session is open."""
         return bool(self._sessions)
 
     @staticmethod
@@ -50,7 +52,7 @@ class MCPToolRuntime:
         importlib.import_module("smythe_temporal.tools.mcp_connection")
 
     def resolve(self, spec: MCPServerSpec) -> MCPServerSpec:
-        """The server that a name stands for, with the graph's limits added to the worker's."""
+        """Returns the server that a name stands for, with the graph's limits added to its own."""
         if not spec.is_reference:
             return spec
         if spec.name not in self.servers:
@@ -66,6 +68,7 @@ class MCPToolRuntime:
         require_variables(self.resolve(spec))
 
     async def list_tools(self, session_key: str, spec: MCPServerSpec) -> list[OfferedTool]:
+        """Returns a server's tools, opening the session of this key if need be."""
         spec = self.resolve(spec)
         return await _on_loop(self._use(session_key, spec, lambda c: c.list_tools(spec)))
 
@@ -77,7 +80,7 @@ class MCPToolRuntime:
         arguments: dict[str, Any],
         timeout_s: float,
     ) -> ToolOutput:
-        """Raises `ToolNotSent` or `ToolOutcomeUnknown` when the server gives no answer."""
+        """Calls a tool. Raises `ToolNotSent` or `ToolOutcomeUnknown` when no answer comes."""
         spec = self.resolve(spec)
         if spec.allowed_tools is not None and tool_name not in spec.allowed_tools:
             return ToolOutput(text=f"The tool {tool_name!r} is not allowed here.", is_error=True)
@@ -89,6 +92,7 @@ class MCPToolRuntime:
         await _on_loop(self._close(prefix))
 
     async def aclose(self) -> None:
+        """Ends every session."""
         await self.close("")
 
     async def _use(

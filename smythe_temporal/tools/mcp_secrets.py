@@ -25,6 +25,7 @@ _current: ContextVar["Secrets | None"] = ContextVar("secrets", default=None)
 
 
 def require_variables(spec: MCPServerSpec) -> None:
+    """Raises `BadInput` if a variable that the server is to be passed is not set."""
     if missing := [name for name in spec.env_passthrough if not os.environ.get(name)]:
         raise BadInput(
             f"MCP server {spec.name!r} needs {', '.join(missing)}, which this worker's "
@@ -33,6 +34,8 @@ def require_variables(spec: MCPServerSpec) -> None:
 
 
 class Secrets:
+    """The values of the variables that one server is passed."""
+
     def __init__(self, spec: MCPServerSpec) -> None:
         require_variables(spec)
         self._spec = spec
@@ -44,6 +47,7 @@ class Secrets:
         self._pattern = re.compile("|".join(map(re.escape, longest_first)))
 
     def headers(self) -> dict[str, str]:
+        """Returns the server's HTTP headers. Where it names none, a value is the bearer token."""
         values = {name: value.strip() for name, value in self.variables.items()}
         if not self._spec.headers:
             return {"Authorization": f"Bearer {next(iter(values.values()))}"} if values else {}
@@ -53,11 +57,13 @@ class Secrets:
         }
 
     def redact(self, text: str) -> str:
+        """Returns the text with each value replaced by its variable's name."""
         if not self._names:
             return text
         return self._pattern.sub(lambda found: f"[redacted {self._names[found[0]]}]", text)
 
     def redact_json(self, value: Any) -> Any:
+        """Returns a JSON value with all its strings redacted."""
         if isinstance(value, dict):
             return {key: self.redact_json(item) for key, item in value.items()}
         if isinstance(value, list):

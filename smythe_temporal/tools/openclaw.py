@@ -17,12 +17,16 @@ logger = logging.getLogger(__name__)
 
 
 class OpenClawSkillProvider:
-    """Leaves out skills that are switched off, or whose `os` or `requires` is not met here."""
+    """A provider of the skills that OpenClaw would load on this machine.
+
+    Leaves out skills that are switched off, or whose `os` or `requires` is not met here.
+    """
 
     def __init__(self, workspace: str | Path | None = None) -> None:
         self.workspace = workspace
 
     def list_skills(self) -> list[Skill]:
+        """Reads the skills from OpenClaw's folders."""
         state = Path(os.environ.get("OPENCLAW_STATE_DIR") or "~/.openclaw").expanduser()
         config = _config(Path(os.environ.get("OPENCLAW_CONFIG_PATH") or state / "openclaw.json"))
         return find_skills(self._places(state, config), partial(_usable, config))

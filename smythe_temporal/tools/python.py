@@ -33,6 +33,8 @@ _OPTIONS_ATTRIBUTE = "__smythe_tool__"
 
 @dataclass(frozen=True)
 class ToolOptions:
+    """What `@tool` says of a function."""
+
     name: str | None = None
     read_only: bool = False
     idempotent: bool = False
@@ -45,14 +47,10 @@ class ToolOptions:
         approvers = (self.approvers,) if isinstance(self.approvers, str) else tuple(self.approvers)
         return Declaration(
             read_only=self.read_only,
-            idempotent=self.repeatable,
+            idempotent=self.idempotent or self.read_only,
             needs_approval=self.needs_approval or bool(approvers),
             approvers=approvers,
         )
-
-    @property
-    def repeatable(self) -> bool:
-        return self.idempotent or self.read_only
 
 
 @overload
@@ -81,6 +79,8 @@ def tool(function: Any = None, /, **given: Any) -> Any:
 
 
 class PythonTool:
+    """A function as a tool, with a schema made from its signature and docstring."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         original = function.func if isinstance(function, partial) else function
         options = options_of(function)
@@ -99,7 +99,10 @@ class PythonTool:
         self.offered = OfferedTool(spec=spec, name=self.name, **dict(options.declaration))
 
     async def call(self, arguments: Mapping[str, Any], timeout_s: float) -> ToolOutput:
-        """Raises only `ToolOutcomeUnknown`: every other failure is for the model to read."""
+        """Checks the arguments, and calls the function.
+
+        Raises only `ToolOutcomeUnknown`: every other failure is for the model to read.
+        """
         try:
             async with asyncio.timeout(timeout_s):
                 return await self._attempt(arguments)
@@ -142,7 +145,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 def options_of(function: Any) -> ToolOptions:
-    """`@tool` may stand on the thing itself, inside a partial, or on its `__call__`."""
+    """Returns what `@tool` says: on the thing itself, inside a partial, or on its `__call__`."""
     if own := getattr(function, _OPTIONS_ATTRIBUTE, None):
         return cast(ToolOptions, own)
     if isinstance(function, partial):

@@ -1,4 +1,7 @@
-"""Skills, and how they turn into capabilities."""
+"""Skills: what one is, the capabilities it gives, and how it is found and read in a folder.
+
+A SKILL.md is read as leniently as by the programs that people write them for.
+"""
 
 import json
 import logging
@@ -15,36 +18,63 @@ from pydantic import Field
 from smythe_temporal.spec.base import Frozen, respell
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 
+logger = logging.getLogger(__name__)
+
+MAX_DEPTH = 4
+"""How many grouping folders may lie above a skill. It also ends a loop of links."""
+
+MAX_FILE_BYTES = 2_000_000
+MAX_FRONT_MATTER_CHARACTERS = 32_000
+MAX_ALIASES = 20
+MAX_NESTING = 20
+
+_OPENING = re.compile(r"\s*---+[ \t]*\n")
+_CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
+_PLAIN_DESCRIPTION = re.compile(r"^(description:) +([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.M | re.I)
+
 
 class Skill(Frozen):
+    """Instructions for one kind of work, which an agent reads when it needs them."""
+
     name: str = Field(min_length=1)
+    """The name by which agents ask for it."""
     description: str = ""
     """When to use it: all that the model sees until it reads the skill."""
     instructions: str = ""
+    """The text that `read_skill` gives."""
     folder: Path | None = None
     """Holds the files that the instructions refer to."""
 
 
 class SkillProvider(Protocol):
-    def list_skills(self) -> Sequence[Skill]: ...
+    """A source of skills."""
+
+    def list_skills(self) -> Sequence[Skill]:
+        """Returns every skill that is available."""
 
 
 class CapabilityMapper(Protocol):
-    def map_skills(self, skills: Sequence[Skill]) -> Iterable[str]: ...
+    """A rule for the capabilities that skills give an agent."""
+
+    def map_skills(self, skills: Sequence[Skill]) -> Iterable[str]:
+        """Returns the capabilities of these skills."""
 
 
 class DefaultCapabilityMapper:
-    """A skill's capability is its name in lower case, or the alias given for that name."""
+    """The rule that a skill's capability is its name in lower case, or the alias given for it."""
 
     def __init__(self, aliases: Mapping[str, str] | None = None) -> None:
         self._aliases = {respell(name): alias for name, alias in (aliases or {}).items()}
 
     def map_skills(self, skills: Sequence[Skill]) -> list[str]:
+        """Returns the capabilities of these skills, sorted."""
         names = {self._aliases.get(respell(skill.name), skill.name) for skill in skills}
         return sorted({name.strip().lower() for name in names})
 
 
 class CapabilityHydrationMode(StrEnum):
+    """Where a `Registry` takes an agent's capabilities from."""
+
     MERGE = "merge"
     """The profile's capabilities and those of its skills."""
     REPLACE = "replace"
@@ -53,14 +83,11 @@ class CapabilityHydrationMode(StrEnum):
     """The skill provider is never asked."""
 
 
-logger = logging.getLogger(__name__)
-
-MAX_DEPTH = 4
-"""How many grouping folders may lie above a skill. It also ends a loop of links."""
-
-
 class FolderSkillProvider:
-    """Each folder is a skill or holds skills. Of two with one name, the earlier folder's wins."""
+    """A provider of the skills in some folders.
+
+    Each folder is a skill or holds skills. Of two with one name, the earlier folder's wins.
+    """
 
     def __init__(self, *folders: str | Path) -> None:
         self.folders = [Path(folder).expanduser().absolute() for folder in folders]
@@ -69,12 +96,14 @@ class FolderSkillProvider:
                 raise BadInput(f"There is no folder of skills at {folder}. Check the path.")
 
     def list_skills(self) -> list[Skill]:
+        """Reads the skills, and skips with a warning any that cannot be read."""
         return find_skills(self.folders)
 
 
 def find_skills(
     folders: Iterable[Path], usable: Callable[[Skill, dict[str, Any]], bool] = lambda *_: True
 ) -> list[Skill]:
+    """Returns the usable skills in these folders, by name. Of two with one name, the first wins."""
     found: dict[str, tuple[Skill, dict[str, Any]]] = {}
     for path in (path for folder in folders for path in _skill_files(folder, MAX_DEPTH)):
         try:
@@ -102,7 +131,7 @@ def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def read_skill(skills: Sequence[Skill], name: str, file: str | None = None) -> str:
-    """A skill's instructions, or a file in its folder. A `BadInput` is for the model to read."""
+    """Returns a skill's instructions, or a file in its folder. A `BadInput` is for the model."""
     skill = next((skill for skill in skills if respell(skill.name) == respell(name)), None)
     if skill is None:
         names = ", ".join(skill.name for skill in skills) or "none"
@@ -137,17 +166,8 @@ def _may_read(folder: Path, real_path: Path) -> bool:
     return not hidden and real_path.is_file()
 
 
-MAX_FILE_BYTES = 2_000_000
-MAX_FRONT_MATTER_CHARACTERS = 32_000
-MAX_ALIASES = 20
-MAX_NESTING = 20
-
-_OPENING = re.compile(r"\s*---+[ \t]*\n")
-_CLOSING = re.compile(r"^(?:---+|\.\.\.)[ \t]*$", re.MULTILINE)
-_PLAIN_DESCRIPTION = re.compile(r"^(description:) +([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.M | re.I)
-
-
 def read_text(path: Path) -> str:
+    """Returns the text of a skill's file, or raises `BadInput` if it is too large or no text."""
     from smythe_temporal.documents.readers.decoding import decode  # most runs have no skill
     from smythe_temporal.documents.readers.model import Unread
 
@@ -162,7 +182,7 @@ def read_text(path: Path) -> str:
 
 
 def load_skill(path: Path) -> tuple[Skill, dict[str, Any]]:
-    """The skill and its whole front matter."""
+    """Returns the skill in a SKILL.md, and its whole front matter."""
     front, body = _split(read_text(path))
     folder = path.parent.resolve()
     skill = Skill(

@@ -10,7 +10,7 @@ PART_CHARS = 24_000
 
 
 class ToolSources(Frozen):
-    """What one agent may use."""
+    """Where one agent's tools come from: functions, MCP servers, skills and a data room."""
 
     session: str
     """Tells this node's connections from all others."""
@@ -21,6 +21,7 @@ class ToolSources(Frozen):
 
     @property
     def has_tools(self) -> bool:
+        """Whether any of them gives a tool."""
         return bool(self.tools or self.servers or self.skills or self.room)
 
 
@@ -33,6 +34,8 @@ class Tool(Declaration):
 
 
 class ToolListing(Model):
+    """The result of `ListTools`: the tools, for the model and for the workflow."""
+
     specs: Value
     tools: dict[str, Tool]
     """By the name that the model sees."""
@@ -43,6 +46,8 @@ class ToolListing(Model):
 
 
 class ListTools(Step[ToolListing]):
+    """The step that lists an agent's tools."""
+
     activity = "smythe.list_tools"
     returns = ToolListing
 
@@ -50,6 +55,8 @@ class ListTools(Step[ToolListing]):
 
 
 class ToolReply(Output):
+    """The result of `ToolStep`: what the tool returned."""
+
     is_error: bool = False
     whole: Ref | None = None
     """Set where `text` is only the start of it."""
@@ -58,11 +65,13 @@ class ToolReply(Output):
 
 
 def key_of(whole: Ref) -> str:
-    """What a model gives to `gather` for the rest of a result that was cut."""
+    """Returns what a model gives to `gather` for the rest of a result that was cut."""
     return f"key-{whole.ref[:10]}"
 
 
 class ToolStep(Step[ToolReply]):
+    """The step that makes one tool call."""
+
     activity = "smythe.tool"
     returns = ToolReply
 
@@ -75,26 +84,33 @@ class ToolStep(Step[ToolReply]):
 
     @property
     def summary(self) -> str:
+        """The tool's name, after its server's."""
         return "__".join(filter(None, (self.tool.server, self.tool.name)))
 
     @property
     def details(self) -> Value:
+        """The call's arguments."""
         return self.arguments
 
     @property
     def acts(self) -> bool:
+        """Whether the tool may have an effect."""
         return not self.tool.read_only
 
     @property
     def repeatable(self) -> bool:
+        """Whether the tool is safe to call again."""
         return self.tool.idempotent
 
     @property
     def task_queue(self) -> str | None:
+        """The queue of the worker that holds the session, if one does."""
         return self.worker
 
 
 class CloseTools(Step[Output]):
+    """The step that closes a node's MCP sessions."""
+
     activity = "smythe.close_tools"
     returns = Output
 
@@ -103,10 +119,13 @@ class CloseTools(Step[Output]):
 
     @property
     def task_queue(self) -> str | None:
+        """The queue of the worker that holds the sessions."""
         return self.worker
 
 
 class ReadPart(Step[Output]):
+    """The step that reads on in a long text."""
+
     activity = "smythe.read_part"
     returns = Output
 

@@ -39,6 +39,8 @@ NEW_SESSION = "The connection to {} was lost and opened anew. Its earlier state 
 
 @dataclass
 class EngineTool:
+    """A tool that the workflow answers itself."""
+
     spec: ToolSpec
     arguments: type[Arguments]
     answer: Callable[[str, Any], Awaitable[Value]]
@@ -52,18 +54,21 @@ class KeyedTexts:
         self.values: dict[str, Value] = dict(earlier.shelf) if earlier else {}
 
     def put(self, value: Value) -> str:
-        """Keys follow from content, so they do not depend on what finished first."""
+        """Keeps a text, and returns its key, which follows from content and not from order."""
         key = f"key-{digest(value)[:10]}"
         self.values[key] = value
         return key
 
     def get(self, key: str) -> Value:
+        """Returns the text under a key. A `BadInput` is for the model to read."""
         if key.strip() not in self.values:
             raise BadInput(f"There is no key {key!r}. You have: {', '.join(self.values)[:2000]}")
         return self.values[key.strip()]
 
 
 class Tooling:
+    """The tools that one agent has on one node, and the calls that it makes to them."""
+
     def __init__(
         self, context: Context[ModelNode], agent: AgentProfile | None, texts: KeyedTexts
     ) -> None:
@@ -93,12 +98,15 @@ class Tooling:
         answer: Callable[[str, A], Awaitable[Value]],
         spec: ToolSpec | None = None,
     ) -> None:
-        """`answer` gets a key for its steps. A `BadInput` from it goes to the model."""
+        """Offers a tool that the workflow answers.
+
+        `answer` gets a key for its steps. A `BadInput` from it goes to the model.
+        """
         spec = spec or engine_tools.spec_of(arguments)
         self._own[spec.name] = EngineTool(spec, arguments, answer)
 
     async def open(self, key: str) -> dict[str, Any]:
-        """The fields of a model step that offer these tools."""
+        """Lists the tools if need be, and returns the fields of a model step that offer them."""
         if not self.listing and self._sources.has_tools:
             self.listing = await self._context.step(f"{key}/tools", ListTools(kit=self._sources))
             self._worker = self.listing.worker
@@ -115,15 +123,18 @@ class Tooling:
 
     @property
     def notes(self) -> list[Value]:
+        """What the tools add to the system prompt."""
         return [self.listing.notes] if self.listing and self.listing.notes else []
 
     async def close(self, key: str) -> None:
+        """Closes the agent's MCP sessions."""
         if self.listing and self._sources.servers:
             with suppress(NodeFailure):  # the end of the run or an idle hour closes them too
                 request = CloseTools(session=self._sources.session, worker=self._worker)
                 await self._context.step(f"{key}/close", request)
 
     async def call(self, key: str, use: ToolUse) -> ToolReturn:
+        """Makes a call that the model asked for, and returns what the model is told of it."""
         try:
             reply = await self._answer(key, use)
         except BadInput as error:
@@ -139,6 +150,7 @@ class Tooling:
         )
 
     async def gather(self, key: str, asked: Gather) -> Value:
+        """Answers the `gather` tool with a part of a kept text."""
         request = ReadPart(value=self.texts.get(asked.key), offset=asked.offset)
         return (await self._context.step(key, request)).text
 
