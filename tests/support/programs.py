@@ -5,7 +5,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,37 +13,20 @@ from unittest.mock import patch
 from platformdirs import user_cache_path
 
 from smythe_temporal.runtime.locks import hold, open_lock
+from smythe_temporal.storage.programs import install
 from tests.support.graphs import until
 from tests.support.product import free_port
 
-_INSTALL = """
-import asyncio, os, sys
-from rattler import VirtualPackage, install, solve
-
-async def main(package, prefix):
-    records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
-    await install(records, target_prefix=prefix, show_progress=False)
-
-asyncio.run(main(*sys.argv[1:]))
-os._exit(0)  # py-rattler can crash while the interpreter shuts down
-"""
 ROOT = os.geteuid() == 0
 NOBODY = 65534
-
-
-@contextmanager
-def _installing(package):
-    # PostgreSQL refuses to run as root, and no other user may enter root's cache.
-    cache = Path("/var/cache") if ROOT else user_cache_path()
-    prefix = cache / "smythe-temporal-tests" / package
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with open_lock(prefix.with_name(f"{package}.lock")) as lock:
-        hold(lock)
-        yield prefix
+# PostgreSQL refuses to run as root, and no other user may enter root's cache.
+CACHE = (Path("/var/cache") if ROOT else user_cache_path()) / "smythe-temporal-tests"
 
 
 def chromium():
-    with _installing("chromium"):
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open_lock(CACHE / "chromium.lock") as lock:
+        hold(lock)
         if ROOT and not shutil.which("chromium"):
             env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
             for step in (["update"], ["install", "--no-install-recommends", "chromium"]):
@@ -54,12 +36,7 @@ def chromium():
 
 
 def conda_program(package, name):
-    with _installing(package) as prefix:
-        if not (prefix / "installed").exists():
-            shutil.rmtree(prefix, ignore_errors=True)
-            subprocess.run([sys.executable, "-c", _INSTALL, package, prefix], check=True)
-            (prefix / "installed").touch()
-    return prefix / "bin" / name
+    return install(package, CACHE / package, package) / name
 
 
 @contextmanager
