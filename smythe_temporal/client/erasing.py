@@ -199,12 +199,15 @@ class Eraser:
             )
 
     async def _require_record(self, run: StoredRun) -> None:
-        with suppress(StoreError, ValueError):
-            if await run.values.read_record() is None:
-                raise BadInput(
-                    f"The run {run.id!r} has fresh values, but no history here and no end. It may "
-                    "be starting, or open on another server. Check TEMPORAL_ADDRESS, or wait a day."
-                )
+        try:
+            record = await run.values.read_record()
+        except (StoreError, ValueError):  # a damaged record still shows that the run ended
+            return
+        if record is None:
+            raise BadInput(
+                f"The run {run.id!r} has fresh values, but no history here and no end. It may "
+                "be starting, or open on another server. Check TEMPORAL_ADDRESS, or wait a day."
+            )
 
     async def _require_its_memory(self, run: StoredRun, memories: list[RunMemory]) -> None:
         try:
