@@ -27,7 +27,7 @@ from smythe_temporal.spec.request import is_own_queue
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.worker.temporal_calls import unless_gone
 
-PATIENCE_S = 15
+CANCEL_PATIENCE_S = 15
 GATE_CHECK_S = 5.0
 OUTAGE_S = 60
 _PASSING = (
@@ -108,7 +108,7 @@ async def cancel(connection: Connection, run_id: str) -> RunState:
             elif (state := await state_of(connection, run_id)).stalled:
                 return state
         with suppress(TimeoutError):
-            return await asyncio.wait_for(final_state(connection, run_id), PATIENCE_S)
+            return await asyncio.wait_for(final_state(connection, run_id), CANCEL_PATIENCE_S)
     return await state_of(connection, run_id)
 
 

@@ -17,8 +17,8 @@ from smythe_temporal.storage.errors import StoreError
 LINGER_S = 3.0
 POLL_S = 0.2
 DATABASE = "temporal.db"
-DUE = "scrub-due"
-PATIENCE_S = 10
+SCRUB_DUE = "scrub-due"
+SCRUB_PATIENCE_S = 10
 
 
 def keep(folder: Path, alive: int, command: list[str]) -> None:
@@ -53,7 +53,7 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
 
 def scrub(folder: Path, now: bool) -> None:
     """Has the file scrubbed when the server stops, even after `now`: Temporal deletes lazily."""
-    open_lock(folder / DUE).close()
+    open_lock(folder / SCRUB_DUE).close()
     if not now:
         return
     try:
@@ -67,13 +67,13 @@ def scrub(folder: Path, now: bool) -> None:
 
 def scrub_if_due(folder: Path) -> None:
     """Does the scrub that was put off until no server has the file open."""
-    if (folder / DUE).exists():
+    if (folder / SCRUB_DUE).exists():
         _rewrite(folder)
-        (folder / DUE).unlink()
+        (folder / SCRUB_DUE).unlink()
 
 
 def _rewrite(folder: Path) -> None:
-    with closing(sqlite3.connect(folder / DATABASE, PATIENCE_S)) as database:
+    with closing(sqlite3.connect(folder / DATABASE, SCRUB_PATIENCE_S)) as database:
         database.execute("VACUUM")
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 

@@ -32,7 +32,7 @@ TUNING: dict[str, Any] = {
     # A cancellation reaches an activity only with the answer to a heartbeat.
     "max_heartbeat_throttle_interval": timedelta(seconds=2),
 }
-OK = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\nConnection: close\r\n\r\nok\n"
+PROBE_ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\nConnection: close\r\n\r\nok\n"
 Work = Coroutine[Any, Any, Any]
 
 
@@ -130,7 +130,7 @@ async def answering_probes(address: str | None) -> AsyncIterator[None]:
 async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
         await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 5)
-        writer.write(OK)
+        writer.write(PROBE_ANSWER)
 
 
 @dataclass

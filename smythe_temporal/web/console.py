@@ -36,7 +36,7 @@ _PARTIAL = '"partial"'
 Start = Annotated[int, Query(ge=0)]
 
 router = APIRouter(include_in_schema=False)
-BUDGET_USD = Decimal(20)
+SUGGESTED_BUDGET_USD = Decimal(20)
 """What the form suggests. It takes no run without a budget."""
 _INPUT = "input."
 _OPTIONS = ("workflow", "model", "max_budget_usd", "reuse")
@@ -192,7 +192,9 @@ async def new_run(request: Request, runs: Submitting, workflow: str | None = Non
     offer = _choice(named_graph(workflow, toolbox.graphs))
     granted = (offer.graph.max_budget_usd, toolbox.max_budget_usd)
     most = runs.service.ceiling.most(*granted)
-    budget = min(most, next((each for each in granted if isinstance(each, Decimal)), BUDGET_USD))
+    budget = min(
+        most, next((each for each in granted if isinstance(each, Decimal)), SUGGESTED_BUDGET_USD)
+    )
     key = secrets.token_hex(16)  # makes a second click, or a form sent again, the same run
     return await page(request, "new", name=workflow, offer=offer, budget=budget, most=most, key=key)
 

@@ -19,10 +19,10 @@ from smythe_temporal.storage.tokens import Tokens
 
 MAX_REQUESTS = 1000
 WINDOW_S = 10
-DEFAULT_USD = Decimal(1000)
+DEFAULT_CEILING_USD = Decimal(1000)
 
 
-class RateLimit:
+class RequestLimit:
     """Counts each token's requests to this server, in fixed windows."""
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ class Ceiling:
         """Returns the limit. `granted` are budgets that the operator has given this work."""
         if self.max_budget is not None:
             return _amount(self.max_budget)
-        return max([DEFAULT_USD, *(_amount(each) for each in granted if each is not None)])
+        return max([DEFAULT_CEILING_USD, *(_amount(each) for each in granted if each is not None)])
 
     def applied_to(self, asked: Budget | None, *granted: Budget | None) -> Budget | None:
         """Returns the budget that the run gets, or refuses the one that was asked for."""
@@ -88,7 +88,7 @@ class Service:
     """Ends the event streams, which would otherwise keep the server from stopping."""
     snapshots: dict[str, tuple[RunState, list[Span]]] = field(default_factory=dict)
     """The runs that the console drew last, least recent first."""
-    rate: RateLimit = field(default_factory=RateLimit)
+    rate: RequestLimit = field(default_factory=RequestLimit)
 
 
 async def _service(request: Request) -> Service:

@@ -26,6 +26,7 @@ from smythe_temporal.worker.long_texts import MOVED
 
 Attributes = dict[str, Any]
 OPERATION = "gen_ai.operation.name"
+RUN = "smythe.run.id"
 TOOL_ACTIVITIES = ("smythe.tool", "smythe.activity")
 _PROVIDERS = {"gemini": "gcp.gemini", "openai-chat": "openai"}
 HIDDEN = "*"
@@ -34,10 +35,8 @@ Tree = dict[str, "Tree"]
 """Ids that may be shown, each with those under it. Under `HIDDEN` are those of a map's items."""
 
 _ENGINES_OWN: Tree = {DOCS_NODE: {}, PLAN_NODE: {}, "plan": {}, SYNTHESIS_NODE: {"merge": {}}}
-LONGEST = 16_000
+LONGEST_CONTENT = 16_000
 """Characters in one text. Collectors refuse a batch of many megabytes whole."""
-
-RUN = "smythe.run.id"
 
 
 def what_is_called(step: Step[Any]) -> Attributes:
@@ -193,6 +192,6 @@ async def _text(parts: Iterable[Part], values: Values) -> str:
             text += quoted(part.source, None if part.text is None else await values.text(part.text))
         else:
             text += await values.text(part)
-        if len(text) > LONGEST:
-            return text[:LONGEST] + "…"
+        if len(text) > LONGEST_CONTENT:
+            return text[:LONGEST_CONTENT] + "…"
     return text
