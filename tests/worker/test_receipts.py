@@ -15,6 +15,8 @@ from smythe_temporal import Swarm
 from smythe_temporal.client.results import executions_of
 from smythe_temporal.client.status import describe
 from smythe_temporal.nodes.activity import activities as own_activity
+from smythe_temporal.nodes.activity.spec import ActivityStep
+from smythe_temporal.runtime import catalogue
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.steps import WORKER_LOST
 from smythe_temporal.worker import model_call, receipts
@@ -140,7 +142,7 @@ async def test_a_step_that_was_given_up_is_free_and_not_sent_late(
 async def test_a_side_effect_that_never_began_opens_no_gate(home, connection, run_id, monkeypatch):
     effects, run = [], own_activity.run
 
-    async def lost_the_first_time(call, step):
+    async def lost_the_first_time(call: Call, step: ActivityStep):
         if not effects:
             effects.append("lost")
             await lose(connection, run_id)
@@ -150,7 +152,8 @@ async def test_a_side_effect_that_never_began_opens_no_gate(home, connection, ru
     def pay():
         effects.append("paid")
 
-    monkeypatch.setattr(own_activity, "run", lost_the_first_time)
+    steps = [lost_the_first_time if each is run else each for each in catalogue.STEPS]
+    monkeypatch.setattr(catalogue, "STEPS", steps)
     state = await finish(Swarm(activities=[pay]), graph(call("pay")), id=run_id)
     assert (state.status, effects, state.decisions) == ("completed", ["lost", "paid"], [])
 

@@ -60,10 +60,11 @@ class _TracedClient(client.OutboundInterceptor):
         self._spans = pipeline.spans
 
     async def start_workflow(self, input: client.StartWorkflowInput) -> Any:
-        start = time.time_ns()
+        # Read first, since sealing replaces the arguments.
+        start, given = time.time_ns(), next(iter(input.args), None)
         handle = await super().start_workflow(input)
         if input.workflow == WORKFLOW_TYPE:
-            journal = input.args[0].journal if isinstance(input.args[0], Carry) else None
+            journal = given.journal if isinstance(given, Carry) else None
             token = (journal and journal.token) or handle.first_execution_run_id or ""
             run = self._spans.of_run(token, journal.epoch if journal else 0)
             # A run may outlast its caller by weeks, so it has its own trace, linked to theirs.

@@ -46,7 +46,7 @@ def otel(home, receiver, monkeypatch):
 
 def work_in(spans):
     """The tree without the engine's housekeeping."""
-    chores = ("check", "close", "notify", "signal_time")
+    chores = ("begin", "close", "notify", "signal_time")
     return [path for path in tree(spans) if path.rpartition(" > ")[2] not in chores]
 
 
