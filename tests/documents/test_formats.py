@@ -135,6 +135,11 @@ def test_markdown_labels_what_a_viewer_strikes_or_hides_but_leaves_code():
     )
 
 
+def test_markdown_labels_a_hidden_element():
+    source = '<p style="overflow:hidden">Is <span hidden>not </span>due</p>'
+    assert text_of("a.md", source) == '<p style="overflow:hidden">Is [hidden: not] due</p>'
+
+
 def test_rtf_as_word_saves_its_fields():
     box = r"{\field{\*\fldinst FORMCHECKBOX {\*\formfield{\fftype1\ffres%d\ffdefres0}}}{\fldrslt}}"
     sign = r'{\field{\*\fldinst SYMBOL 163 \\f "Symbol" \\s 11}{\fldrslt}}'
@@ -180,6 +185,11 @@ def test_csv(source, text):
 def test_a_headers_charset_means_what_it_does_to_a_browser():
     mail = "Subject: =?gb2312?B?2VHS1w==?= terms\nTo: Zoë <z@example.com>\n\nHi"
     assert text_of("a.eml", mail) == "To: Zoë <z@example.com>\nSubject: 貿易 terms\nHi"
+
+
+def test_a_broken_header_or_a_default_charset_does_not_spoil_a_message():
+    mail = "Subject: =?utf-8?B?a?=\nContent-Type: text/plain; charset=us-ascii\n\nCafé, £5"
+    assert text_of("a.eml", mail) == "Subject: =?utf-8?B?a?=\nCafé, £5"
 
 
 def test_an_outlook_message_hands_up_its_files_and_messages():

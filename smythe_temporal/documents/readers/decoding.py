@@ -19,7 +19,7 @@ def open_text(data: bytes, label: str | None = None) -> tuple[TextIO, list[Unrea
     import webencodings  # type: ignore[import-untyped]
 
     data, doubts = _TERMINAL_COLOUR.sub(b"", data), []
-    if declared := webencodings.lookup(label or ""):
+    if (declared := webencodings.lookup(label or "")) and declared.name != "replacement":
         encoding = declared.codec_info.name
     else:
         era = chardet.EncodingEra.MODERN_WEB

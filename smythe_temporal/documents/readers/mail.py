@@ -4,6 +4,7 @@ import mimetypes
 from collections.abc import Iterator
 from dataclasses import replace
 from email import message_from_bytes, policy
+from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
 
@@ -36,13 +37,14 @@ def read_mail(data: bytes) -> Iterator[Part]:
 
 def _header(raw: str) -> str:
     """`email` takes a charset's label for the name of a Python codec, which may hold less."""
-    words = decode_header(one_line(raw)) if raw.isascii() else [(raw, None)]
-    return one_line(
-        "".join(
-            decode(word.encode(errors="surrogateescape") if isinstance(word, str) else word, label)
-            for word, label in words
+    try:
+        text = decode(one_line(raw).encode(errors="surrogateescape"))
+        words = decode_header(text) if text.isascii() else [(text, None)]
+        return one_line(
+            "".join(w if isinstance(w, str) else decode(w, label) for w, label in words)
         )
-    )
+    except (HeaderParseError, Unread):  # A broken header must not cost the message.
+        return one_line(raw)
 
 
 def _content(part: Message) -> Iterator[Part]:
@@ -67,12 +69,14 @@ def _content(part: Message) -> Iterator[Part]:
 
 
 def _body(part: Message) -> Iterator[Part]:
+    # Mail programs write us-ascii by default, whatever the text is.
+    charset = None if (label := part.get_content_charset()) == "us-ascii" else label
     if part.get_content_type() == "text/html":
-        yield from read_html(_bytes(part), part.get_content_charset())
+        yield from read_html(_bytes(part), charset)
     elif part.get_content_type() == "text/rtf":
         yield from read_rtf(_bytes(part))
     else:
-        text, doubts = open_text(_bytes(part), part.get_content_charset())
+        text, doubts = open_text(_bytes(part), charset)
         yield from doubts
         yield Region([Paragraph(text.read().strip())], "body")
 

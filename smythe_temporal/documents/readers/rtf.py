@@ -21,7 +21,7 @@ _PARAGRAPH = {"par", "pard", "line"}
 
 def read_rtf(data: bytes) -> Iterator[Part]:
     """Reads an RTF file."""
-    marker = _Marker(data.decode("latin-1"))
+    marker = _Marker(data[data.index(b"{") :].decode("latin-1"))
     marked = marker.marked().encode("latin-1")
     yield Region(convert(marked, "rtf", _Restorer(marker.looks), _Restorer(marker.looks)))
     yield from map(unread_object, sorted(marker.objects))

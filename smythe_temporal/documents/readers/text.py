@@ -23,7 +23,8 @@ _MARKUP = re.compile(
     r"|~~(?=[^\s~])(?P<tildes>(?:(?!\n\n|~~).)+)(?<=\S)~~"
     r"|<(?P<tag>del|s|strike|ins|sup)>(?P<tagged>(?:(?!</?(?P=tag)>).)*)</(?P=tag)>"
     r"|<!--(?P<comment>(?:(?!<!--|-->).)*)-->"
-    r"|<(?P<box>\w+)\s[^<>]*?(?:(?<![-\w])hidden\b|display: ?none)[^<>]*>"
+    r"|<(?P<box>span|div|p)\s"
+    r"(?=[^<>]*?(?:(?<![-\w])(?<!flow: )(?<!flow:)hidden\b|display: ?none))[^<>]*>"
     r"(?P<boxed>(?:(?!</?(?P=box)\b).)*)</(?P=box)>",
     re.DOTALL | re.IGNORECASE,
 )
@@ -79,8 +80,8 @@ def _marked_up(source: str) -> str | list[str | TextRun]:
             span = TextRun(found["tagged"], _TAGS.get(found["tag"].lower(), "struck"))
         elif found["tildes"]:
             span = TextRun(found["tildes"], "struck")
-        elif hidden := found["comment"] or found["boxed"]:
-            span = TextRun(hidden.strip(), "hidden")
+        elif hidden := (found["comment"] or "").strip() or found["boxed"]:
+            span = TextRun(hidden, "hidden")
         else:
             continue
         content += [source[done : found.start()], span]
