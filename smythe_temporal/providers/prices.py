@@ -1,57 +1,77 @@
 """List prices from `genai-prices`, as a `Price` that a workflow can carry and compute with."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from smythe_temporal.providers.lookup import OFFLINE
-from smythe_temporal.spec.prices import Price, Tier
+from smythe_temporal.spec.prices import DatedRates, Price, Tier
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, TieredPrices
 
-    Listed = dict[str, Decimal | TieredPrices]
-
 # A compatible server sets its own prices, whatever its models are called, so it is not here.
-_SELLERS = {"anthropic": "anthropic", "openai": "openai", "gemini": "google"}
+# Nor is Azure, where a deployment's name says neither its model nor its kind of billing.
+_SELLERS = {
+    "anthropic": "anthropic",
+    "openai": "openai",
+    "gemini": "google",
+    "vertex": "google",
+    "bedrock": "aws",
+}
+# The models that cost a tenth more when held to a region. Bedrock's ids have that in their rates.
+_REGIONAL = {
+    "anthropic": r"claude-[a-z]+-(4-[6-9]|[5-9])",
+    "openai": r"gpt-(5\.[4-9]|[6-9]|image-[2-9])",
+    "vertex": r"claude-[a-z]+-(4-[5-9]|[5-9])|gemini-[3-9]",
+}
+# Which of our rates a listed one counts towards: the first that matches. Where several count
+# towards one, as `cache_write_5m_mtok` would beside `cache_write_mtok`, the dearest is taken.
 _RATES = {
-    "input_mtok": "input",
-    "output_mtok": "output",
-    "cache_read_mtok": "cache_read",
-    "cache_write_mtok": "cache_write",
-    "input_image_mtok": "image_input",
-    "output_image_mtok": "image_output",
+    "cache_write": r"cache.*write",
+    "cache_read": r"cache",
+    "image_output": r"output.*image",
+    "image_input": r"image",
+    "output": r"output|reasoning",
+    "input": r"",
 }
-# No request of ours uses a hosted tool, an hour-long cache, audio or video input, and the image
+# No request of ours asks for a cache that lasts hours, or has audio or video, and the image
 # endpoint reports no cached tokens, so its image input is charged at the dearer, uncached rate.
-_NEVER_INCURRED = {
-    "web_searches_kcount",
-    "storage_searches_kcount",
-    "cache_write_1h_mtok",
-    "input_audio_mtok",
-    "cache_audio_read_mtok",
-    "input_video_mtok",
-    "cache_image_read_mtok",
-}
-# These pay a fee for each search whether or not they are given the tool.
-_ALWAYS_SEARCHES = re.compile(r"-search-|deep-research")
+_NEVER_INCURRED = re.compile(r"_\d+h_|audio|video|cache_image")
+# These pay for searches or for speech whether or not they are asked for any.
+_ALWAYS_PAYS_MORE = re.compile(r"-search-|deep-research|audio|realtime|-tts|-live")
 
 
 def known_price(provider_name: str, model_id: str) -> Price | None:
-    """Today's price, or None where it is unknown or has a part that `Price` would leave out."""
+    """Returns the list price with its announced changes, or None if it could be too low."""
     if provider_name == OFFLINE:
         return Price(input=Decimal(0), output=Decimal(0))
     model = _find(_SELLERS[provider_name], model_id) if provider_name in _SELLERS else None
-    if model is None or _ALWAYS_SEARCHES.search(model.id):
+    now = datetime.now(UTC)
+    if model is None or _ALWAYS_PAYS_MORE.search(model.id) or not (today := _rates_at(model, now)):
         return None
-    today = vars(model.get_prices(datetime.now(UTC)))
-    listed = {k: v for k, v in today.items() if v is not None and k not in _NEVER_INCURRED}
-    if not {"input_mtok", "output_mtok"} <= listed.keys() <= _RATES.keys():
+    periods = model.prices if isinstance(model.prices, list) else ()
+    days = [day for each in periods if (day := getattr(each.constraint, "start_date", None))]
+    later = tuple(
+        DatedRates(starts=day, **rates)
+        for day in sorted(days)
+        if day > now.date() and (rates := _rates_at(model, datetime.combine(day, time(), UTC)))
+    )
+    regional = provider_name in _REGIONAL and re.match(_REGIONAL[provider_name], model.id)
+    factor = Decimal("1.1" if regional else 1)
+    return Price(context_tokens=model.context_window, regional_factor=factor, later=later, **today)
+
+
+def _rates_at(model: "ModelInfo", when: datetime) -> dict[str, Any] | None:
+    """Fees other than for tokens are for hosted tools and files, unless each request pays one."""
+    listed = {key: rate for key, rate in vars(model.get_prices(when)).items() if rate is not None}
+    if "requests_kcount" in listed or not {"input_mtok", "output_mtok"} <= listed.keys():
         return None
-    starts = {tier.start for rate in listed.values() for tier in getattr(rate, "tiers", ())}
-    tiers = tuple(Tier(above=start, **_rates(listed, start + 1)) for start in sorted(starts))
-    return Price(tiers=tiers, context_tokens=model.context_window, **_rates(listed, 0))
+    tokens = {k: v for k, v in listed.items() if "_mtok" in k and not _NEVER_INCURRED.search(k)}
+    starts = {tier.start for rate in tokens.values() for tier in getattr(rate, "tiers", ())}
+    tiers = tuple(Tier(above=start, **_rates(tokens, start + 1)) for start in sorted(starts))
+    return {"tiers": tiers, **_rates(tokens, 0)}
 
 
 def _find(seller: str, model_id: str) -> "ModelInfo | None":
@@ -63,8 +83,12 @@ def _find(seller: str, model_id: str) -> "ModelInfo | None":
         return None
 
 
-def _rates(listed: "Listed", input_tokens: int) -> dict[str, Decimal]:
-    return {_RATES[key]: _rate(rate, input_tokens) for key, rate in listed.items()}
+def _rates(listed: "dict[str, Decimal | TieredPrices]", input_tokens: int) -> dict[str, Decimal]:
+    rates: dict[str, Decimal] = {}
+    for key, rate in listed.items():
+        name = next(name for name, words in _RATES.items() if re.search(words, key))
+        rates[name] = max(_rate(rate, input_tokens), rates.get(name, Decimal(0)))
+    return rates
 
 
 def _rate(rate: "Decimal | TieredPrices", input_tokens: int) -> Decimal:

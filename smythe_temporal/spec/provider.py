@@ -11,7 +11,7 @@ from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.prices import Usage
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-"""How hard a model thinks. A model that lacks a level gets the nearest that it has."""
+"""How hard a model thinks. One that lacks `xhigh` or `max` gets `high`."""
 ImageSize = Annotated[str, Field(pattern=r"^[1-9]\d{0,3}[x:][1-9]\d{0,3}$")]
 """Width and height in pixels, as in `1536x1024`, or an aspect ratio, as in `16:9`."""
 Limited = Literal["requests", "tokens", "input_tokens", "output_tokens"]
