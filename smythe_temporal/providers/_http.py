@@ -18,7 +18,6 @@ Json = dict[str, Any]
 TIMEOUT = httpx2.Timeout(600, connect=10)
 # A pool looks at all of its connections on each request, so one large pool takes quadratic time.
 _CALLS_PER_POOL = 16
-_NOT_OUTPUT = ("ping", "error", "response.created", "response.in_progress", "response.failed")
 
 
 @dataclass
@@ -30,8 +29,6 @@ class HttpExchange:
     response: httpx2.Response | None = None
     error: Exception | None = None
     """What kept a response from arriving, before an SDK wrapped it."""
-    has_output: bool = False
-    """Whether its stream has held more than an opening or an error."""
 
 
 class _Pools:
@@ -116,9 +113,6 @@ async def read_events(response: httpx2.Response) -> AsyncIterator[Json]:
 
     The SDKs' own readers build a model for each event, and copy a long event once per packet.
     """
-    exchange = _exchange.get()
     async for event in httpx2.EventSource(response, max_event_size=None):
         if event.data and event.data != "[DONE]":
-            data = json.loads(event.data)
-            exchange.has_output |= data.get("type") not in _NOT_OUTPUT and not data.get("error")
-            yield data
+            yield json.loads(event.data)

@@ -1,6 +1,7 @@
 """Fits a user's JSON Schema to what providers can enforce. The engine checks the reply itself."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,12 @@ Schema = dict[str, Any]
 _WRAPPER = "json_value"
 _DEFINITIONS = ("$defs", "definitions")
 _MOST_PARTS = 500
+_DEEPEST_AT_ROOT = 4
+_INTO_A_COMBINER = re.compile(r'("\$ref": "#/)(?=(?:all|any|one)Of/)')
 _DROPPED = {"$schema", "$id", "$comment", "title", "additionalProperties", *_DEFINITIONS}
+_COMBINERS = ("allOf", "anyOf", "oneOf")
+_NOT_AT_ROOT = {*_COMBINERS, "$ref", "enum", "const", "not"}
+_JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _KEPT = {"type", "enum", "const", "required"}
 _BOUNDS = {"minimum", "maximum", "minItems", "maxItems"}
 _TOLD = {
@@ -53,6 +59,63 @@ def optional_properties(schema: Schema) -> int:
     )
 
 
+def unions(schema: Schema) -> int:
+    """How many parts of a `closed` schema allow more than one type, as a nullable field does."""
+    return sum("anyOf" in part or isinstance(part.get("type"), list) for part in _parts(schema))
+
+
+def object_at_root(schema: Schema) -> Schema:
+    """Returns a tool's schema with a plain object at its root, since providers refuse any other.
+
+    It allows all that the original does. The tool checks its own arguments.
+    """
+    if schema.get("type") == "object" and not schema.keys() & _NOT_AT_ROOT:
+        return schema
+    flat = _flattened(schema, schema, depth=0)
+    if not _INTO_A_COMBINER.search(json.dumps(flat)):
+        return flat
+    # References into the parts that are gone from the root must still lead somewhere.
+    gone = {key: schema[key] for key in _COMBINERS if key in schema}
+    kept = flat | {"$defs": flat.get("$defs", {}) | {"root": gone}}
+    return dict(json.loads(_INTO_A_COMBINER.sub(r"\1$defs/root/", json.dumps(kept))))
+
+
+def _flattened(root: Schema, part: Any, depth: int) -> Schema:
+    if not isinstance(part, dict) or depth > _DEEPEST_AT_ROOT:
+        return {"type": "object", "properties": {}, "required": []}
+    target = [resolve(root, part["$ref"])] if "$ref" in part else []
+    every = [_flattened(root, each, depth + 1) for each in (*target, *part.get("allOf", ()))]
+    choices = (*part.get("anyOf", ()), *part.get("oneOf", ()))
+    some = [_flattened(root, each, depth + 1) for each in choices]
+    flat = {key: part[key] for key in part if key not in _NOT_AT_ROOT}
+    flat |= {"type": "object", "properties": {}, "required": []}
+    for each in (part, *every):
+        flat = _with_members(flat, each)
+    if not some:
+        return flat
+    variants: dict[str, list[Any]] = {}
+    for name, child in (item for each in some for item in each["properties"].items()):
+        if child not in variants.setdefault(name, []):
+            variants[name].append(child)
+    either = {name: v[0] if len(v) == 1 else {"anyOf": v} for name, v in variants.items()}
+    always = [name for name in some[0]["required"] if all(name in x["required"] for x in some)]
+    flat = _with_members(flat, {"properties": either, "required": always})
+    if all(set(each["required"]) <= set(always) for each in some):
+        return flat
+    sets = " or ".join(json.dumps(each["required"]) for each in some)
+    return flat | {"description": f"{flat.get('description', '')} Give at least {sets}.".lstrip()}
+
+
+def _with_members(part: Schema, other: Schema) -> Schema:
+    """`part`, with the properties and the requirements of `other` too."""
+    properties = dict(part.get("properties", {}))
+    for name, child in other.get("properties", {}).items():
+        both = isinstance(child, dict) and isinstance(properties.get(name), dict)
+        properties[name] = properties[name] | child if both else child
+    required = list(dict.fromkeys([*part.get("required", ()), *other.get("required", ())]))
+    return part | {"properties": properties, "required": required}
+
+
 def unwrap(text: str, schema: Schema) -> str:
     """The reply without a code fence, and without the object that `closed` put around it."""
     text = unfenced(text)
@@ -89,11 +152,46 @@ class _Narrower:
             raise _Unenforceable
         if "$ref" in part:
             return self.narrow(self._written_out(part))
+        part = self._one_kind_each(part)
         narrowed = {key: part[key] for key in part if key in self._kept} | self._children(part)
         unknown = part.keys() - narrowed.keys() - _DROPPED - _TOLD - {"oneOf"}
         if unknown or not narrowed.keys() & {"type", "enum", "const", "anyOf"}:
             raise _Unenforceable
-        return _typed(narrowed) | _description(part, _TOLD - self._kept)
+        return narrowed | _description(part, _TOLD - self._kept)
+
+    def _one_kind_each(self, part: Schema) -> Schema:
+        """Providers take `anyOf` only with nothing beside it, and an enum only of one type."""
+        choices = part.get("anyOf") or part.get("oneOf")
+        told = {key: part[key] for key in part if key in _TOLD - _BOUNDS}
+        shared = {key: part[key] for key in part if key not in (*told, "anyOf", "oneOf")}
+        if choices and shared.keys() - _DROPPED:
+            return told | {"anyOf": [self._both(shared, choice) for choice in choices]}
+        values = part.get("enum", [part["const"]] if "const" in part else None)
+        if values is None or isinstance(part.get("type"), str):
+            return part
+        by_type: dict[str, list[Any]] = {}
+        for value in values:
+            if type(value) not in _JSON_TYPES:
+                raise _Unenforceable
+            by_type.setdefault(_JSON_TYPES[type(value)], []).append(value)
+        allowed = part.get("type", by_type)
+        choices = [
+            {"type": kind} if kind == "null" else {"type": kind, "enum": some}
+            for kind, some in by_type.items()
+            if kind in allowed or (kind == "integer" and "number" in allowed)
+        ]
+        return told | (choices[0] if len(choices) == 1 else {"anyOf": choices})
+
+    def _both(self, shared: Schema, choice: Any) -> Schema:
+        if not isinstance(choice, dict):
+            raise _Unenforceable
+        choice = self._written_out(choice) if "$ref" in choice else choice
+        both: Schema = shared | choice
+        if "object" in _types(both):
+            members = _with_members(shared, choice)
+            return both | {key: members[key] for key in ("properties", "required")}
+        foreign = {"properties", "required"} | (set() if "array" in _types(both) else {"items"})
+        return {key: both[key] for key in both if key not in foreign}
 
     def _written_out(self, part: Schema) -> Schema:
         target = resolve(self._root, part["$ref"])
@@ -102,7 +200,7 @@ class _Narrower:
         return target | {key: part[key] for key in part if key != "$ref"}
 
     def _children(self, part: Schema) -> Schema:
-        types = part["type"] if isinstance(part.get("type"), list) else [part.get("type")]
+        types = _types(part)
         children: Schema = {}
         if choices := part.get("anyOf") or part.get("oneOf"):
             children["anyOf"] = [self.narrow(choice) for choice in choices]
@@ -120,13 +218,8 @@ class _Narrower:
         return {name: self.narrow(child) for name, child in properties.items()}
 
 
-def _typed(part: Schema) -> Schema:
-    """OpenAI wants a type even beside a list of values."""
-    if "type" in part or "anyOf" in part:
-        return part
-    if all(isinstance(value, str) for value in part.get("enum", [part.get("const")])):
-        return part | {"type": "string"}
-    raise _Unenforceable
+def _types(part: Schema) -> list[Any]:
+    return part["type"] if isinstance(part.get("type"), list) else [part.get("type")]
 
 
 def _description(part: Schema, told: set[str]) -> Schema:

@@ -3,36 +3,51 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Set
 from contextlib import suppress
 
 from anthropic import AsyncAnthropic
+from anthropic.resources import AsyncMessages
 
 from smythe_temporal.providers._base import SdkProvider, Stop, base64_of, portable_id
 from smythe_temporal.providers._errors import EndedEarly, ErrorEvent
 from smythe_temporal.providers._http import Json, read_events
-from smythe_temporal.providers._schema import closed, optional_properties, system_with_schema
+from smythe_temporal.providers._schema import (
+    closed,
+    optional_properties,
+    system_with_schema,
+    unions,
+)
 from smythe_temporal.providers.lookup import Account
 from smythe_temporal.spec.prices import Usage
-from smythe_temporal.spec.provider import Image, Message, ModelReply, ModelRequest, ToolResult
+from smythe_temporal.spec.provider import (
+    NOTHING_USED,
+    ContextTooLong,
+    Image,
+    Message,
+    ModelReply,
+    ModelRequest,
+    ToolResult,
+)
 
 _STOPS: dict[str, Stop] = {
     "end_turn": "done",
     "stop_sequence": "done",
     "tool_use": "done",
     "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
+    "schema_enforcement_failed": "garbled",
     "refusal": "refused",
 }
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 # With more, the API finds a schema too complex to compile.
-_MOST_OPTIONAL_PROPERTIES = 24
+_MOST_OPTIONAL_PROPERTIES, _MOST_UNIONS = 24, 16
 
 
 class AnthropicProvider(SdkProvider):
     """The provider of `anthropic:ID` models."""
 
     name = "anthropic"
+    optional = {"automatic caching": r"(?<![.\w])cache_control"}
 
     def _set_up(self, account: Account) -> None:
         is_token = account.key == os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
@@ -45,23 +60,59 @@ class AnthropicProvider(SdkProvider):
             http_client=self._http,
         ).messages
 
-    async def _stream(self, request: ModelRequest) -> ModelReply:
-        stream = await self._messages.create(**self._body(request), stream=True)
-        turn = _ClaudeTurn(request.on_text)
+    def _messages_for(self, model_id: str) -> AsyncMessages:
+        return self._messages
+
+    def _is_regional(self, usage: Json) -> bool:
+        """A workspace may hold inference to the US, which only the reply shows."""
+        return usage.get("inference_geo") not in (None, "", "global", "not_available")
+
+    async def _stream(self, request: ModelRequest, without: Set[str]) -> ModelReply:
+        body = self._body(request, without)
+        stream = await self._messages_for(request.model).create(**body, stream=True)
+        turn = _ClaudeTurn(request)
         async for event in read_events(stream.response):
+            if event.get("type") == "error" or event.get("error"):
+                used = self._usage(turn.usage_so_far()) if turn.started else NOTHING_USED
+                raise ErrorEvent(event, used)
             turn.take(event)
-        reason, blocks = turn.stop_reason(), turn.blocks()
+        reason, blocks, usage = turn.stop_reason(), turn.blocks(), self._usage(turn.usage)
+        if reason == "model_context_window_exceeded":
+            full = ContextTooLong(
+                f"The context of {self.name}:{request.model} filled up during its reply. "
+                "Give the node less input."
+            )
+            full.usage = usage
+            raise full
+        explanation = turn.stop_details.get("explanation")
         return self._reply(
             request,
             stop=_STOPS.get(reason, "failed"),
-            detail=f"{reason}: {turn.explanation}" if turn.explanation else reason,
-            usage=_usage(turn.usage),
+            detail=f"{reason}: {explanation}" if explanation else reason,
+            category=turn.stop_details.get("category"),
+            usage=usage,
             text="".join(block["text"] for block in blocks if block["type"] == "text"),
             calls=[(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"],
-            native=blocks,
+            # The API takes a call back only with an object for its input.
+            native=[
+                b if isinstance(b.get("input", {}), dict) else b | {"input": {}} for b in blocks
+            ],
         )
 
-    def _body(self, request: ModelRequest) -> Json:
+    def _usage(self, usage: Json) -> Usage | None:
+        if not {"input_tokens", "output_tokens"} <= usage.keys():
+            return None
+        read = usage.get("cache_read_input_tokens", 0)
+        written = usage.get("cache_creation_input_tokens", 0)
+        return Usage(
+            input_tokens=usage["input_tokens"] + read + written,
+            output_tokens=usage["output_tokens"],
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            regional=self._is_regional(usage),
+        )
+
+    def _body(self, request: ModelRequest, without: Set[str]) -> Json:
         body: Json = {
             "model": request.model,
             "max_tokens": request.max_tokens,
@@ -73,19 +124,29 @@ class AnthropicProvider(SdkProvider):
         }
         if request.tools:
             body["tools"] = [tool.model_dump() for tool in request.tools]
+        if request.effort:
+            body["output_config"] = body.get("output_config", {}) | {"effort": request.effort}
+        if request.temperature is not None:  # Only older models take it, so the SDK has dropped it.
+            body["extra_body"] = {"temperature": request.temperature}
         if request.cache and (prefix := body.get("system") or body.get("tools")):
             prefix[-1] |= _CACHED
-        return body | _CACHED if request.cache == "conversation" else body
+        if request.cache != "conversation":
+            return body
+        if "automatic caching" not in without:
+            return body | _CACHED
+        last = body["messages"][-1]
+        last["content"] = [*last["content"][:-1], last["content"][-1] | _CACHED]
+        return body
 
 
 class _ClaudeTurn:
     """Puts a streamed turn together, joining each block's pieces once."""
 
-    def __init__(self, on_text: Callable[[str], None]) -> None:
-        self._on_text = on_text
+    def __init__(self, request: ModelRequest) -> None:
+        self._request = request
         self._blocks: dict[int, Json] = {}
         self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
-        self._started = False
+        self.started = False
         self._end: Json = {}
         self.usage: Json = {}
 
@@ -96,15 +157,20 @@ class _ClaudeTurn:
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
             case "message_start":
-                self._started = True
+                self.started = True
                 self._count(event["message"])
                 self.usage.pop("output_tokens", None)  # Only the closing count is the bill.
             case "message_delta":
                 self._end |= event["delta"]
                 self._count(event)
-            case "error":
-                busy = event["error"].get("type") in ("overloaded_error", "rate_limit_error")
-                raise ErrorEvent(event, unbilled=busy and not self._started)
+
+    def usage_so_far(self) -> Json:
+        """Output is counted only at the end. Its bytes bound it, unless thinking hides some."""
+        most = self._request.max_tokens
+        if not any("thinking" in block["type"] for block in self._blocks.values()):
+            pieces = (piece for pieces in self._pieces.values() for piece in pieces)
+            most = min(most, sum(len(piece.encode(errors="replace")) for piece in pieces))
+        return {"output_tokens": most} | self.usage
 
     def stop_reason(self) -> str:
         if not self._end.get("stop_reason"):
@@ -112,8 +178,8 @@ class _ClaudeTurn:
         return str(self._end["stop_reason"])
 
     @property
-    def explanation(self) -> str | None:
-        return (self._end.get("stop_details") or {}).get("explanation")
+    def stop_details(self) -> Json:
+        return self._end.get("stop_details") or {}
 
     def blocks(self) -> list[Json]:
         for (index, field), pieces in self._pieces.items():
@@ -130,7 +196,9 @@ class _ClaudeTurn:
             if delta.get(field):
                 self._pieces[index, field].append(delta[field])
         if delta.get("text"):
-            self._on_text(delta["text"])
+            self._request.on_text(delta["text"])
+        if delta.get("thinking"):
+            self._request.on_thinking(delta["thinking"])
 
     def _count(self, holder: Json) -> None:
         self.usage |= {k: v for k, v in (holder.get("usage") or {}).items() if v is not None}
@@ -147,13 +215,19 @@ def _system_and_format(request: ModelRequest) -> Json:
     system, fields = request.system, Json()
     if request.output_schema is not None:
         schema = closed(request.output_schema, bounds=False)
-        if schema and optional_properties(schema) <= _MOST_OPTIONAL_PROPERTIES:
+        if schema and _compiles(schema):
             fields["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         else:
             system = system_with_schema(request)
     if system.strip():
         fields["system"] = [{"type": "text", "text": system}]
     return fields
+
+
+def _compiles(schema: Json) -> bool:
+    return (
+        optional_properties(schema) <= _MOST_OPTIONAL_PROPERTIES and unions(schema) <= _MOST_UNIONS
+    )
 
 
 def _blocks(message: Message) -> list[Json]:
@@ -182,16 +256,3 @@ def _result(result: ToolResult) -> Json:
 def _image(image: Image) -> Json:
     source = {"type": "base64", "media_type": image.media_type, "data": base64_of(image)}
     return {"type": "image", "source": source}
-
-
-def _usage(usage: Json) -> Usage | None:
-    if not {"input_tokens", "output_tokens"} <= usage.keys():
-        return None
-    read = usage.get("cache_read_input_tokens", 0)
-    written = usage.get("cache_creation_input_tokens", 0)
-    return Usage(
-        input_tokens=usage["input_tokens"] + read + written,
-        output_tokens=usage["output_tokens"],
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-    )

@@ -1,7 +1,8 @@
 """Gemini's text and image models, through the Gemini Developer API."""
 
 import base64
-from collections.abc import Callable
+import math
+from collections.abc import Set
 
 from smythe_temporal.providers._base import (
     MADE_UP_ID,
@@ -10,13 +11,14 @@ from smythe_temporal.providers._base import (
     Stop,
     too_small_for_an_image,
 )
-from smythe_temporal.providers._errors import EndedEarly
+from smythe_temporal.providers._errors import EndedEarly, ErrorEvent
 from smythe_temporal.providers._http import Json
 from smythe_temporal.providers._schema import closed, system_with_schema
 from smythe_temporal.providers.lookup import Account
 from smythe_temporal.spec.errors import missing_extra
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import (
+    NOTHING_USED,
     Image,
     Message,
     ModelReply,
@@ -27,7 +29,7 @@ from smythe_temporal.spec.provider import (
 )
 
 try:
-    from google.genai import Client, types
+    from google.genai import Client, errors, types
 except ImportError as error:
     raise missing_extra("A Gemini model", "gemini") from error
 
@@ -35,9 +37,16 @@ _REFUSALS = (
     *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
     *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
-_STOPS: dict[str, Stop] = {"STOP": "done", "MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
-# An image of the default size is billed whole, at up to this many tokens.
-_IMAGE_TOKENS = 1290
+_STOPS: dict[str, Stop] = {
+    "STOP": "done",
+    "MAX_TOKENS": "truncated",
+    "CONTINUATION": "truncated",
+    "MALFORMED_FUNCTION_CALL": "garbled",
+    "MALFORMED_RESPONSE": "garbled",
+}
+# An image is billed whole. These are each class of size, its most pixels, and its most tokens.
+_IMAGE_CLASSES = (("1K", 1_100_000, 1290), ("2K", 4_400_000, 1680), ("4K", math.inf, 2520))
+_RATIOS = ("1:1", "2:3", "3:2", "3:4", "4:3", "4:5", "5:4", "9:16", "16:9", "21:9")
 # Gemini refuses an unsigned call in the history, unless it carries this marker instead.
 _NOT_GEMINIS_CALL = base64.urlsafe_b64decode("skip_thought_signature_validator")
 
@@ -47,26 +56,39 @@ class GeminiProvider(SdkProvider):
 
     name = "gemini"
     draws = True
+    optional = {"sizes in pixels": r"image.?size"}
 
     def _set_up(self, account: Account) -> None:
-        options = types.HttpOptions(
-            base_url=account.base_url,
+        self._client = Client(vertexai=False, api_key=account.key, http_options=self._options())
+        # Without it, the project's own setting decides whether Google logs the request.
+        self._storage: Json = {"store": False}
+        self._regional = False
+
+    def _options(self) -> types.HttpOptions:
+        return types.HttpOptions(
+            base_url=self._account.base_url,
             retry_options=types.HttpRetryOptions(attempts=1),
             httpx_async_client=self._http,
         )
-        self._client = Client(vertexai=False, api_key=account.key, http_options=options)
 
-    async def _stream(self, request: ModelRequest) -> ModelReply:
-        if request.output == "image" and request.max_tokens < _IMAGE_TOKENS:
-            return too_small_for_an_image(_IMAGE_TOKENS)
-        stream = await self._client.aio.models.generate_content_stream(
-            model=request.model,
-            contents=[self._content(message) for message in request.messages],
-            config=_config(request),
-        )
-        turn = _GeminiTurn(request.on_text)
-        async for chunk in stream:
-            turn.take(chunk)
+    async def _stream(self, request: ModelRequest, without: Set[str]) -> ModelReply:
+        fields = _config(request) | self._storage
+        if request.output == "image":
+            size, needed = _image_config(request.image_size, "sizes in pixels" not in without)
+            if request.max_tokens < needed:
+                return too_small_for_an_image(needed)
+            fields |= {"response_modalities": ["IMAGE"], "image_config": size}
+        turn = _GeminiTurn(request)
+        try:
+            async for chunk in await self._client.aio.models.generate_content_stream(
+                model=request.model,
+                contents=[self._content(message) for message in request.messages],
+                config=types.GenerateContentConfig.model_validate(fields),
+            ):
+                turn.take(chunk)
+        except errors.APIError as error:
+            # Running totals leave out thinking that is under way, so they bound nothing.
+            raise ErrorEvent(error.details, None if turn.parts else NOTHING_USED) from None
         return self._finished(request, turn)
 
     def _content(self, message: Message) -> types.Content:
@@ -76,27 +98,31 @@ class GeminiProvider(SdkProvider):
 
     def _finished(self, request: ModelRequest, turn: "_GeminiTurn") -> ModelReply:
         (stop, detail), images = turn.stop(), turn.images()
-        return self._reply(
+        reply = self._reply(
             request,
             stop=stop,
             detail=detail,
-            usage=_usage(turn.usage, drew=bool(images)),
+            category=detail.rpartition(" ")[2].lower(),
+            usage=_usage(turn.usage, drew=bool(images), regional=self._regional),
             text="".join(part.text or "" for part in turn.parts if not part.thought),
             calls=turn.calls(),
             images=images,
             native=[part.model_dump(mode="json", exclude_none=True) for part in turn.parts],
         )
+        return reply.model_copy(update={"request_id": turn.id})
 
 
 class _GeminiTurn:
-    def __init__(self, on_text: Callable[[str], None]) -> None:
-        self._on_text = on_text
+    def __init__(self, request: ModelRequest) -> None:
+        self._request = request
         self._reason: types.FinishReason | None = None
         self._blocked: types.BlockedReason | None = None
+        self.id: str | None = None
         self.parts: list[types.Part] = []
         self.usage: types.GenerateContentResponseUsageMetadata | None = None
 
     def take(self, chunk: types.GenerateContentResponse) -> None:
+        self.id = chunk.response_id or self.id
         if chunk.prompt_feedback:
             self._blocked = chunk.prompt_feedback.block_reason
         for candidate in chunk.candidates or ():
@@ -128,23 +154,39 @@ class _GeminiTurn:
     def _add(self, part: types.Part) -> None:
         if part.text != "" or part.thought_signature:
             self.parts.append(part)
-        if part.text and not part.thought:
-            self._on_text(part.text)
+        if part.text:
+            (self._request.on_thinking if part.thought else self._request.on_text)(part.text)
 
 
-def _config(request: ModelRequest) -> types.GenerateContentConfig:
+def _config(request: ModelRequest) -> Json:
     fields = _system_and_format(request) | {
         "max_output_tokens": request.max_tokens,
-        "store": False,  # or the project's own setting decides whether Google logs the request
+        "temperature": request.temperature,
         # Left on, each of these makes further billed requests that no budget has seen.
         "automatic_continuation": False,
         "automatic_function_calling": {"disable": True},
     }
     if request.tools:
         fields["tools"] = [{"function_declarations": [_tool(tool) for tool in request.tools]}]
-    if request.output == "image":
-        fields["response_modalities"] = ["IMAGE"]
-    return types.GenerateContentConfig.model_validate(fields)
+    if request.effort:
+        level = "xhigh" if request.effort == "max" else request.effort
+        fields["thinking_config"] = {"thinking_level": level.upper()}
+    return fields
+
+
+def _image_config(size: str | None, exact: bool) -> tuple[Json | None, int]:
+    """Also returns the image's most tokens. Not every model takes a size in pixels."""
+    if size is None or ":" in size:
+        return {"aspect_ratio": size} if size else None, _IMAGE_CLASSES[0][2]
+    width, height = map(int, size.split("x"))
+    name, _, tokens = next(each for each in _IMAGE_CLASSES if width * height <= each[1])
+
+    def distance(ratio: str) -> float:
+        across, down = map(int, ratio.split(":"))
+        return abs(math.log(across / down * height / width))
+
+    nearest = {"aspect_ratio": min(_RATIOS, key=distance), "image_size": name}
+    return {"image_size": size} if exact else nearest, tokens
 
 
 def _system_and_format(request: ModelRequest) -> Json:
@@ -191,7 +233,9 @@ def _given_id(call_id: str) -> str | None:
     return None if call_id.startswith(MADE_UP_ID) else call_id
 
 
-def _usage(usage: types.GenerateContentResponseUsageMetadata | None, drew: bool) -> Usage | None:
+def _usage(
+    usage: types.GenerateContentResponseUsageMetadata | None, drew: bool, regional: bool
+) -> Usage | None:
     if usage is None or not usage.prompt_token_count:
         return None
     written = usage.candidates_token_count or 0
@@ -203,6 +247,7 @@ def _usage(usage: types.GenerateContentResponseUsageMetadata | None, drew: bool)
         image_input_tokens=_image_tokens(usage.prompt_tokens_details),
         # With no breakdown, a reply with an image is charged at the dearer, image rate.
         image_output_tokens=drawn or (written if drew else 0),
+        regional=regional,
     )
 
 

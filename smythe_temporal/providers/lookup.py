@@ -104,6 +104,11 @@ def usual_model(provider_name: str) -> str | None:
     return _BUILT_IN[provider_name].default if provider_name in _BUILT_IN else None
 
 
+def is_openais(model_id: str) -> bool:
+    """Says whether a model is one that only OpenAI makes and sells."""
+    return bool(re.match(_OPENAIS, model_id))
+
+
 def load_provider(provider_name: str) -> Provider:
     """A new provider, set up from the environment. It imports its SDK but sends nothing."""
     if provider_name == OFFLINE:

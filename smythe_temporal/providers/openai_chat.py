@@ -1,8 +1,7 @@
 """Servers that speak OpenAI's Chat Completions protocol: llama.cpp, vLLM, Ollama, gateways."""
 
 import json
-import re
-from collections.abc import Callable
+from collections.abc import Set
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -10,23 +9,33 @@ from smythe_temporal.providers._base import RawCall, SdkProvider, Stop, data_url
 from smythe_temporal.providers._errors import EndedEarly
 from smythe_temporal.providers._http import Json
 from smythe_temporal.providers._schema import closed, optional_properties, system_with_schema
-from smythe_temporal.providers.lookup import Account
-from smythe_temporal.providers.openai import events_of, make_client, usage_of
+from smythe_temporal.providers.lookup import Account, is_openais
+from smythe_temporal.providers.openai import (
+    BREAKPOINT,
+    events_of,
+    has_breakpoints,
+    make_client,
+    usage_of,
+)
 from smythe_temporal.spec.provider import (
     Message,
     ModelReply,
     ModelRequest,
-    ProviderRejected,
     ToolCall,
     ToolSpec,
 )
 
 _STOPS: dict[str, Stop] = {
     "stop": "done",
+    "eos": "done",
+    "eos_token": "done",
+    "stop_sequence": "done",
     "tool_calls": "done",
+    "model_length": "truncated",
     "length": "truncated",
     "content_filter": "refused",
 }
+_REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
 class OpenAIChatProvider(SdkProvider):
@@ -35,50 +44,61 @@ class OpenAIChatProvider(SdkProvider):
     name = "openai-chat"
     sees_images = False
     """Many such servers refuse a request with an image. Set it on a provider whose model sees."""
+    optional = {
+        "store": r"\bstore\b",
+        "service_tier": "service_tier",
+        "breakpoints": "prompt_cache",
+        "its own reasoning": r"reasoning_content|\breasoning\W.{0,30}(unsupported|not permitted)",
+    }
 
     def _set_up(self, account: Account) -> None:
         self._completions = make_client(account, self._http).chat.completions
         # OpenAI's reasoning models refuse the old name, and some other servers ignore the new one.
         host = urlsplit(account.base_url or "https://api.openai.com").hostname or ""
-        self._at_openai = host.endswith((".openai.com", ".openai.azure.com"))
-        self._cap = "max_completion_tokens" if self._at_openai else "max_tokens"
-        self._storage = {"store": False}
+        at_openai = host.endswith((".openai.com", ".openai.azure.com"))
+        self._cap = "max_completion_tokens" if at_openai else "max_tokens"
 
-    async def complete(self, request: ModelRequest) -> ModelReply:
-        """Asks the server not to store the request, unless it has refused that very key.
-
-        A gateway passes the key on, so it is worth sending to any address. A refusal costs nothing.
-        """
-        may_be_unknown = bool(self._storage) and not self._at_openai
-        try:
-            return await super().complete(request)
-        except ProviderRejected as refusal:
-            if not (may_be_unknown and re.search(r"HTTP 4(00|22): .*\bstore\b", str(refusal))):
-                raise
-        self._storage = {}
-        return await super().complete(request)
-
-    async def _stream(self, request: ModelRequest) -> ModelReply:
-        stream = await self._completions.create(**self._body(request), stream=True)
-        turn = _ChatTurn(request.on_text)
-        async for chunk in events_of(stream.response):
+    async def _stream(self, request: ModelRequest, without: Set[str]) -> ModelReply:
+        stream = await self._completions.create(**self._body(request, without), stream=True)
+        turn = _ChatTurn(request)
+        async for chunk in events_of(stream.response, self._account):
             turn.take(chunk)
         stop, detail = turn.stop()
-        usage = usage_of(turn.usage, "prompt", "completion")
-        text, calls = "".join(turn.text), turn.calls()
-        return self._reply(request, stop=stop, detail=detail, usage=usage, text=text, calls=calls)
+        return self._reply(
+            request,
+            stop=stop,
+            detail=detail,
+            category="content_filter" if detail == "content_filter" else None,
+            usage=usage_of(turn.usage, self._account),
+            text="".join(turn.text),
+            calls=turn.calls(),
+            native={name: "".join(pieces) for name, pieces in turn.reasoning.items()},
+        )
 
-    def _body(self, request: ModelRequest) -> Json:
-        # Most servers enforce a schema without showing it to the model.
-        system = request.system if request.output_schema is None else system_with_schema(request)
-        instructions = [{"role": "system", "content": system}] if system else []
-        return _tools_or_format(request) | {
+    def _body(self, request: ModelRequest, without: Set[str]) -> Json:
+        marks = "breakpoints" not in without and has_breakpoints(request.model)
+        body: Json = _tools_or_format(request) | {
             "model": request.model,
-            "messages": instructions + [part for m in request.messages for part in _messages(m)],
+            "messages": _instructions(request, marks and request.cache == "system"),
             self._cap: request.max_tokens,
             "stream_options": {"include_usage": True},
-            **self._storage,
         }
+        for message in request.messages:
+            # Some servers refuse a tool's result unless the reasoning behind its call comes too.
+            reasoning = None if "its own reasoning" in without else self._own_turn(message)
+            body["messages"] += [each | (reasoning or {}) for each in _messages(message, marks)]
+        if request.effort:
+            body["reasoning_effort"] = request.effort
+        if request.temperature is not None:
+            body["temperature"] = request.temperature
+        if marks and request.cache != "conversation":
+            body["prompt_cache_options"] = {"mode": "explicit"}
+        # A gateway passes these on to OpenAI, so they are worth sending to any address.
+        if "store" not in without:
+            body["store"] = False
+        if "service_tier" not in without and is_openais(request.model):
+            body["service_tier"] = "default"
+        return body
 
 
 @dataclass
@@ -89,13 +109,14 @@ class _Call:
 
 
 class _ChatTurn:
-    def __init__(self, on_text: Callable[[str], None]) -> None:
-        self._on_text = on_text
+    def __init__(self, request: ModelRequest) -> None:
+        self._request = request
         self._calls: list[_Call] = []
         self._latest: dict[int | None, _Call] = {}
         self._refusal: list[str] = []
         self._reason: str | None = None
         self.text: list[str] = []
+        self.reasoning: dict[str, list[str]] = {}
         self.usage: Json | None = None
 
     def take(self, chunk: Json) -> None:
@@ -115,15 +136,24 @@ class _ChatTurn:
         return [(call.id, call.name, "".join(call.arguments)) for call in self._calls]
 
     def _add(self, delta: Json) -> None:
-        if text := delta.get("content"):
-            self.text.append(text)
-            self._on_text(text)
+        # A server that fills both fields has the same text in each.
+        if name := next((name for name in _REASONING_FIELDS if delta.get(name)), None):
+            self.reasoning.setdefault(name, []).append(_text_of(delta[name]))
+            self._request.on_thinking(self.reasoning[name][-1])
+        content = delta.get("content")
+        for part in content if isinstance(content, list) else [content]:
+            if isinstance(part, dict) and part.get("type") in ("thinking", "reasoning"):
+                self._request.on_thinking(_text_of(part.get(part["type"]) or part))
+            elif text := _text_of(part):
+                self.text.append(text)
+                self._request.on_text(text)
         if refusal := delta.get("refusal"):
             self._refusal.append(refusal)
         for piece in delta.get("tool_calls") or ():
             call, function = self._call_of(piece), piece.get("function") or {}
             call.name = function.get("name") or call.name
-            call.arguments.append(function.get("arguments") or "")
+            given = function.get("arguments") or ""
+            call.arguments.append(given if isinstance(given, str) else json.dumps(given))
 
     def _call_of(self, piece: Json) -> _Call:
         """Some servers give every call the same index, or none: then a new id starts a call."""
@@ -132,6 +162,19 @@ class _ChatTurn:
             self._latest[index] = _Call(call_id)
             self._calls.append(self._latest[index])
         return self._latest[index]
+
+
+def _text_of(content: object) -> str:
+    if isinstance(content, list):
+        return "".join(map(_text_of, content))
+    return str((content.get("text") if isinstance(content, dict) else content) or "")
+
+
+def _instructions(request: ModelRequest, marked: bool) -> list[Json]:
+    # Most servers enforce a schema without showing it to the model.
+    system = request.system if request.output_schema is None else system_with_schema(request)
+    content = [{"type": "text", "text": system, **BREAKPOINT}] if marked else system
+    return [{"role": "system", "content": content}] if system else []
 
 
 def _tools_or_format(request: ModelRequest) -> Json:
@@ -149,7 +192,7 @@ def _tool(tool: ToolSpec) -> Json:
     return {"type": "function", "function": function}
 
 
-def _messages(message: Message) -> list[Json]:
+def _messages(message: Message, marks: bool) -> list[Json]:
     if message.role == "assistant":
         turn: Json = {"role": "assistant", "content": message.text}
         calls = [_call(call) for call in message.tool_calls]
@@ -158,7 +201,7 @@ def _messages(message: Message) -> list[Json]:
         {"role": "tool", "tool_call_id": result.call_id, "content": result_text(result)}
         for result in message.tool_results
     ]
-    content = _content(message)
+    content = _content(message, marks)
     return [*results, {"role": "user", "content": content}] if content or not results else results
 
 
@@ -167,10 +210,13 @@ def _call(call: ToolCall) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _content(message: Message) -> str | list[Json]:
+def _content(message: Message, marks: bool) -> str | list[Json]:
     """Plain text where it will do, as not every server takes a list of parts."""
     images: list[Json] = [
         {"type": "image_url", "image_url": {"url": data_url(image), "detail": "high"}}
         for image in message.images
     ]
-    return [*images, {"type": "text", "text": message.text}] if images else message.text
+    shared = message.text[: message.shared_chars] if marks else ""
+    first = [{"type": "text", "text": shared, **BREAKPOINT}] if shared else []
+    last = [{"type": "text", "text": own}] if (own := message.text[len(shared) :]) else []
+    return [*first, *images, *last] if first or images else message.text

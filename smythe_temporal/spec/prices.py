@@ -97,7 +97,8 @@ class Price(Rates):
         return int(left / dearest_output) if left > 0 and dearest_output else 0
 
     def _dearest(self, input_tokens: int) -> tuple[Decimal, Decimal]:
-        reached = [r for rates in (self, *self.later) for r in _reached(rates, input_tokens)]
+        periods: list[Price | DatedRates] = [self, *self.later]
+        reached = [r for rates in periods for r in _reached(rates, input_tokens)]
         inputs = (x for r in reached for x in (r.input, r.cache_read, r.cache_write, r.image_input))
         outputs = (x for r in reached for x in (r.output, r.image_output))
         return (

@@ -53,6 +53,8 @@ class Server:
 
     def reset(self) -> None:
         self.answer = Answer(status=404)
+        self.first: list[Answer] = []
+        """Given once each, in order, before `answer`."""
         self.received: list[Received] = []
         self.connections = 0
         self.hold_until = 0
@@ -85,7 +87,7 @@ class Server:
         if len(self.received) >= self.hold_until:
             self._enough.set()
         await self._enough.wait()
-        answer = self.answer
+        answer = self.first.pop(0) if self.first else self.answer
         if not answer.silent:
             writer.write(_head(answer) + answer.body)
             await writer.drain()

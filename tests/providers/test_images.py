@@ -4,8 +4,8 @@ import pytest
 
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import Image, Message, ProviderRejected, StreamBroken
-from tests.providers.server import stream
-from tests.providers.wires import ask
+from tests.providers.server import failure, stream
+from tests.providers.wires import KEY, WIRES, ask
 
 PICTURE = Image(media_type="image/png", data=b"\x89PNG\xff\xfe pixels")
 ENCODED = base64.b64encode(PICTURE.data).decode()
@@ -92,3 +92,34 @@ async def test_the_others_say_who_can_draw(provider, server):
     with pytest.raises(ProviderRejected, match="openai: or gemini:"):
         await provider.complete(drawing())
     assert not server.received
+
+
+@pytest.mark.parametrize(
+    ("size", "pixels", "quality"),
+    [
+        ("3:2", "1536x1024", "high"),
+        ("16:9", "1280x720", "high"),
+        ("1920:1080", "1280x720", "high"),
+        ("1024x1536", "1024x1536", "high"),
+        ("2880x2880", "2880x2880", "low"),
+    ],
+)
+async def test_openai_draws_to_a_size_within_the_cap(connect, server, size, pixels, quality):
+    server.answer = from_openai()
+    await connect("openai").complete(drawing(image_size=size))
+    assert (server.sent["size"], server.sent["quality"]) == (pixels, quality)
+
+
+async def test_gemini_draws_to_a_ratio_or_as_near_to_a_size_as_it_can(server):
+    provider = WIRES["gemini"].provider(api_key=KEY, base_url=server.url)
+    server.answer = from_gemini()
+    await provider.complete(drawing(image_size="21:9"))
+    server.first = [failure(400, {"message": "Unsupported image_size for this model."})]
+    assert (await provider.complete(drawing(image_size="1920x1080"))).images == (PICTURE,)
+    assert [each.json["generationConfig"]["imageConfig"] for each in server.received] == [
+        {"aspectRatio": "21:9"},
+        {"imageSize": "1920x1080"},
+        {"aspectRatio": "16:9", "imageSize": "2K"},
+    ]
+    too_dear = await provider.complete(drawing(image_size="4096x4096", max_tokens=2000))
+    assert too_dear.stop == "truncated" and len(server.received) == 3

@@ -3,9 +3,11 @@
 import pytest
 
 from smythe_temporal.providers import load_provider
-from smythe_temporal.spec.provider import Message, ProviderRejected, ToolCall, ToolResult
+from smythe_temporal.providers.lookup import Account
+from smythe_temporal.providers.openai import usage_of
+from smythe_temporal.spec.provider import Message, ToolCall, ToolResult
 from tests.providers.server import failure, stream
-from tests.providers.wires import KEY, SIGNATURE, WIRES, ask
+from tests.providers.wires import KEY, SIGNATURE, WIRES, Turn, ask
 
 
 def after_a_call(call_id, native=None):
@@ -84,13 +86,64 @@ async def test_the_provider_is_asked_not_to_store_the_request(connect, server, n
 
 async def test_a_server_that_refuses_that_key_is_spared_it(server):
     provider = WIRES["openai-chat"].provider(api_key=KEY, base_url=server.url)
-    for refusal in ("The prompt is too long.", 'Unknown name "store": cannot find field.'):
-        server.answer = failure(400, {"message": refusal})
-        with pytest.raises(ProviderRejected):
-            await provider.complete(ask())
+    server.first = [failure(400, {"message": 'Unknown name "store": cannot find field.'})]
     server.answer = WIRES["openai-chat"].says("ok")
-    assert (await provider.complete(ask())).text == "ok"
-    assert ["store" in each.json for each in server.received] == [True, True, False, False]
+    assert [(await provider.complete(ask())).text for _ in range(2)] == ["ok", "ok"]
+    assert ["store" in each.json for each in server.received] == [True, False, False]
+
+
+@pytest.mark.parametrize(("model", "tier"), [("gpt-6-luna", "default"), ("llama3", None)])
+async def test_chat_completions_run_at_the_list_price(connect, server, model, tier):
+    sent = await sent_for(ask(model=model), "openai-chat", connect, server)
+    assert sent.get("service_tier") == tier
+
+
+@pytest.mark.parametrize("name", ["openai", "openai-chat"])
+@pytest.mark.parametrize("cache", ["system", "conversation"])
+async def test_openai_caches_the_prefix_that_a_maps_items_share(connect, server, name, cache):
+    item = Message(role="user", text="Shared. Own.", shared_chars=8)
+    request = ask(model="gpt-6.2-sol", messages=(item,), cache=cache)
+    sent = await sent_for(request, name, connect, server)
+    [turn] = sent.get("input") or sent["messages"]
+    marked = [(part["text"], "prompt_cache_breakpoint" in part) for part in turn["content"]]
+    assert marked == [("Shared. ", True), ("Own.", False)]
+
+
+@pytest.mark.parametrize(("geo", "regional"), [("us", True), ("global", False), (None, False)])
+async def test_claude_says_when_it_was_held_to_a_region(connect, server, geo, regional):
+    events = WIRES["anthropic"].events("ok")
+    events[0]["message"]["usage"]["inference_geo"] = geo
+    server.answer = stream(events)
+    assert (await connect("anthropic").complete(ask())).usage.regional == regional
+
+
+@pytest.mark.parametrize(
+    ("host", "regional"), [("eu.api.openai.com", True), ("api.openai.com", False)]
+)
+def test_openais_address_says_when_it_is_held_to_a_region(host, regional):
+    usage = usage_of({"input_tokens": 1, "output_tokens": 1}, Account(KEY, f"https://{host}/v1"))
+    assert usage.regional == regional
+
+
+async def test_claudes_refusal_keeps_its_category(connect, server):
+    events = WIRES["anthropic"].events(stop="refused")
+    events[-2]["delta"]["stop_details"] = {"category": "cyber", "explanation": "Malware."}
+    server.answer = stream(events)
+    reply = await connect("anthropic").complete(ask())
+    assert (reply.stop, reply.category, reply.detail) == ("refused", "cyber", "refusal: Malware.")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason", "stop"),
+    [
+        ("anthropic", "schema_enforcement_failed", "garbled"),
+        ("gemini", "MALFORMED_FUNCTION_CALL", "garbled"),
+        ("openai-chat", "eos", "done"),
+    ],
+)
+async def test_a_rare_stop_reason_is_understood(provider, wire, server, reason, stop):
+    server.answer = stream(wire.events_of(Turn(("ok",), (), reason, counted=True)))
+    assert (await provider.complete(ask())).stop == stop
 
 
 async def test_a_compatible_server_may_number_and_count_loosely(connect, server):
@@ -106,7 +159,7 @@ async def test_a_compatible_server_may_number_and_count_loosely(connect, server)
 async def test_gemini_may_block_the_prompt(connect, server):
     server.answer = stream([{"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}])
     reply = await connect("gemini").complete(ask())
-    assert reply.stop == "refused" and "PROHIBITED_CONTENT" in reply.detail
+    assert reply.stop == "refused" and reply.category == "prohibited_content"
 
 
 async def test_gemini_does_not_continue_on_its_own(connect, server):

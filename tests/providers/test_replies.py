@@ -10,7 +10,7 @@ import pytest
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import Image, Message, Native, ToolCall, ToolResult, ToolSpec
 from tests.providers import wires
-from tests.providers.server import stream
+from tests.providers.server import failure, stream
 from tests.providers.wires import KEY, SIGNATURE, WIRES, ask
 
 SEARCH = ToolSpec(
@@ -89,11 +89,44 @@ async def test_tools_are_offered_and_called(provider, wire, server):
 
 @pytest.mark.parametrize("name", ["anthropic", "openai", "openai-chat"])
 @pytest.mark.parametrize("arguments", ['{"search_words": "ca', "[1, 2]"])
-async def test_bad_arguments_fail_the_reply_and_keep_its_usage(provider, wire, server, arguments):
+async def test_bad_arguments_can_be_answered(name, provider, wire, server, arguments):
     server.answer = wire.says(calls=[("web__search", arguments)])
     reply = await provider.complete(ask(tools=(SEARCH,)))
-    assert (reply.stop, reply.tool_calls) == ("failed", ())
-    assert "arguments" in reply.detail and reply.usage
+    assert [(call.arguments, call.malformed) for call in reply.tool_calls] == [({}, arguments)]
+    turn = Message(role="assistant", tool_calls=reply.tool_calls, native=reply.native)
+    await provider.complete(ask(messages=followed_by_results(turn), tools=(SEARCH,)))
+    if name == "anthropic":
+        assert server.sent["messages"][1]["content"][-1]["input"] == {}
+
+
+SETTINGS = {
+    "anthropic": lambda x: (x.get("output_config", {}).get("effort"), x.get("temperature")),
+    "openai": lambda x: (x.get("reasoning", {}).get("effort"), x.get("temperature")),
+    "openai-chat": lambda x: (x.get("reasoning_effort"), x.get("temperature")),
+    "gemini": lambda x: (
+        next(map(str.lower, x["generationConfig"].get("thinkingConfig", {}).values()), None),
+        x["generationConfig"].get("temperature"),
+    ),
+}
+
+
+@pytest.mark.parametrize("settings", [(None, None), ("low", 0)])
+async def test_effort_and_temperature_are_sent_if_set(name, provider, wire, server, settings):
+    server.answer = wire.says("ok")
+    await provider.complete(ask(effort=settings[0], temperature=settings[1]))
+    assert SETTINGS[name](server.sent) == settings
+
+
+async def test_a_setting_that_a_model_refuses_is_lowered_or_left_out(name, wire, server, caplog):
+    provider = wire.provider(api_key=KEY, base_url=server.url)
+    refusals = ("`temperature` is deprecated for this model.", "'xhigh' is not supported.")
+    server.first, server.answer = [failure(400, {"message": x}) for x in refusals], wire.says("ok")
+    for model in ("m", "m", "other"):
+        await provider.complete(ask(model=model, effort="xhigh", temperature=0.5))
+    asked, lowered = ("xhigh", 0.5), ("high", None)
+    sent = [SETTINGS[name](each.json) for each in server.received]
+    assert sent == [asked, ("xhigh", None), lowered, lowered, asked]
+    assert caplog.text.count("refuses temperature") == 1
 
 
 @pytest.mark.parametrize("author", WIRES)

@@ -146,7 +146,7 @@ def _reasons(*reasons: str) -> dict[str, str]:
 WIRES = {
     "anthropic": Wire(
         AnthropicProvider,
-        _reasons("end_turn", "max_tokens", "refusal", "schema_enforcement_failed"),
+        _reasons("end_turn", "max_tokens", "refusal", "pause_turn"),
         _anthropic,
         cap=lambda body: body["max_tokens"],
         schema=lambda body: body.get("output_config", {}).get("format", {}).get("schema"),
@@ -167,7 +167,7 @@ WIRES = {
     ),
     "gemini": Wire(
         GeminiProvider,
-        _reasons("STOP", "MAX_TOKENS", "SAFETY", "MALFORMED_FUNCTION_CALL"),
+        _reasons("STOP", "MAX_TOKENS", "SAFETY", "OTHER"),
         _gemini,
         cap=lambda body: body["generationConfig"]["maxOutputTokens"],
         schema=lambda body: body["generationConfig"].get("responseJsonSchema"),
