@@ -1,4 +1,4 @@
-"""`search` and `check`, which work on a folder with no run."""
+"""`read`, `search` and `check`, which work on documents with no run."""
 
 import json
 import re
@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from smythe_temporal.cli.common import AsJson, emit, read_text, say
+from smythe_temporal.cli.common import App, AsJson, emit, load_swarm, read_text, say
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.files import read_file
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
+    from smythe_temporal.documents.intake import Readers
     from smythe_temporal.documents.spec import Section
 
 commands = typer.Typer()
@@ -24,17 +25,40 @@ _FORMATTED = (".docx", ".pdf", ".html", ".htm")
 
 
 @commands.command()
+def read(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    app: App = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a file as agents see it, with the files inside it and what could not be read."""
+    from smythe_temporal.documents import read_path
+    from smythe_temporal.documents.intake import Reading
+
+    readings = map(Reading.of, read_path(file, _readers(app)))
+    if as_json:
+        emit(json.dumps([each.model_dump() for each in readings]))
+        return
+    for each in readings:
+        copy = f"It is a copy of {each.copy_of}." if each.copy_of else ""
+        if text := each.text or copy:
+            emit(f"── {each.file} ──\n{text}\n")
+        for problem in each.problems:
+            say(f"Not read: {problem}")
+
+
+@commands.command()
 def search(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
     query: Annotated[str, typer.Argument(metavar="QUERY")],
     top: Annotated[int, typer.Option(min=1, metavar="N", help="How many passages.")] = 5,
     file: Annotated[str | None, typer.Option(metavar="NAME", help="Only this file.")] = None,
+    app: App = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what an agent would find in a folder of documents."""
     from smythe_temporal.documents import open_folder
 
-    with open_folder(folder) as room:
+    with open_folder(folder, _readers(app)) as room:
         hits = room.search(query, top, file)
         _tell_problems(room)
     if as_json:
@@ -49,6 +73,7 @@ def search(
 def check(
     memo: Annotated[Path, typer.Argument(metavar="MEMO")],
     docs: Annotated[Path, typer.Option(metavar="FOLDER", help="The documents that it cites.")],
+    app: App = None,
     as_json: AsJson = False,
 ) -> None:
     """Check that each quote of a memo stands in its file. Exits 1 if one does not."""
@@ -56,7 +81,7 @@ def check(
     from smythe_temporal.documents.verdicts import marked
 
     text = _read_memo(memo)
-    with open_folder(docs) as room:
+    with open_folder(docs, _readers(app)) as room:
         checks = marked(text, room)[1]
         _tell_problems(room)
     if as_json:
@@ -69,6 +94,10 @@ def check(
     none = 'The memo has no citation. One is written [FILE p.12: "quote"].'
     say(f"{verified} of {len(checks)} quotes are verified." if checks else none)
     raise typer.Exit(0 if verified == len(checks) else 1)
+
+
+def _readers(app: str | None) -> "Readers":
+    return load_swarm(app).toolbox.readers if app else {}
 
 
 def _read_memo(path: Path) -> str:

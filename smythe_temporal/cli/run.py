@@ -33,7 +33,9 @@ Detach = Annotated[
 ]
 NewId = Annotated[str | None, typer.Option(metavar="ID", help="The run's id.")]
 Constraints = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Told to every node.")]
-Docs = Annotated[Path | None, typer.Option(metavar="FOLDER", help="The documents to work on.")]
+Docs = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="The documents to work on, or a .zip.")
+]
 Tenant = Annotated[str, typer.Option(metavar="NAME", help="Whose run and memory it is.")]
 TaskQueue = Annotated[str | None, typer.Option(metavar="Q", help="The shared queue, for --detach.")]
 

@@ -9,8 +9,7 @@ import json
 import secrets
 import shlex
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -20,7 +19,7 @@ from typing import Any, TypedDict
 from smythe_temporal.client.quotes import room_of
 from smythe_temporal.client.results import executions_of
 from smythe_temporal.client.status import state_of
-from smythe_temporal.documents.activities import Batch
+from smythe_temporal.documents.activities import digests_in
 from smythe_temporal.documents.spec import Batches, Snapshot
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.settings import Settings
@@ -45,8 +44,6 @@ Work = Task | ExecutionGraph | str | None
 """A text names a shipped graph or one of the Swarm's. None is the file of `Swarm.from_yaml`."""
 Files = Mapping[str, Path | Callable[[], bytes]]
 """Documents by name: each a path, or a function that returns its bytes."""
-IsSame = Callable[[str, bytes | None], Awaitable[bool]]
-"""Whether the run took in these bytes under this name. None is a file that cannot be opened."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -56,7 +53,7 @@ class RunOptions(TypedDict, total=False):
     inputs: Mapping[str, str]
     constraints: Iterable[str]
     docs: str | Path | Files | None
-    """A folder, or files by name, which this process puts into the store."""
+    """A folder, a ZIP archive, or files by name, which this process puts into the store."""
     reuse: str | None
     """The id of a run whose model replies are taken where the request is the same."""
     model: str | None
@@ -113,8 +110,10 @@ async def require_documents(docs: Docs | None) -> None:
     if isinstance(docs, str):
         from smythe_temporal.documents import list_files
 
-        if not (await asyncio.to_thread(list_files, docs)).files:
-            raise BadInput(f"{docs} holds no documents. Name the folder that does.")
+        if not (listing := await asyncio.to_thread(list_files, docs)).files:
+            skipped = listing.skipped
+            why = skipped[0].problems[0] if skipped else "Name the folder that does."
+            raise BadInput(f"{docs} holds no documents. {why}")
 
 
 async def reuse_of(connection: Connection, old_id: str, new_id: str, tenant: str) -> Reuse:
@@ -140,10 +139,21 @@ async def require_same_documents(connection: Connection, run_id: str, docs: Docs
 
     A request names only the folder, so the same request does not mean the same documents.
     """
+    from smythe_temporal.documents.folder import digests_of
+
     # A folder that only the workers can see cannot be compared.
-    if docs is None or (isinstance(docs, str) and not Path(docs).is_dir()):
+    if docs is None or (isinstance(docs, str) and not Path(docs).exists()):
         return
-    if change := await _first_change(connection, run_id, docs):
+    if (earlier := await _digests_taken_in(connection, run_id)) is None:
+        return
+    if isinstance(docs, str):
+        now = await asyncio.to_thread(digests_of, docs)
+    else:
+        now = {name: file.ref for name, file in docs.items()}
+    if changed := {name for name, _ in now.items() ^ earlier.items()}:
+        name = min(now.keys() ^ earlier.keys() or changed)
+        how = "is gone" if name not in now else "differs" if name in earlier else "is new"
+        change = f"{name!r} {how}"
         raise BadInput(
             f"The run {run_id!r} exists, but its documents have changed since: {change}. To read "
             "them as they are now, and pay only for what differs, choose another --id and add: "
@@ -151,70 +161,22 @@ async def require_same_documents(connection: Connection, run_id: str, docs: Docs
         )
 
 
-async def _first_change(connection: Connection, run_id: str, docs: Docs) -> str | None:
-    from smythe_temporal.documents import read_document
-
-    values = connection.store.of(run_id)
-    if batches := await _snapshot(connection, run_id):
-        copies = {name: file for batch in batches for name, file in batch.files.items()}
-        unopened = [each.name for batch in batches for each in batch.documents]
-
-        async def is_the_copy(name: str, data: bytes | None) -> bool:
-            return data == (await values.get(copies[name].ref) if name in copies else None)
-
-        return await _compare(values, docs, {*copies, *unopened}, is_the_copy)
-
-    # Temporal has dropped that part of the history, or the run has yet to copy anything.
-    async with room_of(connection, await state_of(connection, run_id)) as room:
-        if room is None:
-            return None
-
-        async def reads_alike(name: str, data: bytes | None) -> bool:
-            indexed = room.document(name)
-            if data is None:
-                return not indexed.sections
-            now = await asyncio.to_thread(read_document, name, data)
-            return (now.size, now.text) == (indexed.size, indexed.text)
-
-        return await _compare(values, docs, {file.name for file in room.files()}, reads_alike)
-
-
-async def _snapshot(connection: Connection, run_id: str) -> list[Batch]:
+async def _digests_taken_in(connection: Connection, run_id: str) -> dict[str, str] | None:
+    """None if the run has yet to copy anything."""
     values = connection.store.of(run_id)
     for execution in reversed(await executions_of(connection, run_id)):
         for step in execution.steps.values():
             if step.activity == Snapshot.activity and step.outcome and step.outcome.status == "ok":
-                batches = Batches.model_validate(step.outcome.result).batches
-                return [Batch.model_validate_json(await values.get(each.ref)) for each in batches]
-    return []
-
-
-async def _compare(
-    values: Values, docs: Docs, earlier: Collection[str], is_same: IsSame
-) -> str | None:
-    from smythe_temporal.documents import list_files
-
-    if isinstance(docs, str):
-        listing = await asyncio.to_thread(list_files, docs)
-        files, unopened = set(listing.files), {each.name for each in listing.skipped}
-    else:
-        files, unopened = set(docs), set()
-
-    async def read(name: str) -> bytes | None:
-        if not isinstance(docs, str):
-            return await values.get(docs[name].ref)
-        with suppress(OSError):
-            return await asyncio.to_thread(Path(docs, name).read_bytes)
-        return None
-
-    names = files | unopened
-    if differing := names.symmetric_difference(earlier):
-        name = min(differing)
-        return f"{name!r} is {'new' if name in names else 'gone'}"
-    for name in sorted(names):
-        if not await is_same(name, await read(name) if name in files else None):
-            return f"{name!r} differs"
-    return None
+                return await digests_in(values, Batches.model_validate(step.outcome.result))
+    # Temporal may have dropped that part of the history.
+    async with room_of(connection, await state_of(connection, run_id)) as room:
+        digests = room.digests() if room else None
+    if room and digests is None:
+        raise BadInput(
+            f"The run {run_id!r} exists, and no longer records whether these are its documents. "
+            f"Choose another --id, or go on with it: smythe-temporal resume {shlex.quote(run_id)}"
+        )
+    return digests
 
 
 def trusted_in(request: RunRequest) -> frozenset[str]:

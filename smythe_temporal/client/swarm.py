@@ -54,6 +54,7 @@ from smythe_temporal.worker.models import Models
 
 if TYPE_CHECKING:
     from smythe_temporal.client.erasing import Eraser
+    from smythe_temporal.documents.intake import Readers, Reading
     from smythe_temporal.memory.api import Memory
 
 
@@ -100,6 +101,7 @@ class Swarm:
         activities: Iterable[Callable[..., Any]] = (),
         tools: Iterable[Callable[..., Any]] = (),
         graphs: Iterable[str | Path] | str | Path = (),
+        readers: "Readers | None" = None,
         tool_runtime: MCPToolRuntime | None = None,
         architect: Architect | None = None,
         router: WhiteRabbit | None = None,
@@ -128,6 +130,7 @@ class Swarm:
             activities=by_name(activities),
             tools=_tools(tools),
             graphs=graphs_in([graphs] if isinstance(graphs, str | Path) else graphs),
+            readers=_readers(readers) if readers else {},
             mcp=tool_runtime or MCPToolRuntime(),
             router=router or WhiteRabbit(autonomous=architect or LLMArchitect()),
             synthesis=synthesizer or Synthesizer(),
@@ -195,6 +198,12 @@ class Swarm:
         """Totals what runs have cost, open and deleted ones too, by tenant, month or model."""
         return block_on(self.spend_async(by, tenant))
 
+    def read(self, path: str | Path) -> "list[Reading]":
+        """Returns a file as agents see it, and after it each file that is inside it."""
+        from smythe_temporal.documents.intake import Reading, read_path
+
+        return list(map(Reading.of, read_path(path, self.toolbox.readers)))
+
     def handle(self, id: str) -> RunHandle:
         """Returns a handle to any run, wherever it was started."""
         return RunHandle(AsyncRunHandle(id, self.settings))
@@ -243,6 +252,10 @@ class Swarm:
 
         async with connect(self.settings) as connection:
             return await spend(connection, by, tenant)
+
+    async def read_async(self, path: str | Path) -> "list[Reading]":
+        """Does what `read` does, for code that awaits."""
+        return await asyncio.to_thread(self.read, path)
 
     async def aplan(self, task: Task, **options: Unpack[RunOptions]) -> ExecutionGraph:
         """Does what `plan` does, for code that awaits."""
@@ -350,6 +363,12 @@ async def _result_then_leave(handle: AsyncRunHandle) -> SwarmResult:
         return await handle.result()
     finally:
         await handle.leave()
+
+
+def _readers(readers: "Readers") -> "Readers":
+    from smythe_temporal.documents.intake import checked_readers
+
+    return checked_readers(readers)
 
 
 def _tools(functions: Iterable[Callable[..., Any]]) -> dict[str, PythonTool]:

@@ -3,8 +3,9 @@ from .checks import check as check
 from .checks import passage as passage
 from .citations import parse_citations as parse_citations
 from .folder import list_files as list_files
-from .folder import read_folder as read_folder
 from .index import build_index as build_index
+from .intake import read_folder as read_folder
+from .intake import read_path as read_path
 from .pieces import quoted as quoted
 from .pieces import split as split
 from .readers import read_document as read_document

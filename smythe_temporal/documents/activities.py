@@ -4,11 +4,13 @@ The readers are imported on use: most runs have no documents.
 """
 
 import asyncio
+import json
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from smythe_temporal.documents.spec import (
+    BatchAttachments,
     Batches,
     Checked,
     CheckQuotes,
@@ -25,54 +27,88 @@ from smythe_temporal.spec.coverage import Coverage, Quotes, files_read
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.values import INLINE_BYTES, Ref
+from smythe_temporal.storage.values import Values
 from smythe_temporal.worker.call import Call, succeeded
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
+    from smythe_temporal.documents.files import Entry
 
 BATCH_FILES, BATCH_BYTES = 25, 20_000_000
-PROBLEMS_IN_STATE = 1000
+LISTED_IN_STATE = 1000
 
 
 class Batch(Model):
+    """Stored files that one step reads, and documents that need no reading."""
+
     version: Literal[1]
     files: dict[str, Ref] = {}
     documents: list[Document] = []
+    depths: dict[str, int] = {}
+    """How many archives and messages a file is inside, if any."""
+
+
+class Stored(Model):
+    """Files that are in the store and in no batch yet, so names and contents may repeat."""
+
+    files: list[tuple[str, Ref, int]] = []
+    """Each with its name and its depth."""
+    unread: list[Document] = []
 
 
 async def snapshot(call: Call, step: Snapshot) -> Outcome:
-    files, unread = (
-        (await _copied(call, step.docs)) if isinstance(step.docs, str) else (step.docs, [])
-    )
-    if not files and not unread:
+    """Copies the room into the store, with its archives unpacked."""
+    from smythe_temporal.documents.archives import is_archive, unpacked
+    from smythe_temporal.documents.files import File, originals_first
+    from smythe_temporal.documents.folder import entries_of
+
+    stored, digests = Stored(), dict[str, str]()
+    if isinstance(step.docs, str):
+        await _store(call, entries_of(call.toolbox.folder(step.docs), digests), stored)
+    else:
+        for name in sorted(step.docs, key=lambda name: (is_archive(name), originals_first(name))):
+            digests[name] = (file := step.docs[name]).ref
+            if is_archive(name):
+                await _store(call, unpacked(File.of(name, await call.values.get(file.ref))), stored)
+            else:
+                stored.files.append((name, file, 0))
+    if not digests:
         raise BadInput("There are no documents. Name a folder that holds some.")
-    batches, size = [Batch(version=1, documents=unread)], 0
-    for name, file in sorted(files.items()):
-        if len(batches[-1].files) >= BATCH_FILES or size > BATCH_BYTES:
-            batches.append(Batch(version=1))
-            size = 0
-        batches[-1].files[name] = file
-        size += file.size
-    return succeeded(Batches(batches=[await _put(call, batch) for batch in batches]))
+    batches = await _batched(call, [stored], earlier=[])
+    kept = await call.values.put(json.dumps(digests).encode())
+    return succeeded(Batches(batches=batches, digests=kept))
 
 
 async def read_batch(call: Call, step: ReadBatch) -> Outcome:
-    from smythe_temporal.documents import read_document
+    """Reads a batch's files, and stores their attachments for a later step."""
+    from smythe_temporal.documents.intake import attached, parse
 
-    batch = Batch.model_validate_json(await call.values.get(step.batch.ref))
-    documents = list(batch.documents)
+    batch = await load_batch(call, step.batch)
+    read, inside = Batch(version=1, documents=batch.documents), Stored()
     for name, file in batch.files.items():
-        documents.append(
-            await asyncio.to_thread(read_document, name, await call.values.get(file.ref))
-        )
-    return succeeded(Batches(batches=[await _put(call, Batch(version=1, documents=documents))]))
+        data = await call.values.get(file.ref)
+        document, attachments = await parse(name, data, call.toolbox.readers)
+        read.documents.append(document)
+        if attachments:
+            await _store(call, attached(name, batch.depths.get(name, 0), attachments), inside)
+    found = await _put(call, inside) if inside.files or inside.unread else None
+    return succeeded(Batches(batches=[await _put(call, read)], attached=found))
+
+
+async def batch_attachments(call: Call, step: BatchAttachments) -> Outcome:
+    """Makes the batches for one more round of reading."""
+    found = [Stored.model_validate_json(await call.values.get(each.ref)) for each in step.attached]
+    earlier = [await load_batch(call, each) for each in step.earlier]
+    return succeeded(Batches(batches=await _batched(call, found, earlier)))
 
 
 async def index(call: Call, step: Index) -> Outcome:
+    """Builds the room's index, and says what it covers."""
     from smythe_temporal.documents.index import index_bytes
     from smythe_temporal.documents.room import room_of_bytes, scratch_space
 
     loop = asyncio.get_running_loop()
+    digests = json.loads(await call.values.get(step.digests.ref)) if step.digests else None
 
     def documents() -> Iterator[Document]:
         for batch in step.batches:
@@ -81,19 +117,22 @@ async def index(call: Call, step: Index) -> Outcome:
 
     def build() -> tuple[bytes, list[FileInfo]]:
         with scratch_space():
-            data = index_bytes(documents())
+            data = index_bytes(documents(), digests)
         with room_of_bytes(data) as room:
             return data, room.files()
 
     data, files = await asyncio.to_thread(build)
     problems = [problem for file in files for problem in file.problems]
+    copies = [(file.name, file.copy_of) for file in files if file.copy_of]
     coverage = Coverage(
         index=await call.values.put(data, "application/vnd.sqlite3"),
         files=len(files),
         unread_files=sum(not file.chars for file in files),
-        pages=sum(file.pages or 0 for file in files),
-        problems=problems[:PROBLEMS_IN_STATE],
-        more_problems=max(len(problems) - PROBLEMS_IN_STATE, 0),
+        pages=sum(file.pages or 0 for file in files if not file.copy_of),
+        problems=problems[:LISTED_IN_STATE],
+        more_problems=max(len(problems) - LISTED_IN_STATE, 0),
+        copies=dict(copies[:LISTED_IN_STATE]),
+        more_copies=max(len(copies) - LISTED_IN_STATE, 0),
     )
     return succeeded(Indexed(coverage=coverage, text=await call.keep(files_read(coverage))))
 
@@ -126,21 +165,62 @@ async def room_at(call: Call, index: Ref) -> "Room":
     return await call.cached(index, room_of_bytes)
 
 
-async def _copied(call: Call, docs: str) -> tuple[dict[str, Ref], list[Document]]:
-    from smythe_temporal.documents.folder import cannot_open, list_files
+async def load_batch(call: Call, batch: Ref) -> Batch:
+    """Returns a stored batch."""
+    return Batch.model_validate_json(await call.values.get(batch.ref))
 
-    folder = call.toolbox.folder(docs)
-    listed = await asyncio.to_thread(list_files, folder)
-    files, unread = {}, list(listed.skipped)
-    for name in listed.files:
-        try:
-            data = await asyncio.to_thread((folder / name).read_bytes)
-        except OSError as error:
-            unread.append(cannot_open(name, error))
+
+async def digests_in(values: Values, snapshot: Batches) -> dict[str, str]:
+    """Returns the SHA-256 of each file that a snapshot was made of."""
+    if snapshot.digests:
+        return dict(json.loads(await values.get(snapshot.digests.ref)))
+    digests: dict[str, str] = {}  # release 0.1.1 unpacked nothing, so its batches tell
+    for each in snapshot.batches:
+        batch = Batch.model_validate_json(await values.get(each.ref))
+        digests |= {name: file.ref for name, file in batch.files.items()}
+        digests |= {document.name: "" for document in batch.documents}
+    return digests
+
+
+async def _store(call: Call, entries: "Iterator[Entry]", stored: Stored) -> None:
+    from smythe_temporal.documents.files import loaded
+    from smythe_temporal.documents.folder import require_within_limits
+
+    each_loaded, size = map(loaded, entries), sum(file.size for _, file, _ in stored.files)
+    while pair := await asyncio.to_thread(next, each_loaded, None):
+        entry, data = pair
+        if isinstance(entry, Document):
+            stored.unread.append(entry)
         else:
-            files[name] = await call.values.put(data, "application/octet-stream")
-    return files, unread
+            file = await call.values.put(data, "application/octet-stream")
+            stored.files.append((entry.name, file, entry.depth))
+        require_within_limits(len(stored.files) + len(stored.unread), size := size + len(data))
 
 
-async def _put(call: Call, batch: Batch) -> Ref:
-    return await call.values.put(batch.model_dump_json(exclude_defaults=True).encode())
+async def _batched(call: Call, found: list[Stored], earlier: list[Batch]) -> list[Ref]:
+    from smythe_temporal.documents.intake import Inventory
+
+    inventory = Inventory()
+    for batch in earlier:
+        for name, file in batch.files.items():
+            inventory.add_file(name, file.ref, file.size)
+        for document in batch.documents:
+            inventory.add_document(document)
+    batches, size = [Batch(version=1)], 0
+    for wanted, file, depth in (file for each in found for file in each.files):
+        name, original = inventory.add_file(wanted, file.ref, file.size)
+        if original:
+            batches[0].documents.append(Document(name=name, size=file.size, copy_of=original))
+            continue
+        if len(batches[-1].files) >= BATCH_FILES or size > BATCH_BYTES:
+            batches.append(Batch(version=1))
+            size = 0
+        batches[-1].files[name] = file
+        batches[-1].depths |= {name: depth} if depth else {}
+        size += file.size
+    batches[0].documents += (inventory.add_document(x) for each in found for x in each.unread)
+    return [await _put(call, batch) for batch in batches]
+
+
+async def _put(call: Call, model: Model) -> Ref:
+    return await call.values.put(model.model_dump_json(exclude_defaults=True).encode())

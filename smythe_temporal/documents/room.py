@@ -1,5 +1,6 @@
 """A data room, open for listing, searching and reading."""
 
+import json
 import re
 import sqlite3
 import tempfile
@@ -14,9 +15,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from smythe_temporal.documents import terms
-from smythe_temporal.documents.folder import read_folder
 from smythe_temporal.documents.folding import QUOTE_MARKS
 from smythe_temporal.documents.index import FORMAT, build_index
+from smythe_temporal.documents.intake import Readers, read_folder
 from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.pieces import located, pieces
 from smythe_temporal.documents.spec import Document, FileInfo, Hit, Location, Piece
@@ -38,19 +39,22 @@ _HIT = """
     SELECT name, page, place, start, text_zlib FROM excerpts JOIN files ON files.id = file
     WHERE excerpts.id = ?
 """
+_COPIES = "SELECT name, json_extract(info, '$.copy_of') AS original FROM files WHERE original > ''"
 
 
 class Room:
-    """Reads a file that `build_index` wrote. Any number of threads may share one."""
+    """A data room in the file that `build_index` wrote. Any number of threads may share one."""
 
     def __init__(self, path: str | Path) -> None:
         self._db = _connect(Path(path))
         self._lock = threading.Lock()
         self._ids: dict[str, int] = dict(self._rows("SELECT name, id FROM files"))
+        self._originals: dict[str, str] = dict(self._rows(_COPIES))
         self._aliases: dict[str, list[str]] = defaultdict(list)
         for name in self._ids:
-            for alias in {name, name.rpartition("/")[2]}:
-                self._aliases[_loose(alias)].append(name)
+            parts = _loose(name).split("/")
+            for start in range(len(parts)):
+                self._aliases["/".join(parts[start:])].append(name)
         self._load = lru_cache(maxsize=4)(self._unpack)
         self._finder = lru_cache(maxsize=4)(lambda name: Finder(self.document(name)))
 
@@ -61,28 +65,45 @@ class Room:
         self.close()
 
     def close(self) -> None:
+        """Closes the index."""
         with self._lock:
             self._db.close()
 
     def files(self) -> list[FileInfo]:
+        """Returns every file, read or not, in order of name."""
         rows = self._rows("SELECT info FROM files ORDER BY name")
         return [FileInfo.model_validate_json(info) for (info,) in rows]
 
     def problems(self) -> list[Problem]:
+        """Returns all that could not be read."""
         return [problem for file in self.files() for problem in file.problems]
 
+    def digests(self) -> dict[str, str] | None:
+        """Returns the SHA-256 of each file as it was handed in, if the index holds them."""
+        if not self._rows("SELECT 1 FROM sqlite_master WHERE name = 'digests'"):
+            return None
+        digests: dict[str, str] | None = json.loads(self._rows("SELECT json FROM digests")[0][0])
+        return digests
+
     def resolve(self, file: str) -> str:
-        """The file's exact name. Case and the folder may differ while only one file fits."""
+        """Returns a file's exact name. Its case may differ, and its folders be left out."""
         names = [file] if file in self._ids else self._aliases.get(_loose(file), [])
-        if len(names) > 1:
+        if "/" in file:  # a whole path fits better than the end of a longer one
+            names = [name for name in names if _loose(name) == _loose(file)] or names
+        if len(texts := {self._original(name) for name in names}) == 1:
+            return next(iter(texts & set(names)), names[0])
+        if names:
             raise BadInput(f"{file!r} fits several files. Name one: {', '.join(names[:5])}.")
-        if not names:
-            hint = did_you_mean(file[:200], self._ids) or " Use a name from the list of files."
-            raise BadInput(f"There is no file named {file!r} among the documents.{hint}")
-        return names[0]
+        hint = did_you_mean(file[:200], self._ids) or " Use a name from the list of files."
+        raise BadInput(f"There is no file named {file!r} among the documents.{hint}")
 
     def document(self, file: str) -> Document:
-        return self._load(self._ids[self.resolve(file)])
+        """Returns a file's text, which for a copy is that of its original."""
+        original = self._original(name := self.resolve(file))
+        document = self._load(self._ids[original])
+        if original == name:
+            return document
+        return document.named(name).model_copy(update={"copy_of": original})
 
     def search(self, query: str, top: int = 5, file: str | None = None) -> list[Hit]:
         """The best excerpts, one at most from a page. Any text is a valid query."""
@@ -112,6 +133,9 @@ class Room:
         """Where the file holds this quote: on the given page if it does there, else first."""
         return self._finder(self.resolve(file)).find(quote, page)
 
+    def _original(self, name: str) -> str:
+        return self._originals.get(name, name)
+
     def _rows(self, sql: str, *values: object) -> list[Any]:
         with self._lock:
             return self._db.execute(sql, values).fetchall()
@@ -124,7 +148,7 @@ class Room:
         if not file:
             return 0, 2**62
         sql = "SELECT min(id), max(id) FROM excerpts WHERE file = ?"
-        [(first, last)] = self._rows(sql, self._ids[self.resolve(file)])
+        [(first, last)] = self._rows(sql, self._ids[self._original(self.resolve(file))])
         return first or 0, last or 0
 
     def _hit(self, excerpt: int) -> Hit:
@@ -134,11 +158,11 @@ class Room:
 
 
 @contextmanager
-def open_folder(folder: str | Path) -> Iterator[Room]:
-    """Reads a folder into a temporary index, which lasts as long as the `with` block."""
+def open_folder(folder: str | Path, readers: Readers | None = None) -> Iterator[Room]:
+    """Reads a folder or a ZIP archive into an index that lasts as long as the `with` block."""
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "room.sqlite")
-        build_index(read_folder(folder), path)
+        build_index(read_folder(folder, readers), path)
         with Room(path) as room:
             yield room
 

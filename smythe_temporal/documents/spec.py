@@ -1,7 +1,7 @@
 """A data room as text that keeps its place, and the steps that read it and check quotes."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -45,17 +45,26 @@ class Section(Frozen):
 
 
 class Document(Frozen):
+    """A file's text, and what could not be read of it."""
+
     name: str
     size: int = 0
     """Of the file, in bytes."""
     pages: int | None = None
     sections: list[Section] = Field(default_factory=list)
     problems: list[Problem] = Field(default_factory=list)
+    copy_of: str | None = None
+    """The identical file that was read in its place. A copy has no text until it is indexed."""
 
     @property
     def text(self) -> str:
         """What every offset into a document counts in."""
         return "\n".join(section.text for section in self.sections)
+
+    def named(self, name: str) -> Self:
+        """Returns the same document under another name."""
+        problems = [each.model_copy(update={"file": name}) for each in self.problems]
+        return self.model_copy(update={"name": name, "problems": problems})
 
 
 class Listing(Frozen):
@@ -68,12 +77,16 @@ class Listing(Frozen):
 
 
 class FileInfo(Frozen):
+    """A document without its text, as a room lists it."""
+
     name: str
     size: int
     pages: int | None
     chars: int
     """0 when nothing of the file could be read."""
     problems: list[Problem]
+    copy_of: str | None = None
+    """The identical file that was read in its place."""
 
     @property
     def unread_parts(self) -> str:
@@ -98,6 +111,8 @@ class Piece(Frozen):
 
 
 class Hit(Frozen):
+    """An excerpt that a search found."""
+
     file: str
     page: int | None
     place: str
@@ -154,7 +169,13 @@ class Passage(Frozen):
 
 
 class Batches(Model):
+    """Stored batches of files to read, or of the documents that came of them."""
+
     batches: list[Ref]
+    digests: Ref | None = None
+    """Of a snapshot: JSON that gives each file's SHA-256, to tell later whether it has changed."""
+    attached: Ref | None = None
+    """Of a reading: the files that were found inside those read."""
 
 
 class Snapshot(Step[Batches]):
@@ -167,26 +188,46 @@ class Snapshot(Step[Batches]):
 
 
 class ReadBatch(Step[Batches]):
+    """Reads one batch of files into documents."""
+
     activity = "smythe.read_documents"
     returns = Batches
 
     batch: Ref
 
 
+class BatchAttachments(Step[Batches]):
+    """Sorts attachments into batches to read, leaving out copies of what the room has."""
+
+    activity = "smythe.batch_attachments"
+    returns = Batches
+
+    earlier: list[Ref]
+    """Every batch that has been read so far."""
+    attached: list[Ref]
+
+
 class Indexed(Model):
+    """A data room that is ready for use."""
+
     coverage: Coverage
     text: Value
     """The coverage in words."""
 
 
 class Index(Step[Indexed]):
+    """Puts the documents into one file that can be searched."""
+
     activity = "smythe.index"
     returns = Indexed
 
     batches: list[Ref]
+    digests: Ref | None = None
 
 
 class Checked(Model):
+    """A text whose quotes have been checked."""
+
     text: Value
     """With pages corrected and failures marked."""
     complaint: Value = ""
@@ -195,6 +236,8 @@ class Checked(Model):
 
 
 class CheckQuotes(Step[Checked]):
+    """Checks a text's quotes against the data room."""
+
     activity = "smythe.check_quotes"
     returns = Checked
 

@@ -2,7 +2,14 @@
 
 from typing import Any, Literal, Self
 
-from smythe_temporal.documents.spec import Index, Indexed, ReadBatch, Snapshot
+from smythe_temporal.documents.spec import (
+    BatchAttachments,
+    Batches,
+    Index,
+    Indexed,
+    ReadBatch,
+    Snapshot,
+)
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.together import together
 from smythe_temporal.spec.journal import Discovery
@@ -23,12 +30,25 @@ class DocumentsNode(Node):
     async def run(self, context: Context[Self]) -> Done:
         async def attempt() -> Indexed:
             snapshot = await context.step("snapshot", Snapshot(docs=context.plan.docs or {}))
-            read = await together(
-                context.step(f"read{number}", ReadBatch(batch=batch))
-                for number, batch in enumerate(snapshot.batches)
-            )
-            return await context.step("index", Index(batches=[b for r in read for b in r.batches]))
+            read = await _read_all(context, snapshot.batches)
+            batches = [batch for each in read for batch in each.batches]
+            return await context.step("index", Index(batches=batches, digests=snapshot.digests))
 
         indexed = await context.attempts(attempt)
         context.note(Discovery(coverage=indexed.coverage))
         return Done(indexed.text)
+
+
+async def _read_all(context: Context[DocumentsNode], batches: list[Ref]) -> list[Batches]:
+    """Reads the files, then their attachments, then theirs, until there are no more."""
+    read: list[Batches] = []
+    while len(read) < len(batches):
+        latest = await together(
+            context.step(f"read{number}", ReadBatch(batch=batches[number]))
+            for number in range(len(read), len(batches))
+        )
+        read += latest
+        if attached := [each.attached for each in latest if each.attached]:
+            step = BatchAttachments(earlier=batches, attached=attached)
+            batches = [*batches, *(await context.step(f"attachments{len(read)}", step)).batches]
+    return read

@@ -61,6 +61,7 @@ def _coverage(report: Report) -> Iterator[str]:
         yield "## Coverage"
         yield f"Documents: {words.files_tally(files, run)}." if files else ""
         yield "\n".join(f"- {_plain(str(gap))}" for gap in gaps)
+        yield "\n".join(f"- {_plain(': '.join(each))}" for each in words.copies(files).items())
 
 
 def _text(output: CitedText, sources: Sequence[Source]) -> str:

@@ -20,6 +20,8 @@ from smythe_temporal.spec.state import RunState
 
 NOT_FOUND = "Not found"
 XLSX_CELL_CHARS = 32_767
+_REMARKS = ("copy_of", "error")
+"""The columns that a map adds to a row, which hold no answer."""
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 Cell = str | int | float
@@ -47,11 +49,11 @@ async def table_bytes(connection: Connection, state: RunState, format: str) -> b
 
 def table_of(rows: list[Row]) -> list[list[Cell]]:
     """Returns the records as cells, under a row of headings."""
-    keys = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key == "error")
+    keys = sorted(dict.fromkeys(key for row in rows for key in row), key=_REMARKS.__contains__)
     columns: list[list[Cell]] = []
     for key in keys:
         # An empty cell of a row that was only partly read proves nothing.
-        blanks = ["" if row.get("error") or key == "error" else NOT_FOUND for row in rows]
+        blanks = ["" if row.get("error") or key in _REMARKS else NOT_FOUND for row in rows]
         cells = [_split(row.get(key), blank) for row, blank in zip(rows, blanks, strict=True)]
         heading = key.replace("_", " ").capitalize()
         columns.append([heading, *(answer for answer, _ in cells)])
@@ -146,6 +148,7 @@ def _coverage(state: RunState, files: list[FileInfo], gaps: list[Gap]) -> list[l
     rows: list[list[Cell]] = [["Coverage", "Detail"]]
     rows += ([name, fact] for name, fact in facts.items() if fact)
     rows += ([gap.name, gap.reason] for gap in gaps)
+    rows += ([name, copy] for name, copy in words.copies(files).items())
     return rows
 
 

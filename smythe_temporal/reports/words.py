@@ -108,7 +108,7 @@ def title(goal: str) -> str:
 def files_read(files: Sequence[FileInfo], state: RunState) -> list[FileInfo]:
     """Returns the files that gave text, and whose readers have finished."""
     unfinished = unfinished_files(_by_id(state))
-    return [file for file in files if file.chars and file.name not in unfinished]
+    return [file for file in files if file.chars and (file.copy_of or file.name) not in unfinished]
 
 
 def files_tally(files: Sequence[FileInfo], state: RunState) -> str:
@@ -116,7 +116,14 @@ def files_tally(files: Sequence[FileInfo], state: RunState) -> str:
     done = files_read(files, state)
     partly = sum(bool(file.problems) for file in done)
     counts = f"{len(done):,} of {len(files):,} read"
-    return f"{counts}, {partly:,} only in part" if partly else counts
+    counts += f", {partly:,} only in part" if partly else ""
+    count = len(copies(files))
+    return counts + ("", "; 1 is a copy", f"; {count:,} are copies")[min(count, 2)]
+
+
+def copies(files: Sequence[FileInfo] | None) -> dict[str, str]:
+    """What to say of each file that is identical to another, by its name."""
+    return {file.name: f"A copy of {file.copy_of}." for file in files or [] if file.copy_of}
 
 
 def not_read(files: Sequence[FileInfo] | None, state: RunState) -> list[Gap]:

@@ -21,7 +21,8 @@ STEPS: list[Callable[[Call, Any], Awaitable[Outcome]]] = [
     planning.think,
     *(maps.split, maps.collect),
     *(tools.join, tools.list_tools, tools.read_part),
-    *(documents.snapshot, documents.read_batch, documents.index, documents.check_quotes),
+    *(documents.snapshot, documents.read_batch, documents.batch_attachments),
+    *(documents.index, documents.check_quotes),
     *(memory.hydrate, memory.extract, memory.consolidate, memory.withdraw),
     *(market.hold, market.call_agent, market.count),
 ]

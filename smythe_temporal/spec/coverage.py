@@ -35,6 +35,9 @@ class Coverage(Frozen):
     problems: list[Problem]
     """The first thousand. The index holds them all."""
     more_problems: int = 0
+    copies: dict[str, str] = {}
+    """The first thousand files that are identical to another, each with the one that was read."""
+    more_copies: int = 0
 
 
 class Quotes(View):
@@ -68,5 +71,8 @@ def files_read(coverage: Coverage) -> str:
     for each in coverage.problems:
         where = ", ".join(filter(None, (each.file, each.place)))
         gaps[where] = f"{gaps.get(where, '')} {each.reason}".strip()
-    heading = f"{read} These could not be:"
-    return listing(heading, gaps, PROBLEMS_LISTED, coverage.more_problems) or read
+    text = listing(f"{read} These could not be:", gaps, PROBLEMS_LISTED, coverage.more_problems)
+    originals = {name: f"a copy of {original}" for name, original in coverage.copies.items()}
+    heading = "Identical files were read once:"
+    copies = listing(heading, originals, PROBLEMS_LISTED, coverage.more_copies)
+    return "\n\n".join(filter(None, [text or read, copies]))

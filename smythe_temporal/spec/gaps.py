@@ -82,7 +82,9 @@ def unfinished_files(nodes: Nodes) -> set[str]:
 
 def as_read(coverage: Coverage, nodes: Nodes) -> Coverage:
     """The index's coverage, with a file counted as read only if its readers have finished."""
-    unread = coverage.unread_files + len(unfinished_files(nodes))
+    unfinished = unfinished_files(nodes)
+    copies = sum(original in unfinished for original in coverage.copies.values())
+    unread = coverage.unread_files + len(unfinished) + copies
     return coverage.model_copy(update={"unread_files": unread})
 
 

@@ -1,5 +1,6 @@
 """The HTTP API."""
 
+import asyncio
 from typing import Annotated, Any, Literal
 
 import pydantic_core
@@ -8,6 +9,8 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, R
 from smythe_temporal.client import control, inventory, results
 from smythe_temporal.client.erasing import Eraser
 from smythe_temporal.client.status import UnknownRun
+from smythe_temporal.documents import limits
+from smythe_temporal.documents.intake import Reading, read_files
 from smythe_temporal.reports import Format, render_report
 from smythe_temporal.reports.record import EncodedImage, asked_about, images_of
 from smythe_temporal.reports.table import table_bytes
@@ -90,13 +93,12 @@ router = APIRouter(
 )
 
 _SUBMISSION = {"$ref": "#/components/schemas/Submission"}
+_DOCUMENTS = {"documents": {"type": "array", "items": {"type": "string", "format": "binary"}}}
+_DOCUMENTS_BODY = {"multipart/form-data": {"schema": {"type": "object", "properties": _DOCUMENTS}}}
 _FORM = {
     "type": "object",
     "required": ["request"],
-    "properties": {
-        "request": _SUBMISSION,
-        "documents": {"type": "array", "items": {"type": "string", "format": "binary"}},
-    },
+    "properties": {"request": _SUBMISSION, **_DOCUMENTS},
 }
 _BODY = {"application/json": {"schema": _SUBMISSION}, "multipart/form-data": {"schema": _FORM}}
 
@@ -281,3 +283,15 @@ async def spend(
 ) -> list[Spend]:
     """Totals what the caller's runs have cost, those that are open or deleted too."""
     return await inventory.spend(runs.connection, by, runs.caller.tenant)
+
+
+@router.post(
+    "/read",
+    max_body_size=limits.MAX_FILE_BYTES + uploads.MAX_BODY_BYTES,
+    openapi_extra={"requestBody": {"required": True, "content": _DOCUMENTS_BODY}},
+)
+async def read(runs: Submitting, service: TheService, request: Request) -> list[Reading]:
+    """The uploaded files as agents would see them, with the files inside them. Nothing is kept."""
+    async with uploads.read_form(request, runs.connection.settings) as upload:
+        documents = read_files(upload.documents, service.swarm.toolbox.readers)
+        return await asyncio.to_thread(list, map(Reading.of, documents))

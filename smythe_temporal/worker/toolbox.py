@@ -32,6 +32,8 @@ class Toolbox:
     market: MarketServices
     activities: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     tools: Mapping[str, PythonTool] = field(default_factory=dict)
+    readers: Mapping[str, Callable[[bytes], Any]] = field(default_factory=dict)
+    """The worker's own readers of documents, by suffix."""
     graphs: Mapping[str, Path] = field(default_factory=dict)
     """The files of the worker's own graphs, by name."""
     mcp: MCPToolRuntime = field(default_factory=MCPToolRuntime)

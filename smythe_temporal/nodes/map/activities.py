@@ -44,17 +44,23 @@ async def collect(call: Call, step: Collect) -> Outcome:
     by_name: dict[str, list[ItemResult]] = defaultdict(list)
     for result in step.results:
         by_name[result.name].append(result)
+    copies: dict[str, list[str]] = defaultdict(list)
+    for copy, original in step.copies.items():
+        copies[original].append(copy)
     rows, sections, failures = [], [], {}
     for name, results in by_name.items():
         texts = [await call.values.text(text) for result in results for text in result.texts]
         title = await call.values.text(results[0].item or name)
         if error := _error_of(results, step.partly_read.get(name, "")):
             failures[f"{name}: {title[:80]}" if title != name else name] = error
+            failures |= dict.fromkeys(copies[name], error)
         if step.as_rows:
             row = {"item": title, **as_row(map(loosely_parsed, texts))}
-            rows.append({**row, "error": error} if error else row)
+            row |= {"error": error} if error else {}
+            rows += [row, *({**row, "item": copy, "copy_of": name} for copy in copies[name])]
         elif texts:
             sections.append("\n\n".join([f"## {' '.join(title.split())[:100]}", *texts]))
+            sections += (f"## {copy}\n\nIt is a copy of {name}." for copy in copies[name])
     sections += filter(None, [listing(FAILED, failures, FAILURES_LISTED)])
     text = "\n\n".join(sections) or "The list was empty."
     whole = json.dumps(rows, ensure_ascii=False, indent=1) if step.as_rows else text
@@ -118,6 +124,9 @@ async def _pieces(call: Call, room: "Room", max_bytes: int) -> Items:
             found.unread[file.name] = (
                 " ".join(each.reason for each in file.problems[:1]) or "Empty."
             )
+            continue
+        if file.copy_of:
+            found.copies[file.name] = file.copy_of
             continue
         document = await asyncio.to_thread(room.document, file.name)
         if file.unread_parts:

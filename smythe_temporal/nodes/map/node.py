@@ -113,7 +113,12 @@ class MapNode(Node):
                 results += [ItemResult(name=name, error=why) for name, why in items.unread.items()]
                 _add_inner_gaps(context, items.items, results)
                 as_rows = isinstance(self.each, ModelNode) and bool(self.each.output_schema)
-                collect = Collect(results=results, as_rows=as_rows, partly_read=items.partly_read)
+                collect = Collect(
+                    results=results,
+                    as_rows=as_rows,
+                    partly_read=items.partly_read,
+                    copies=items.copies,
+                )
                 return Done((await context.step(_collect_key(context), collect)).text)
             return await _reduced(context, self.reduce, items.items, results, shared)
 

@@ -30,6 +30,8 @@ class Items(Model):
     """Files that gave no item, with the reason."""
     partly_read: dict[str, str] = {}
     """Files whose items lack a part of them, with the reason."""
+    copies: dict[str, str] = {}
+    """Files that gave no item because an identical one did, with its name."""
 
 
 class Split(Step[Items]):
@@ -62,3 +64,4 @@ class Collect(Step[Output]):
     results: list[ItemResult]
     as_rows: bool
     partly_read: dict[str, str] = {}
+    copies: dict[str, str] = {}
