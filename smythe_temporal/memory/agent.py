@@ -41,7 +41,7 @@ from smythe_temporal.spec.provider import Provider
 from smythe_temporal.spec.request import RunRequest
 from smythe_temporal.spec.values import escape
 from smythe_temporal.storage.database import IN_MEMORY
-from smythe_temporal.worker.compiling import make_plan, verify
+from smythe_temporal.worker.compiling import check_request
 
 log = logging.getLogger(__name__)
 
@@ -164,8 +164,8 @@ class MemoryAgent:
 
     def _kind(self) -> str:
         """Also finds a missing key, price or tool before any run starts, and loads the SDK."""
-        plan = make_plan(self._request(AgentRequest(query="-"), DEFAULT, False), self.swarm.toolbox)
-        verify(plan, self.swarm.toolbox)
+        request = self._request(AgentRequest(query="-"), DEFAULT, False)
+        plan = check_request(request, self.swarm.toolbox)
         database = str(self.memory.database)
         where = secrets.token_hex() if database == IN_MEMORY else database
         tools = list(self.swarm.toolbox.tools)

@@ -40,9 +40,10 @@ class FastEmbedProvider:
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
         """Returns one vector for each text."""
-        return await asyncio.to_thread(self._embed, list(texts))
+        return await asyncio.to_thread(self.vectors, list(texts))
 
-    def _embed(self, texts: list[str]) -> list[list[float]]:
+    def vectors(self, texts: list[str]) -> list[list[float]]:
+        """Does what `embed` does, for code that does not await."""
         with _loading:
             self._model = self._model or self._load()
         return [vector.tolist() for vector in self._model.embed(texts, batch_size=16)]
