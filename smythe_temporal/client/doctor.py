@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import shlex
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,6 +17,7 @@ from temporalio.api.workflowservice import v1 as service
 from temporalio.service import RPCError
 
 from smythe_temporal.client import workers
+from smythe_temporal.client.live_checks import Doubt, LiveChecks
 from smythe_temporal.runtime import telemetry
 from smythe_temporal.runtime.connection import Connection, Setup, connect, open_store, this_home
 from smythe_temporal.runtime.settings import Settings
@@ -26,6 +27,7 @@ from smythe_temporal.spec.state import SUMMARY_MEMO
 from smythe_temporal.storage.database import Schema
 from smythe_temporal.storage.errors import MissingKey
 from smythe_temporal.worker.models import Models
+from smythe_temporal.worker.toolbox import Toolbox
 from smythe_temporal.worker.webhook import Webhook
 
 UNSEEN_S = 90
@@ -38,49 +40,77 @@ Verdict = tuple[Level, str]
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
+    """What one check found."""
+
     check: str
     level: Level
     text: str
 
 
-async def examine(settings: Settings, models: Models, task_queue: str) -> AsyncIterator[Finding]:
-    """A failure stops only the checks that depend on it. No model is called."""
+async def examine(
+    settings: Settings, models: Models, task_queue: str
+) -> AsyncIterator[CheckResult]:
+    """Yields each check's result. A failure stops only those that depend on it."""
     told: set[str] = set()
-    async for finding in _findings(settings, models, task_queue):
-        if finding.level == "failed" and finding.text in told:
-            finding = Finding(finding.check, "skipped", "Mend the setting above first.")
-        told.add(finding.text)
-        yield finding
+    async for result in _results(settings, models, task_queue):
+        if result.level == "failed" and result.text in told:
+            result = CheckResult(result.check, "skipped", "Mend the setting above first.")
+        told.add(result.text)
+        yield result
 
 
-async def _findings(settings: Settings, models: Models, task_queue: str) -> AsyncIterator[Finding]:
-    yield await _finding("store", _store(settings))
-    yield await _finding("database", _database(settings))
-    yield await _finding("telemetry", _telemetry())
+async def try_models(toolbox: Toolbox, names: Sequence[str] = ()) -> AsyncIterator[CheckResult]:
+    """Calls these models, or else the default one and the agents'. Each costs a few cents."""
+    models = toolbox.models
+    configured = [None, *(agent.model for agent in toolbox.registry if agent.model)]
+    try:
+        full_names = dict.fromkeys(map(models.full_name, names or configured))
+    except BadInput as error:
+        yield CheckResult("text", "failed", str(error))
+        return
+    for name in full_names:
+        live = LiveChecks(models, name)
+        for check in (live.text, live.tool, live.schema, live.cache, live.usage):
+            level: Level
+            try:
+                level, text = "ok", await check()
+            except SmytheError as error:
+                level, text = "warning" if isinstance(error, Doubt) else "failed", str(error)
+            yield CheckResult(check.__name__, level, f"{name}: {text}")
+            if level == "failed" and check == live.text:
+                break
+
+
+async def _results(
+    settings: Settings, models: Models, task_queue: str
+) -> AsyncIterator[CheckResult]:
+    yield await _checked("store", _store(settings))
+    yield await _checked("database", _database(settings))
+    yield await _checked("telemetry", _telemetry())
     if settings.webhook_url:
-        yield await _finding("webhook", _webhook(settings))
-    yield await _finding("model", _model(models))
+        yield await _checked("webhook", _webhook(settings))
+    yield await _checked("model", _model(models))
     async with AsyncExitStack() as stack:
         try:
             connection = await stack.enter_async_context(connect(settings))
         except SmytheError as error:
-            yield Finding("temporal", "failed", str(error))
+            yield CheckResult("temporal", "failed", str(error))
             for name in ("keys", "workers"):
-                yield Finding(name, "skipped", "It needs Temporal.")
+                yield CheckResult(name, "skipped", "It needs Temporal.")
             return
-        yield await _finding("temporal", _temporal(connection))
-        yield await _finding("keys", _keys(connection))
-        yield await _finding("workers", _workers(connection, task_queue))
+        yield await _checked("temporal", _temporal(connection))
+        yield await _checked("keys", _keys(connection))
+        yield await _checked("workers", _workers(connection, task_queue))
 
 
-async def _finding(name: str, check: Awaitable[Verdict]) -> Finding:
+async def _checked(name: str, check: Awaitable[Verdict]) -> CheckResult:
     try:
-        return Finding(name, *await check)
+        return CheckResult(name, *await check)
     except SmytheError as error:
-        return Finding(name, "failed", str(error))
+        return CheckResult(name, "failed", str(error))
     except RPCError as error:
-        return Finding(name, "failed", f"Temporal answered: {error.message}. Check TEMPORAL_*.")
+        return CheckResult(name, "failed", f"Temporal answered: {error.message}. Check TEMPORAL_*.")
 
 
 async def _store(settings: Settings) -> Verdict:
@@ -126,7 +156,7 @@ async def _model(models: Models) -> Verdict:
         return "warning", f"{error} Only workers and attached runs need a model."
     if models.price(name) is None:
         return "warning", f"{name} has no known price, so a run with a budget must give one."
-    return "ok", f"{name} is set up. It was not called."
+    return "ok", f"{name} is set up. `doctor --live` calls it."
 
 
 async def _temporal(connection: Connection) -> Verdict:

@@ -25,7 +25,7 @@ from smythe_temporal.memory.extraction import visible
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.errors import BadInput, SmytheError
-from smythe_temporal.spec.events import RunEvent
+from smythe_temporal.spec.events import THINKING, RunEvent
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.state import Progress, RunState
 from smythe_temporal.spec.steps import ModelStep, Output
@@ -111,6 +111,8 @@ class Cursor(Model):
     """The history event, and how many of the events that follow from it have been given."""
     shown: dict[int, tuple[int, int]] = {}
     """For each reply under way, the length and checksum of its text so far."""
+    thought: dict[int, int] = {}
+    """For each reply under way, the length of its reasoning so far."""
 
     @classmethod
     def of(cls, id: str | None) -> "Cursor":
@@ -207,7 +209,12 @@ class ExecutionWatcher:
     async def _rest_of_text(self, step: StepEvents, ended: int) -> AsyncIterator[RunEvent]:
         assert step.outcome
         self._replies = {a: id for a, id in self._replies.items() if id != step.event_id}
-        self._texts = {r: text for r, text in self._texts.items() if r.activity in self._replies}
+        self._texts = {
+            reply: text
+            for reply, text in self._texts.items()
+            if reply.activity.removesuffix(THINKING) in self._replies
+        }
+        self._cursor.thought.pop(step.event_id, None)
         if ended > self._cursor.position[0]:
             ok = step.outcome.status == "ok"
             text = await self._text(Output(**step.outcome.result).text) if ok else ""
@@ -225,11 +232,23 @@ class ExecutionWatcher:
         for reply, piece in pieces:
             self._texts[reply] = self._texts.get(reply, "") + piece
         latest = {reply.activity: reply for reply in sorted(self._texts)}
-        for activity in dict.fromkeys(reply.activity for reply, _ in pieces):
-            if activity in self._replies:
+        changed = dict.fromkeys(reply.activity for reply, _ in pieces)
+        for activity in sorted(changed, key=lambda name: not name.endswith(THINKING)):
+            if id := self._replies.get(activity.removesuffix(THINKING)):
                 text = self._texts[latest[activity]]
-                for event in self._advance(self._replies[activity], text, whole=False):
+                is_thinking = activity.endswith(THINKING)
+                events = (
+                    self._think(id, text) if is_thinking else self._advance(id, text, whole=False)
+                )
+                for event in events:
                     yield event
+
+    def _think(self, id: int, text: str) -> Iterator[RunEvent]:
+        """Reasoning is not in history, so only a watcher that is there at the time gets it."""
+        cursor, node = self._cursor, self._execution.steps[id].ticket.node
+        if new := text[cursor.thought.get(id, 0) :]:
+            cursor.thought[id], data = len(text), {"reply": f"{cursor.execution}/{id}"}
+            yield cursor.stamp(RunEvent(type="thinking", node=node, text=new, data=data))
 
     def _advance(self, id: int, text: str, whole: bool) -> Iterator[RunEvent]:
         """What takes a watcher from the text that it has shown of a reply to this one."""

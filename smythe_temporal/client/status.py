@@ -281,9 +281,12 @@ async def _trouble(connection: Connection, activity: PendingActivityInfo) -> str
     pulses = []
     with suppress(ValueError):  # any client can write a heartbeat
         pulses = await connection.client.data_converter.decode(beats, [Pulse]) if beats else []
-    return next(
-        (f"A step is waiting for the store: {p.trouble}" for p in pulses if p.trouble), None
-    )
+    for pulse in pulses:
+        if pulse.trouble:
+            return f"A step is waiting for the store: {pulse.trouble}"
+        if pulse.held:
+            return f"A step is waiting to be sent: {pulse.held}"
+    return None
 
 
 async def _task_failure(connection: Connection, run: WorkflowExecutionDescription) -> str | None:

@@ -8,6 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from smythe_temporal.engine import consent
+from smythe_temporal.engine.asking import Asker
 from smythe_temporal.engine.consent import Effect
 from smythe_temporal.engine.failures import NodeFailure, StepFailure, Stop
 from smythe_temporal.engine.retrying import Attempts
@@ -93,6 +94,7 @@ class Context(Generic[N]):
         self.has_children = False
         above = self.parent._attempts if self.parent else None
         self._attempts: Attempts = Attempts(run.live, member.path, above)
+        self._asker = Asker(self.step, is_capped=self._cap is not None)
 
     async def step(self, key: str, request: Step[R], effect: Effect | None = None) -> R:
         """The result from the journal, or else from an activity. `key` is unique in the attempt.
@@ -130,19 +132,8 @@ class Context(Generic[N]):
 
     async def ask(self, key: str, request: ModelStep, models: Sequence[str]) -> Output:
         """A model step. Tries the models in order, while each refuses or stays busy."""
-        *preferred, last = enumerate(models)
-
-        async def call(number: int, model: str) -> Output:
-            update = {"model": model, "price": self.plan.prices[model], "reuse": self.plan.reuse}
-            return await self.step(f"{key}/m{number}", request.model_copy(update=update))
-
-        for number, model in preferred:
-            try:
-                return await call(number, model)
-            except StepFailure as failure:
-                if failure.outcome.status not in ("rejected", "unavailable", "busy"):
-                    raise
-        return await call(*last)
+        request = request.model_copy(update={"priority": self.priority})
+        return await self._asker.ask(key, request, models, self.plan)
 
     async def gate(self, key: str, question: Question) -> Gate:
         """Waits for a person, unless the journal has the decision. A rejection ends the run."""

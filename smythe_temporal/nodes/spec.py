@@ -9,12 +9,13 @@ from smythe_temporal.memory.spec import Retractions
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.planning.spec import Lesson
 from smythe_temporal.spec.agents import Agent, AgentProfile
-from smythe_temporal.spec.base import Names, Seconds
+from smythe_temporal.spec.base import AnySpelling, Names, Seconds
 from smythe_temporal.spec.compiler import Compiler
 from smythe_temporal.spec.errors import Mistake, Place
 from smythe_temporal.spec.gates import Panel
 from smythe_temporal.spec.lifecycle import Close
 from smythe_temporal.spec.node import Node, name_of
+from smythe_temporal.spec.provider import Effort
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.schemas import schema_mistake
 from smythe_temporal.spec.validation import unknown_inputs
@@ -23,6 +24,7 @@ DEFAULT_MAX_DEPTH = 3
 DOCS = "docs"
 """What a map is `over` to read each document."""
 ITEM = "item"
+_MANNER = ("max_tokens", "effort", "temperature", "fallback_after_s")
 
 
 def _profile_of(agent: Any) -> Any:
@@ -66,9 +68,16 @@ class ModelNode(ActingNode):
     model: str | None = None
     """Such as `anthropic:claude-haiku-4-5`. The agent's, or else the run's, when left out."""
     fallback_models: Names = []
-    """Tried in order when a provider rejects the call or stays busy."""
+    """Tried in order when a model rejects the call, refuses to answer or stays down."""
+    fallback_after_s: float | None = Field(default=None, ge=0, le=86_400)
+    """How long a model may be down before the next is tried. Left out, it is 20."""
     max_tokens: int | None = Field(default=None, gt=0, le=10_000_000)
-    """The longest reply. Left out, it is 8192, or fewer at the end of a budget."""
+    """The longest reply, with its reasoning. Left out, it is 8192, or 16384 and up for a model
+    that thinks, and a reply that is cut off is asked for once more with more."""
+    effort: Annotated[Effort, AnySpelling] | None = None
+    """How hard the model thinks. A model that lacks the level gets the nearest that it has."""
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    """How much replies vary, for the models that take it."""
     output_schema: dict[str, Any] | None = None
     """A JSON Schema that the reply must satisfy."""
     max_tool_iterations: int = Field(default=10, ge=1, le=10_000)
@@ -95,6 +104,16 @@ class ModelNode(ActingNode):
     def draws(self) -> bool:
         """Whether it asks for an image."""
         return False
+
+    @property
+    def manner(self) -> dict[str, Any]:
+        """The keys that say how its models are called, whatever they are asked."""
+        return {key: getattr(self, key) for key in _MANNER}
+
+    def longest_reply(self, plan: Plan) -> int:
+        """The tokens that a first reply may have, from whichever of its models."""
+        rooms = (plan.room_for(model, self.effort) for model in self.models or [""])
+        return self.max_tokens or max(rooms)
 
     def persona(self, plan: Plan) -> str:
         """The system prompt of every call that it makes, if they have the same."""

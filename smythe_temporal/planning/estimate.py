@@ -7,9 +7,9 @@ from operator import or_
 
 from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.prices import Price, Usage
-from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS, Plan
 from smythe_temporal.spec.shape import in_order
-from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS, FRAMING_TOKENS
+from smythe_temporal.spec.steps import FRAMING_TOKENS
 
 TYPICAL_CALL = Usage(input_tokens=2500, output_tokens=1200)
 
@@ -20,21 +20,25 @@ def open_ended(plan: Plan) -> list[str]:
 
 
 def worst_case(plan: Plan) -> Decimal | None:
-    """With every reply at full length, and every retry and revision used.
+    """Returns the most that a plan costs, with replies at full length and every retry and revision.
 
-    None if a price is unknown, or a node is open-ended.
+    It is None if a price is unknown, or a node is open-ended.
     """
     worst = worst_case_of(plan, plan.graph.nodes, 0)
     if worst is None or not all(plan.prices.values()):
         return None
     total, writes = worst
     if merger := plan.merge_model and plan.prices[plan.merge_model]:
-        total += merger.worst_case(2 * FRAMING_TOKENS + writes, DEFAULT_MAX_TOKENS)
+        room = plan.room_for(plan.merge_model or "")
+        total += merger.worst_case(2 * FRAMING_TOKENS + writes, room)
     return total
 
 
 def expected(plan: Plan, usd_per_node: Decimal | None = None) -> Decimal | None:
-    """`usd_per_node` is what similar runs cost. Without it, each node makes one typical call."""
+    """Returns what a plan is likely to cost, or None if a price is unknown.
+
+    `usd_per_node` is what similar runs cost. Without it, each node makes one typical call.
+    """
     callers = [node for node in walk(plan.graph.nodes) if node.agent_names or node.aim]
     models = [next(iter(node.models), plan.graph.model) for node in callers]
     costs = [usd_per_node or typical_cost(plan.prices.get(model or "")) for model in models]
@@ -42,6 +46,7 @@ def expected(plan: Plan, usd_per_node: Decimal | None = None) -> Decimal | None:
 
 
 def typical_cost(price: Price | None) -> Decimal | None:
+    """Returns the cost of one typical call, or None without a price."""
     return price.cost(TYPICAL_CALL) if price else None
 
 

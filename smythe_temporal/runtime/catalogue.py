@@ -11,12 +11,12 @@ from smythe_temporal.nodes.map import activities as maps
 from smythe_temporal.planning import activities as planning
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.tools import activities as tools
-from smythe_temporal.worker import begin, lifecycle, model_call
+from smythe_temporal.worker import begin, lifecycle, model_call, transcripts
 from smythe_temporal.worker.attempts import lifecycle_call, recovery, step
 from smythe_temporal.worker.call import Activity, Call, Site
 
 STEPS: list[Callable[[Call, Any], Awaitable[Outcome]]] = [
-    model_call.run,
+    *(model_call.run, transcripts.move_results),
     own_activity.run,
     planning.think,
     *(maps.split, maps.collect),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from smythe_temporal.spec.base import Budget, Model
 from smythe_temporal.spec.errors import SmytheError
@@ -41,6 +41,8 @@ class Resume(Model):
     """What a person asked for on going on with a run that had ended."""
 
     budget_usd: Budget | None = None
+    max_tokens: int | None = Field(default=None, gt=0, le=10_000_000)
+    """Every reply from now on may be at least this long."""
 
 
 class Carry(Model):
@@ -77,6 +79,8 @@ class Carry(Model):
         self.journal.epoch += 1
         self.resume, self.cancelled = resume, False
         self.journal.apply(Note(budget_usd=resume.budget_usd))
+        if resume.max_tokens and self.journal.plan:
+            self.journal.plan.max_tokens = resume.max_tokens
         if resume.budget_usd is not None and isinstance(self.request, dict):
             self.request["max_budget_usd"] = str(resume.budget_usd)
         return self

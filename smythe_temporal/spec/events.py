@@ -5,8 +5,19 @@ from typing import Any, Literal
 from smythe_temporal.spec.base import View
 
 EventType = Literal[
-    "node", "gate", "decision", "spend", "tool_call", "tool_result", "text", "restart", "end"
+    "node",
+    "gate",
+    "decision",
+    "spend",
+    "tool_call",
+    "tool_result",
+    "text",
+    "thinking",
+    "restart",
+    "end",
 ]
+THINKING = "/thinking"
+"""After an activity's id, it names the stream of that reply's reasoning."""
 
 
 class RunEvent(View):
@@ -17,5 +28,5 @@ class RunEvent(View):
     type: EventType
     node: str | None = None
     text: str = ""
-    """A piece of a reply, a node's or the run's status, a gate's question, or a tool's name."""
+    """A piece of a reply or of reasoning, a status, a gate's question, or a tool's name."""
     data: dict[str, Any] = {}

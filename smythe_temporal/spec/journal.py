@@ -18,7 +18,7 @@ from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.prices import Price, Usage
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import NodeState, NodeStatus, RunState
-from smythe_temporal.spec.steps import Transcript
+from smythe_temporal.spec.steps import Retry, Transcript
 from smythe_temporal.spec.values import Ref, Value, preview
 
 ENGINE_REVISION = 2
@@ -56,9 +56,24 @@ class Outcome(Model):
     cap_usd: Usd | None = None
     """The worker's cap on budgets, where the run's was higher."""
     sent: bool = True
-    """False for a lost step that is known to have done nothing."""
+    """False for a step that was lost or held back, and is known to have done nothing."""
     unseen: bool = False
     """No worker reported it, so the step's receipt may know better."""
+    cause: Literal["busy", "refused", "too_long"] | None = None
+    """Why a model gave no reply, where there is more to try: `busy` if it was left before it had
+    been waited out, `refused` on grounds of policy, and `too_long` for its context window."""
+    category: str | None = None
+    """The provider's name for the policy behind a refusal."""
+    context_tokens: int | None = None
+    """For a request that was too long: how many tokens would pass, if that is known."""
+    retry: Retry | None = None
+    request_id: str | None = None
+    """The provider's id for the call, which its support asks for."""
+
+    @property
+    def is_about_the_model(self) -> bool:
+        """Whether another model might answer the same request."""
+        return self.status in ("rejected", "unavailable", "busy") or self.cause is not None
 
     @classmethod
     def lost(cls) -> Self:

@@ -10,11 +10,16 @@ from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import Budget, Model, Names, Usd, digest
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText
 from smythe_temporal.spec.prices import Price
+from smythe_temporal.spec.provider import Effort, ModelTraits
 from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Ref, Value
 
 WORKFLOW_TYPE = "SmytheRun"
 DEFAULT_BUDGET_USD = Decimal(25)
+DEFAULT_MAX_TOKENS = 8192
+ROOM_TO_THINK = {None: 16_384, "low": 16_384, "medium": 16_384, "high": 32_768}
+"""A model's reasoning counts against the length of its reply."""
+MOST_ROOM = 65_536
 OWN_QUEUE = "smythe-run-"
 """Begins the name of an attached run's queue."""
 SHARED_QUEUE = "smythe"
@@ -92,6 +97,10 @@ class Plan(Model):
     """What each `${name}` stands for."""
     prices: dict[str, Price | None] = {}
     """Every model of the run. None where no price is known."""
+    traits: dict[str, ModelTraits] = {}
+    """What was known of the models when the run began. It holds for the run's life."""
+    max_tokens: PositiveInt | None = None
+    """From a resume: every later reply may be at least this long."""
     max_concurrency: PositiveInt
     budget_usd: Usd | None = None
     budget_is_default: bool = False
@@ -133,6 +142,26 @@ class Plan(Model):
         if cap is not None:
             self.budget_usd = cap if self.budget_usd is None else min(cap, self.budget_usd)
             self.budget_is_default = False
+
+    def thinks(self, model: str) -> bool:
+        """Whether the model is known to reason unasked."""
+        return model in self.traits and self.traits[model].thinks
+
+    def room_for(self, model: str, effort: Effort | None = None) -> int:
+        """The tokens that a reply may have where nobody has set `max_tokens`."""
+        if not (effort or self.thinks(model)):
+            return DEFAULT_MAX_TOKENS
+        price = self.prices.get(model)
+        window = price.context_tokens if price else None
+        room = min(ROOM_TO_THINK.get(effort, MOST_ROOM), window // 2 if window else MOST_ROOM)
+        return self._within_reach(model, max(room, DEFAULT_MAX_TOKENS))
+
+    def lengthened(self, model: str, tokens: int) -> int:
+        """A limit on a reply, raised to what a resume has asked for."""
+        return max(tokens, self._within_reach(model, self.max_tokens or 0))
+
+    def _within_reach(self, model: str, tokens: int) -> int:
+        return min(tokens, self.traits.get(model, ModelTraits()).max_output_tokens or tokens)
 
     def agent(self, agent: AgentProfile | str) -> AgentProfile:
         """Nodes that were planned during the run hold their agents themselves."""

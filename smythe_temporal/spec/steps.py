@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from smythe_temporal.spec.base import Frozen, Model, digest
 from smythe_temporal.spec.prices import Price
+from smythe_temporal.spec.provider import Effort, ImageSize
+from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS as DEFAULT_MAX_TOKENS
 from smythe_temporal.spec.request import Reuse
 from smythe_temporal.spec.values import Input, Ref, Value, size_of
 
@@ -15,6 +17,7 @@ FRAMING_TOKENS = 1000
 """What a provider may add to a request, unseen."""
 LEAST_USEFUL_TOKENS = 1024
 IMAGE_TOKENS = 6000
+WORTH_MOVING_BYTES = 400
 
 R = TypeVar("R", bound=Model)
 
@@ -24,7 +27,11 @@ class Pulse(Model):
 
     waited_s: float = 0
     """For a busy provider, over all attempts."""
+    refusals: int = 0
     trouble: str | None = None
+    """What is wrong with the store."""
+    held: str | None = None
+    """Why the call waits at its model's throttle."""
 
 
 class Step(Model, Generic[R]):
@@ -100,6 +107,8 @@ class ToolUse(Frozen):
     name: str
     arguments: Value
     """As JSON."""
+    malformed: bool = False
+    """What the model wrote was not a JSON object, so the call must not be run."""
 
 
 class Output(Model):
@@ -124,6 +133,21 @@ class ToolReturn(Frozen):
 Part = str | Ref | Input
 
 
+class Retry(Frozen):
+    """A worker's advice to make a billed model step again, and what its tries have come to."""
+
+    room: int | None = None
+    """The tokens that the reply may now have, since it was cut off at `cut_at`."""
+    cut_at: int = 0
+    garbled: int = 0
+    failures: int = 0
+    """Calls that the provider began and then failed."""
+    unconfirmed: int = 0
+    """Those of them that were charged their worst case."""
+    waited_s: float = 0
+    pause_s: float = 0
+
+
 class ModelStep(Step[Output]):
     """Sends `transcript`, then one user message that holds `results` and `prompt`."""
 
@@ -137,7 +161,16 @@ class ModelStep(Step[Output]):
     shared_parts: int = 0
     """How many parts at the start of `prompt` other steps repeat."""
     max_tokens: int | None = None
+    room: int | None = None
+    """The tokens that the reply may have where nobody has set `max_tokens`."""
+    may_grow: bool = False
+    """A reply that outgrows `room` is asked for once more."""
+    may_shrink: bool = False
+    """The caller can shorten the request, so one that seems too long is not sent."""
     squeezed: bool = False
+    effort: Effort | None = None
+    temperature: float | None = None
+    image_size: ImageSize | None = None
     output: Literal["text", "image"] = "text"
     output_schema: dict[str, Any] | None = None
     lenient: bool = False
@@ -161,6 +194,19 @@ class ModelStep(Step[Output]):
     """The reply may hold blocks for the node's memory, which no watcher is shown."""
     reuse: Reuse | None = None
     reuse_only: bool = False
+
+    priority: tuple[int, int] = (0, 0)
+    """Of its run's calls at a throttle, the lowest goes first."""
+    fallback_after_s: float | None = None
+    """It gives up once the model has been down this long, whoever found it so."""
+    patience_s: float | None = None
+    """It gives up once it has itself waited this long for a model that is down."""
+    retry: Retry = Retry()
+
+    @property
+    def allowed_tokens(self) -> int:
+        """The longest that the reply may be."""
+        return self.max_tokens or self.retry.room or self.room or DEFAULT_MAX_TOKENS
 
     @property
     def summary(self) -> str:
@@ -186,14 +232,14 @@ class ModelStep(Step[Output]):
     def worst_case(self) -> Decimal | None:
         if self.reuse_only:
             return Decimal(0)
-        allowed = self.max_tokens or DEFAULT_MAX_TOKENS
+        allowed = self.allowed_tokens
         return self.price.worst_case(self.input_bound(), allowed) if self.price else None
 
     def squeezed_into(self, usd: Decimal) -> Self | None:
         if self.max_tokens or not self.price:
             return None
         allowed = self.price.output_tokens_for(usd, self.input_bound())
-        if allowed < LEAST_USEFUL_TOKENS:
+        if allowed < LEAST_USEFUL_TOKENS + self.retry.cut_at:
             return None
         return self.model_copy(update={"max_tokens": allowed, "squeezed": True})
 
@@ -205,7 +251,8 @@ class ModelStep(Step[Output]):
 
     def content_key(self) -> str:
         """Equal for two steps that ask a model the same thing."""
-        aside = {"price", "reuse", "reuse_only", "shared_parts", "squeezed"}
+        aside = {"price", "reuse", "reuse_only", "shared_parts", "squeezed", "room", "may_grow"}
+        aside |= {"may_shrink", "priority", "fallback_after_s", "patience_s", "retry"}
         aside |= {"max_tokens"} if self.squeezed else set()
         return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=aside))
 
@@ -214,7 +261,31 @@ def bytes_in(part: Part) -> int:
     """An upper bound on the size of a prompt's part, as it is sent."""
     if not isinstance(part, Input):
         return size_of(part)
-    return 120 + len(html.escape(part.source).encode()) + size_of(part.text or "")
+    size = part.span[1] - part.span[0] if part.span else size_of(part.text or "")
+    return 120 + len(html.escape(part.source).encode()) + size
+
+
+class Moved(Model):
+    """A conversation without its older tool results, and those by the keys that it now names."""
+
+    transcript: Transcript
+    results: dict[str, Ref] = {}
+
+
+class MoveResults(Step[Moved]):
+    """Takes the older tool results out of a conversation that has outgrown a model's window."""
+
+    activity = "smythe.move_results"
+    returns = Moved
+
+    transcript: Transcript
+    keep_bytes: int
+    """Of the newest results. At most half of them all are kept."""
+
+
+def moved_note(key: str, size: int) -> str:
+    """What a model reads in place of a tool's result."""
+    return f"(This result of {size:,} bytes was moved out to make room. `gather` has it: {key})"
 
 
 class Join(Step[Output]):
@@ -224,6 +295,3 @@ class Join(Step[Output]):
     returns = Output
 
     pieces: list[Value]
-
-
-DEFAULT_MAX_TOKENS = 8192

@@ -38,6 +38,8 @@ class Input(Frozen):
     text: Value | None
     """None when the source was skipped."""
     images: tuple[Ref, ...] = ()
+    span: tuple[int, int] | None = None
+    """The bytes of `text` that are meant, where it is too long to be read at once."""
 
 
 # `${name}` stands for an input, and `$${` for a literal `${`.

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import secrets
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from smythe_temporal.spec.values import Ref, Value
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.values import Store
 from smythe_temporal.worker.receipts import Receipts
+from smythe_temporal.worker.throttle import Throttles
 from smythe_temporal.worker.toolbox import Toolbox
 from smythe_temporal.worker.webhook import Webhook
 
@@ -60,13 +60,13 @@ class Site:
     opened: dict[tuple[str, str], asyncio.Task[Any]] = field(default_factory=dict)
     """Large values that many steps use, most recently used last."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
-    provider_slots: dict[str, asyncio.Semaphore] = field(init=False)
+    throttles: Throttles = field(init=False)
     receipts: Receipts = field(default_factory=Receipts)
     _outliving: set[asyncio.Task[None]] = field(default_factory=set)
     _warned_at: float = 0
 
     def __post_init__(self) -> None:
-        self.provider_slots = defaultdict(lambda: asyncio.Semaphore(self.toolbox.max_calls or 9999))
+        self.throttles = Throttles(self.toolbox.models.limits, self.toolbox.max_calls)
 
     def outlive(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs `work` on after its activity has ended."""

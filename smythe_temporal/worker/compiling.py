@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from smythe_temporal.nodes.activity.activities import bind
+from smythe_temporal.providers import traits_of
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.errors import BadInput, SmytheError, did_you_mean
 from smythe_temporal.spec.graph import (
@@ -95,6 +96,7 @@ def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
     if plan.graph.synthesis == SynthesisStrategy.LLM_MERGE:
         own = toolbox.models.adopt("synthesis", toolbox.synthesis.provider, toolbox.synthesis.model)
         plan.merge_model = compiler.model(own)
+    plan.traits = {model: traits_of(model) for model in plan.prices}
     return apply_limits(plan, toolbox)
 
 

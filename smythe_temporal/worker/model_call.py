@@ -1,36 +1,41 @@
 """One call to a model."""
 
 import json
-import random
 import re
 import sys
+from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
-from temporalio import activity
-
+from smythe_temporal.providers import traits_of
 from smythe_temporal.providers.refusals import remedy_for
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.provider import (
+    NOTHING_USED,
+    ContextTooLong,
     Message,
     ModelReply,
     ModelRequest,
+    Provider,
     ProviderBusy,
+    ProviderError,
     ProviderRejected,
     ProviderUnavailable,
-    StreamBroken,
     ToolSpec,
 )
 from smythe_temporal.spec.schemas import parse_json, violation
-from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS, ModelStep, Output, ToolUse
+from smythe_temporal.spec.steps import ModelStep, Output, ToolUse
 from smythe_temporal.spec.values import INLINE_BYTES, Ref
 from smythe_temporal.storage.errors import StoreError
-from smythe_temporal.worker import transcripts
+from smythe_temporal.worker import transcripts, waiting
 from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
 from smythe_temporal.worker.streaming import streamed
 
-LONGEST_WAIT_S = 15 * 60
 FREE = Decimal(0)
+MAX_GARBLED = 2
+MAX_UNCONFIRMED = 5
+"""How often a step is made again after failures that are each charged their worst case."""
 
 
 async def run(call: Call, step: ModelStep) -> Outcome:
@@ -42,23 +47,20 @@ async def run(call: Call, step: ModelStep) -> Outcome:
     asked = await transcripts.new_message(call.values, step)
     try:
         reply = await _send(call, step, asked)
+    except waiting.GaveUp as error:
+        return _gave_up(call, step, error, cost_usd=FREE, model=step.model)
     except ProviderBusy as busy:
-        return _wait_out(call, step, busy)
+        return _after_busy(call, step, busy)
     except ProviderRejected as error:
-        # A user's own provider may say so in words alone.
-        for_all = isinstance(error, ProviderUnavailable) or remedy_for(str(error))
-        status = "unavailable" if for_all else "rejected"
-        return failed(str(error), status=status, cost_usd=FREE, model=step.model)
-    except StreamBroken as error:
-        return failed(str(error), status="lost", model=step.model)
-    cost = step.price.cost(reply.usage) if step.price and reply.usage else None
-    bill = {"cost_usd": cost, "usage": reply.usage, "model": step.model}
+        return _after_rejection(call, step, error)
+    except ProviderError as error:
+        return failed(str(error), status="lost", **_bill(step, error))
     try:
         text = _accepted_text(step, reply)
     except ValueError as flaw:
-        squeezed = step.squeezed and reply.stop == "truncated"
-        return failed(str(flaw), status="squeezed" if squeezed else "failed", **bill)
-    return succeeded(await call.patiently(lambda: _kept(call, step, asked, reply, text)), **bill)
+        return failed(str(flaw), **_what_follows(step, reply), **_bill(step, reply))
+    output = await call.patiently(lambda: _kept(call, step, asked, reply, text))
+    return succeeded(output, **_bill(step, reply))
 
 
 async def _send(call: Call, step: ModelStep, asked: Message) -> ModelReply:
@@ -66,24 +68,123 @@ async def _send(call: Call, step: ModelStep, asked: Message) -> ModelReply:
         provider, model_id = await call.toolbox.models.ready(step.model)
     except BadInput as error:
         raise NotSent(str(error)) from None
-    async with call.site.provider_slots[step.model.partition(":")[0]], streamed(call) as on_text:
-        if activity.is_worker_shutdown():
-            raise NotSent("The worker was stopping, and left this step to another.", 0.1)
-        sees_images = getattr(provider, "sees_images", True)
-        toolsets = [json.loads(await call.values.text(each)) for each in step.toolsets]
-        request = ModelRequest(
-            model=model_id,
-            system=(await call.values.join(step.system)).lstrip(),
-            messages=await transcripts.messages_for(call.values, step, asked, sees_images),
-            max_tokens=step.max_tokens or DEFAULT_MAX_TOKENS,
-            tools=tuple(ToolSpec(**spec) for specs in toolsets for spec in specs),
-            output_schema=step.output_schema,
-            output=step.output,
-            cache="conversation" if step.toolsets else "system" if step.shared_parts else None,
-            on_text=on_text,
-        )
-        async with call.working():
-            return await provider.complete(request)
+    request = await _request(call, step, asked, provider, model_id)
+    tokens, window = transcripts.likely_tokens(request), step.price and step.price.context_tokens
+    if step.may_shrink and window and tokens > window:
+        raise ContextTooLong(f"About {tokens:,} tokens are more than {step.model} can read.")
+    throttle = call.site.throttles.of(step.model)
+    async with (
+        waiting.admitted(call, step, throttle, tokens) as place,
+        streamed(call) as on_text,
+        streamed(call, thinking=True) as on_thinking,
+        call.working(),
+    ):
+        try:
+            reply = await provider.complete(
+                replace(request, on_text=on_text, on_thinking=on_thinking)
+            )
+        except ProviderError as error:
+            throttle.learn(place, error)
+            raise
+        throttle.learn(place, reply)
+        return reply
+
+
+async def _request(
+    call: Call, step: ModelStep, asked: Message, provider: Provider, model_id: str
+) -> ModelRequest:
+    sees_images = getattr(provider, "sees_images", True)
+    toolsets = [json.loads(await call.values.text(each)) for each in step.toolsets]
+    return ModelRequest(
+        model=model_id,
+        system=(await call.values.join(step.system)).lstrip(),
+        messages=await transcripts.messages_for(call.values, step, asked, sees_images),
+        max_tokens=step.allowed_tokens,
+        tools=tuple(ToolSpec(**spec) for specs in toolsets for spec in specs),
+        output_schema=step.output_schema,
+        output=step.output,
+        image_size=step.image_size,
+        effort=step.effort,
+        temperature=step.temperature,
+        cache="conversation" if step.toolsets else "system" if step.shared_parts else None,
+    )
+
+
+def _bill(step: ModelStep, result: ModelReply | ProviderError) -> dict[str, Any]:
+    """An outcome's fields for what a call used. With no cost, it is charged its worst case."""
+    usage, named = result.usage, {"model": step.model, "request_id": result.request_id}
+    if isinstance(result, ProviderError) and usage == NOTHING_USED:
+        return {"cost_usd": FREE, **named}
+    cost = step.price.cost(usage) if step.price and usage else None
+    return {"cost_usd": cost, "usage": usage, **named}
+
+
+def _after_busy(call: Call, step: ModelStep, busy: ProviderBusy) -> Outcome:
+    """A failure that cost nothing is left to Temporal to retry. Any other has to be charged."""
+    bill, unconfirmed = _bill(step, busy), step.retry.unconfirmed + (busy.usage is None)
+    call.sent = busy.usage != NOTHING_USED
+    try:
+        pause_s = waiting.pause_after(call, step, call.site.throttles.of(step.model), busy)
+    except waiting.GaveUp as error:
+        return _gave_up(call, step, error, **bill)
+    if not call.sent:
+        raise NotSent(str(busy), pause_s)
+    call.seconds = 0  # waiting out a provider does not count against `timeout_s`
+    if unconfirmed > MAX_UNCONFIRMED:
+        return failed(f"{busy} That has happened {unconfirmed} times.", status="busy", **bill)
+    tries = {"failures": step.retry.failures + 1, "unconfirmed": unconfirmed}
+    waits = {"waited_s": round(call.pulse.waited_s, 3), "pause_s": round(pause_s, 3)}
+    retry = step.retry.model_copy(update=tries | waits)
+    return failed(str(busy), status="busy", retry=retry, **bill)
+
+
+def _gave_up(call: Call, step: ModelStep, error: waiting.GaveUp, **bill: Any) -> Outcome:
+    call.seconds = 0
+    if step.fallback_after_s is None and step.patience_s is None:
+        return failed(f"{error} It would take over 15 minutes to wait out.", status="busy", **bill)
+    return failed(str(error), status="busy", cause="busy", **bill)
+
+
+def _after_rejection(call: Call, step: ModelStep, error: ProviderRejected) -> Outcome:
+    text, bill = str(error), _bill(step, error)
+    if isinstance(error, ContextTooLong):
+        window = error.context_tokens or (step.price.context_tokens if step.price else None)
+        why = {"cause": "too_long", "context_tokens": window, "sent": call.sent}
+        return failed(text, status="rejected", **why, **bill)
+    # A user's own provider may say so in words alone.
+    if isinstance(error, ProviderUnavailable) or remedy_for(text):
+        return failed(text, status="unavailable", **bill)
+    if step.retry.cut_at:
+        text = f"The reply was cut off at {step.retry.cut_at} tokens. Asked for more, {text}"
+    return failed(text, status="rejected", **bill)
+
+
+def _what_follows(step: ModelStep, reply: ModelReply) -> dict[str, Any]:
+    """An outcome's fields that tell the workflow what to do about a reply that is no answer."""
+    if reply.stop == "refused":
+        return {"cause": "refused", "category": reply.category}
+    if reply.stop == "garbled" and step.retry.garbled < MAX_GARBLED:
+        again = {"garbled": step.retry.garbled + 1, "pause_s": 0}
+        return {"retry": step.retry.model_copy(update=again)}
+    if "context_window" in reply.detail:
+        return {"cause": "too_long", "context_tokens": step.price and step.price.context_tokens}
+    if reply.stop == "truncated" and step.squeezed:
+        return {"status": "squeezed"}
+    if reply.stop == "truncated" and (room := _more_room(step, reply)):
+        more = {"room": room, "cut_at": step.allowed_tokens, "pause_s": 0}
+        return {"retry": step.retry.model_copy(update=more)}
+    return {}
+
+
+def _more_room(step: ModelStep, reply: ModelReply) -> int | None:
+    """Four times as much, or twice where the model's own limit is not known."""
+    if step.max_tokens or step.retry.room or not step.may_grow:
+        return None
+    had = step.allowed_tokens
+    room = min(4 * had, traits_of(step.model).max_output_tokens or 2 * had)
+    if step.price and step.price.context_tokens and reply.usage:
+        room = min(room, step.price.context_tokens - reply.usage.input_tokens)
+    return room if room > had else None
 
 
 async def _kept(
@@ -98,30 +199,23 @@ async def _kept(
     for use in reply.tool_calls if step.toolsets else ():
         arguments = json.dumps(use.arguments, ensure_ascii=False)
         kept = await values.put_text(arguments, limit(use.name in step.inline_calls))
-        output.calls.append(ToolUse(id=use.id, name=use.name, arguments=kept))
+        malformed = use.malformed is not None
+        output.calls.append(ToolUse(id=use.id, name=use.name, arguments=kept, malformed=malformed))
     if step.speaker:
         output.transcript = await transcripts.extended(values, step, asked, reply)
     return output
 
 
-def _wait_out(call: Call, step: ModelStep, busy: ProviderBusy) -> Outcome:
-    call.sent = False
-    backoff = min(2 ** min(activity.info().attempt - 1, 6), 60) * random.uniform(0.5, 1)
-    delay = max(busy.retry_after_s or backoff, 0.1)
-    call.pulse.waited_s += delay + call.seconds
-    if call.pulse.waited_s <= LONGEST_WAIT_S:
-        raise NotSent(str(busy), delay)
-    call.seconds = 0
-    gave_up = f"{busy} It would take over 15 minutes to wait out."
-    return failed(gave_up, status="busy", cost_usd=FREE, model=step.model)
-
-
 def _accepted_text(step: ModelStep, reply: ModelReply) -> str:
     """Raises `ValueError` with the reason why dependents must not get this reply."""
-    detail = f" ({reply.detail})" if reply.detail else ""
+    category = "" if (reply.category or "") in reply.detail else reply.category
+    said = [reply.detail, category, reply.request_id and f"request {reply.request_id}"]
+    detail = f" ({', '.join(filter(None, said))})" if any(said) else ""
     if reply.stop == "truncated":
-        allowed = step.max_tokens or DEFAULT_MAX_TOKENS
-        raise ValueError(f"The reply was cut off at {allowed} tokens{detail}. Raise max_tokens.")
+        raise ValueError(
+            f"The reply was cut off at {step.allowed_tokens} tokens{detail}. Raise the node's "
+            f"max_tokens, or resume with --max-tokens {2 * step.allowed_tokens}."
+        )
     if reply.stop != "done":
         verb = "refused" if reply.stop == "refused" else "could not finish"
         raise ValueError(f"{step.model} {verb}{detail}. Reword the node, or try another model.")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from smythe_temporal.providers import default_model, known_price, load_provider, split_model
 from smythe_temporal.providers.lookup import usual_model
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.limits import Limit
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.provider import Provider
 
@@ -21,12 +22,21 @@ class Models:
         provider: Provider | None = None,
         default: str | None = None,
         prices: Mapping[str, Price] | None = None,
+        limits: Mapping[str, Limit] | None = None,
     ) -> None:
         self._own = getattr(provider, "name", CUSTOM) if provider else None
         self._providers = {self._own: provider} if provider and self._own else {}
         self._given = set(self._providers)
         self._default = default
         self._prices = dict(prices or {})
+        self.limits = dict(limits or {})
+        """By provider, by a model's full name or by its id."""
+        for name in self.limits.keys() - self._given if not provider else ():
+            if not (_is_built_in(name) or _is_built_in(f"{name}:model")):
+                raise BadInput(
+                    f"`limits` has {name!r}, which is no provider or model. "
+                    "Name one, as in 'anthropic' or 'anthropic:claude-haiku-4-5'."
+                )
 
     def adopt(self, role: str, provider: Provider | None, model: str | None) -> str | None:
         """The full name of a model that an architect or synthesizer came with, if any."""

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from temporalio import activity
 
 from smythe_temporal.spec.errors import SmytheError
+from smythe_temporal.spec.events import THINKING
 from smythe_temporal.worker.call import Call
 
 BETWEEN_WRITES_S = 0.04
@@ -17,13 +18,13 @@ _writers: set[asyncio.Task[None]] = set()
 
 
 @asynccontextmanager
-async def streamed(call: Call) -> AsyncIterator[Callable[[str], None]]:
-    """Gives the function that a provider calls with each piece of a reply."""
+async def streamed(call: Call, thinking: bool = False) -> AsyncIterator[Callable[[str], None]]:
+    """Gives the function that a provider calls with each piece of a reply, or of its reasoning."""
     if not call.watched:
         yield lambda text: None
         return
     pieces: asyncio.Queue[str | None] = asyncio.Queue()
-    writer = asyncio.create_task(_write(call, pieces))
+    writer = asyncio.create_task(_write(call, pieces, thinking))
     _writers.add(writer)
     writer.add_done_callback(_writers.discard)
     try:
@@ -32,15 +33,18 @@ async def streamed(call: Call) -> AsyncIterator[Callable[[str], None]]:
         pieces.put_nowait(None)
 
 
-async def _write(call: Call, pieces: asyncio.Queue[str | None]) -> None:
+async def _write(call: Call, pieces: asyncio.Queue[str | None], thinking: bool) -> None:
     """The last pieces need no write: a watcher reads the whole reply from history."""
     try:
         streams = await asyncio.to_thread(call.site.streams)
         from smythe_temporal.storage.streams import Reply
 
         info, written = activity.info(), 0
-        reply = Reply(info.workflow_run_id or "", info.activity_id, info.attempt)
-        await streams.read("", {})  # connects while the provider thinks
+        reply = Reply(
+            info.workflow_run_id or "", info.activity_id + THINKING * thinking, info.attempt
+        )
+        if not thinking:
+            await streams.read("", {})  # connects while the provider thinks
         while True:
             batch = [await pieces.get(), *(pieces.get_nowait() for _ in range(pieces.qsize()))]
             if None in batch:

@@ -7,13 +7,26 @@ from typing import Literal
 from pydantic_core import to_json
 
 from smythe_temporal.spec.base import Frozen
+from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.prose import quoted
-from smythe_temporal.spec.provider import Image, Message, ModelReply, ToolResult
-from smythe_temporal.spec.steps import ModelStep, Part, Transcript
+from smythe_temporal.spec.provider import Image, Message, ModelReply, ModelRequest, ToolResult
+from smythe_temporal.spec.steps import (
+    WORTH_MOVING_BYTES,
+    ModelStep,
+    Moved,
+    MoveResults,
+    Part,
+    Transcript,
+    moved_note,
+)
 from smythe_temporal.spec.values import Input, Ref
 from smythe_temporal.storage.values import Values
+from smythe_temporal.tools.spec import key_of
+from smythe_temporal.worker.call import Call, succeeded
 
 PER_TURN_TOKENS = 100
+USUAL_BYTES_PER_TOKEN = 4
+USUAL_IMAGE_TOKENS = 1500
 
 
 class StoredTurn(Frozen):
@@ -60,14 +73,12 @@ async def messages_for(
         return message.model_copy(update={"images": tuple(loaded)}) if loaded else message
 
     newest_first = [await shown(asked, step.new_images)]
-    at, own = step.transcript.last_turn if step.transcript else None, True
-    while at:
-        turn = StoredTurn.model_validate_json(await values.get(at.ref))
+    own = True
+    for turn in await _turns(values, step.transcript):
         # A provider's signed reasoning holds only under the prompt and tools that produced it.
         own = own and turn.speaker == step.speaker
         answer = turn.answer if own else turn.answer.model_copy(update={"native": None})
         newest_first += [answer, await shown(turn.asked, turn.images)]
-        at = turn.before
     if step.history:
         newest_first += [Message(**x) for x in json.loads(await values.text(step.history))][::-1]
     return tuple(each if step.toolsets else _in_words(each) for each in reversed(newest_first))
@@ -77,26 +88,77 @@ async def extended(
     values: Values, step: ModelStep, asked: Message, reply: ModelReply
 ) -> Transcript:
     """Stores a turn, and returns the transcript that ends with it."""
-    earlier = step.transcript
     answer = Message(
         role="assistant", text=reply.text, tool_calls=reply.tool_calls, native=reply.native
     )
     turn = StoredTurn(
         version=1,
-        before=earlier.last_turn if earlier else None,
+        before=None,
         speaker=step.speaker or "",
         asked=asked,
         images=step.new_images,
         answer=answer,
     )
-    stored = await values.put(turn.model_dump_json(exclude_defaults=True).encode())
     # Reasoning that is sent back as a short signature may be billed at its full length.
     reasoning = reply.usage.output_tokens if reply.native and reply.usage else 0
+    return await _followed_by(values, step.transcript, turn, reasoning)
+
+
+async def move_results(call: Call, step: MoveResults) -> Outcome:
+    """Stores the conversation anew, with a key in place of each older tool result."""
+    values, turns = call.values, (await _turns(call.values, step.transcript))[::-1]
+    left = sum(len(result.text.encode()) for turn in turns for result in turn.asked.tool_results)
+    keep, moved = min(step.keep_bytes, left // 2), {}
+    transcript: Transcript | None = None
+    for turn in turns:
+        results = []
+        for result in turn.asked.tool_results:
+            data = result.text.encode()
+            if left > keep and len(data) > WORTH_MOVING_BYTES:
+                whole = await values.put(data)
+                moved[key_of(whole)] = whole
+                result = result.model_copy(update={"text": moved_note(key_of(whole), len(data))})
+            left -= len(data)
+            results.append(result)
+        asked = turn.asked.model_copy(update={"tool_results": tuple(results)})
+        # A provider's signed reasoning holds only after the very turns that came before it.
+        answer = turn.answer.model_copy(update={"native": None})
+        shorter = turn.model_copy(update={"asked": asked, "answer": answer})
+        transcript = await _followed_by(values, transcript, shorter)
+    shortened = transcript if transcript and moved else step.transcript
+    return succeeded(Moved(transcript=shortened, results=moved))
+
+
+async def _turns(values: Values, transcript: Transcript | None) -> list[StoredTurn]:
+    """Newest first."""
+    turns, at = [], transcript.last_turn if transcript else None
+    while at:
+        turns.append(StoredTurn.model_validate_json(await values.get(at.ref)))
+        at = turns[-1].before
+    return turns
+
+
+async def _followed_by(
+    values: Values, earlier: Transcript | None, turn: StoredTurn, unseen_tokens: int = 0
+) -> Transcript:
+    turn = turn.model_copy(update={"before": earlier.last_turn if earlier else None})
+    stored = await values.put(turn.model_dump_json(exclude_defaults=True).encode())
     return Transcript(
         last_turn=stored,
-        size=(earlier.size if earlier else 0) + stored.size + reasoning + PER_TURN_TOKENS,
+        size=(earlier.size if earlier else 0) + stored.size + unseen_tokens + PER_TURN_TOKENS,
         images=(earlier.images if earlier else 0) + len(turn.images),
     )
+
+
+def likely_tokens(request: ModelRequest) -> int:
+    """An estimate of a request's input, where `ModelStep.input_bound` is the most it could be."""
+    texts = [request.system, *(tool.model_dump_json() for tool in request.tools)]
+    for message in request.messages:
+        texts += [message.text, *(each.text for each in message.tool_results)]
+        texts += [str(each.arguments) for each in message.tool_calls]
+    size = sum(len(text.encode(errors="replace")) for text in texts)
+    images = sum(len(message.images) for message in request.messages)
+    return size // USUAL_BYTES_PER_TOKEN + images * USUAL_IMAGE_TOKENS
 
 
 async def image_of(values: Values, image: Ref) -> Image:
@@ -107,7 +169,10 @@ async def image_of(values: Values, image: Ref) -> Image:
 async def text_of(values: Values, part: Part) -> str:
     """Returns a prompt's part as it is sent."""
     if isinstance(part, Input):
-        return quoted(part.source, None if part.text is None else await values.text(part.text))
+        text = None if part.text is None else await values.text(part.text)
+        if text and part.span:
+            text = text.encode()[slice(*part.span)].decode(errors="ignore")
+        return quoted(part.source, text)
     return await values.text(part)
 
 

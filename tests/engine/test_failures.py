@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from smythe_temporal import ModelReply, Price, Swarm, Usage
-from smythe_temporal.worker import model_call
+from smythe_temporal.worker import waiting
 from tests.support.graphs import eventually, finish, graph, node, resumed, statuses
 
 
@@ -21,14 +21,12 @@ async def test_a_busy_provider_is_waited_out_and_status_says_so(swarm, sim):
     assert float(state.cost_usd) == pytest.approx(sim.billed_usd)
 
 
-async def test_waiting_has_an_end_and_then_the_fallback_is_tried(swarm, sim, monkeypatch):
+async def test_waiting_has_an_end(swarm, sim, monkeypatch):
     # Two waits pass this limit; one wait and a slow call do not.
-    monkeypatch.setattr(model_call, "LONGEST_WAIT_S", 5.9)
-    script = {"fail": [529, 529], "retry_after": 3}
-    await finish(swarm, graph(node("a", sim=script, fallback_models=["claude-spare"])))
-    assert [call.request["model"] for call in sim.calls] == ["claude-haiku-4-5"] * 2 + [
-        "claude-spare"
-    ]
+    monkeypatch.setattr(waiting, "LONGEST_WAIT_S", 3.9)
+    state = await finish(swarm, graph(node("a", sim={"fail": [529, 529], "retry_after": 2})))
+    assert (state.status, len(sim.calls), state.cost_usd) == ("failed", 2, 0)
+    assert "529" in state.error and "wait out" in state.error
 
 
 async def test_a_rejected_call_goes_to_the_fallback_and_is_never_retried(swarm, sim, every_way):

@@ -13,7 +13,9 @@ product. A node scripts its replies with `SIM{json}` in its persona:
     tools  a turn each before the answer: [name suffix, arguments], or a list of those
     hold   the turn (from 0) that waits until `release()`
 
-`Simulator.brain` makes the script for a request that carries none.
+`Simulator.brain` makes the script for a request that carries none. `Simulator.intercept` may give
+an answer in place of the script's, which is then not in the books, and `Simulator.headers` go with
+each reply.
 """
 
 import asyncio
@@ -65,6 +67,8 @@ class Simulator:
     def __init__(self):
         self.calls = []
         self.brain = lambda request: {"id": "?"}
+        self.intercept = lambda request: None
+        self.headers = dict
         self.usd_per_million = (1, 5)
         self._calls, self._answers = Counter(), Counter()
         self._loop = asyncio.new_event_loop()
@@ -133,6 +137,9 @@ class Simulator:
             writer.close()
 
     async def _answer(self, request):
+        if answer := self.intercept(request):
+            return answer
+        headers = self.headers()
         _, found, rest = text_of(request.get("system")).partition("SIM{")
         script = json.JSONDecoder().raw_decode("{" + rest)[0] if found else self.brain(request)
         earlier = self._calls[script["id"]]
@@ -141,7 +148,7 @@ class Simulator:
         self.calls.append(call)
         if status := [*script.get("fail", []), 0][min(earlier, len(script.get("fail", [])))]:
             call.status, call.end = status, time.monotonic()
-            return _error(status, script.get("retry_after"))
+            return error(status, script.get("retry_after"))
         blocks, stop = self._content(request, script)
         usage = _usage(request, script, blocks)
         # Billed even when the caller hangs up, as a provider may.
@@ -157,8 +164,7 @@ class Simulator:
             return 200, {"content-type": "application/json"}, json.dumps(whole).encode()
         events = _events(request, blocks, stop, usage)
         events = events[:3] if earlier < script.get("cut", 0) else events
-        body = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
-        return 200, {"content-type": "text/event-stream"}, body.encode()
+        return stream(events, headers)
 
     def _content(self, request, script):
         turn, turns = turn_of(request), script.get("tools", [])
@@ -197,8 +203,16 @@ def _usage(request, script, blocks):
     return {"input_tokens": size // 4 + 1, "output_tokens": used}
 
 
-def _error(status, retry_after):
-    error = {"type": ERROR_TYPES.get(status, "api_error"), "message": f"simulated {status}"}
+def stream(events, headers=None):
+    body = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
+    return 200, {"content-type": "text/event-stream", **(headers or {})}, body.encode()
+
+
+def error(status, retry_after=None, message=None):
+    error = {
+        "type": ERROR_TYPES.get(status, "api_error"),
+        "message": message or f"simulated {status}",
+    }
     headers = {"content-type": "application/json"} | (
         {"retry-after": retry_after} if retry_after else {}
     )

@@ -13,8 +13,7 @@ from smythe_temporal.nodes.spec import (
 )
 from smythe_temporal.spec.compiler import Compiler
 from smythe_temporal.spec.errors import Mistake, Place
-from smythe_temporal.spec.request import Plan
-from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS
+from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS, Plan
 from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.validation import unknown_inputs
 from smythe_temporal.spec.values import Value, placeholders

@@ -5,15 +5,30 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from smythe_temporal.engine.context import Context
-from smythe_temporal.engine.failures import NodeFailure
+from smythe_temporal.engine.failures import NodeFailure, StepFailure
 from smythe_temporal.engine.together import together
-from smythe_temporal.nodes.agent import prompts
+from smythe_temporal.nodes.agent import condensing, prompts
 from smythe_temporal.nodes.agent.briefing import system_prompt
 from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.spec.agents import AgentProfile
-from smythe_temporal.spec.journal import SavedConversation
-from smythe_temporal.spec.steps import ModelStep, Output, Part, ToolReturn, ToolUse, Transcript
+from smythe_temporal.spec.journal import Outcome, SavedConversation
+from smythe_temporal.spec.steps import (
+    WORTH_MOVING_BYTES,
+    ModelStep,
+    MoveResults,
+    Output,
+    Part,
+    ToolReturn,
+    ToolUse,
+    Transcript,
+    moved_note,
+)
+from smythe_temporal.spec.values import Input, size_of
+from smythe_temporal.tools.engine_tools import Gather
 from smythe_temporal.tools.workflow import KeyedTexts, Tooling
+
+MAX_FITS = 6
+"""How often one turn is shortened, at most."""
 
 
 @dataclass
@@ -34,9 +49,9 @@ def speaker_for(
     node = context.node
     request = ModelStep(
         system=system_prompt(agent.persona if agent else "", context.values, node),
-        max_tokens=node.max_tokens,
         output="image" if node.draws else "text",
         output_schema=node.output_schema,
+        **node.manner,
     )
     model = node.model or (agent.model if agent else None) or ""
     name = agent.name if agent else "agent"
@@ -72,7 +87,10 @@ class Conversation:
         self._transcript: Transcript | None = earlier.transcript if earlier else None
         self._calls: list[ToolUse] = []
         self._results: dict[int, ToolReturn] = {}
-        self._turn = 0
+        self._turn = self._fits = self._condensings = 0
+        self._inputs = condensing.may_be_condensed(context)
+        self._too_long: Outcome | None = None
+        """What said so of the next turn, until that has been shortened."""
 
     def preface(self, *parts: Part) -> None:
         """Puts these before all else in the next message."""
@@ -111,8 +129,34 @@ class Conversation:
         )
 
     async def _reply(self, speaker: Speaker, also: list[str]) -> Output:
-        key, tooling = f"t{self._turn}", speaker.tooling
-        offered = await tooling.open(key)
+        """Takes the next turn, shortening the conversation for as long as it is too long."""
+        tooling, may_shrink = speaker.tooling, bool(self._inputs or self._transcript)
+        while True:
+            if too_long := self._too_long:
+                may_shrink = await self._shorten(speaker, too_long.context_tokens)
+                self._too_long, self._fits = None, self._fits + 1
+                if too_long.sent and not may_shrink:
+                    raise StepFailure(too_long)
+            request = await self._request(speaker, also)
+            request.may_shrink = may_shrink
+            try:
+                reply = await self._context.ask(self._key(self._fits), request, speaker.models)
+                break
+            except StepFailure as failure:
+                if failure.outcome.cause != "too_long" or not may_shrink:
+                    raise
+                self._too_long = failure.outcome
+        self._transcript, self._calls, self._results = reply.transcript, reply.calls, {}
+        self._unsent, tooling.notices = [], []
+        self._turn, self._fits = self._turn + 1, 0
+        return reply
+
+    def _key(self, fits: int) -> str:
+        return f"t{self._turn}/fit{fits}" if fits else f"t{self._turn}"
+
+    async def _request(self, speaker: Speaker, also: list[str]) -> ModelStep:
+        tooling = speaker.tooling
+        offered = await tooling.open(f"t{self._turn}")
         update = {
             **offered,
             "system": [*speaker.request.system, *tooling.notes],
@@ -120,18 +164,67 @@ class Conversation:
             "transcript": self._transcript,
             "results": [self._results[number] for number in range(len(self._calls))],
             "prompt": [*self._unsent, *tooling.notices, *also],
-            "shared_parts": 0 if self._transcript else speaker.request.shared_parts,
+            "shared_parts": 0 if self._transcript or self._fits else speaker.request.shared_parts,
         }
-        request = speaker.request.model_copy(update=update)
-        reply = await self._context.ask(key, request, speaker.models)
-        self._transcript, self._calls, self._results = reply.transcript, reply.calls, {}
-        self._unsent, tooling.notices = [], []
-        self._turn += 1
-        return reply
+        return speaker.request.model_copy(update=update)
+
+    async def _shorten(self, speaker: Speaker, window: int | None) -> bool:
+        """Takes the first way of making room that is open. False if none is."""
+        if self._fits >= MAX_FITS:
+            return False
+        tooling = speaker.tooling
+        if await self._move_old_results(tooling.texts, window) or self._move_new(tooling.texts):
+            tooling.add(Gather, tooling.gather)
+            return True
+        return await self._condense_inputs(speaker, window)
+
+    async def _move_old_results(self, texts: KeyedTexts, window: int | None) -> bool:
+        if not self._transcript:
+            return False
+        # A byte for each token is about a quarter of the window, so that this is seldom needed.
+        keep = window or condensing.USEFUL_CONTEXT_TOKENS
+        request = MoveResults(transcript=self._transcript, keep_bytes=keep)
+        moved = await self._context.step(self._key(self._fits + 1), request)
+        self._transcript = moved.transcript
+        texts.values.update(moved.results)
+        return bool(moved.results)
+
+    def _move_new(self, texts: KeyedTexts) -> bool:
+        """Of results that the model has yet to read, the later half."""
+        long = [
+            n for n in sorted(self._results) if size_of(self._results[n].text) > WORTH_MOVING_BYTES
+        ]
+        for number in long[(len(long) + 1) // 2 :]:
+            result = self._results[number]
+            note = moved_note(texts.put(result.text), size_of(result.text))
+            self._results[number] = result.model_copy(update={"text": note})
+        return len(long) > 1
+
+    async def _condense_inputs(self, speaker: Speaker, window: int | None) -> bool:
+        given = set(self._inputs)
+        inputs = [part for part in self._unsent if isinstance(part, Input) and part in given]
+        # Where they are a small part of the request, that would cost money and not help.
+        if 4 * condensing.weight(inputs) < (await self._request(speaker, [])).input_bound() + 4000:
+            return False
+        notes = await condensing.condensed(self._context, self._condensings + 1, inputs, window)
+        if list(notes) == inputs:
+            return False
+        first = self._unsent.index(inputs[0])
+        rest = [part for part in self._unsent[first:] if part not in given]
+        told = [] if self._condensings else [prompts.CONDENSED.format(len(inputs))]
+        self._unsent = [*self._unsent[:first], *told, *notes, *rest]
+        self._inputs, self._condensings = list(notes), self._condensings + 1
+        return True
 
     async def _make_calls(self, tooling: Tooling) -> None:
         async def call(number: int, use: ToolUse) -> None:
-            self._results[number] = await tooling.call(f"t{self._turn}/c{number}", use)
+            if use.malformed:
+                told = ToolReturn(
+                    call_id=use.id, name=use.name, text=prompts.NOT_JSON, is_error=True
+                )
+            else:
+                told = await tooling.call(f"t{self._turn}/c{number}", use)
+            self._results[number] = told
 
         if left := [each for each in enumerate(self._calls) if each[0] not in self._results]:
             await together(call(*each) for each in left)

@@ -41,7 +41,9 @@ class Delegator:
         tooling.add(Gather, tooling.gather)
         tooling.add(Merge, self._merge)
         tooling.add(Transform, self._transform)
-        tooling.add(Think, self._think)
+        # A model that thinks has no use for it, and may refuse to write its reasoning out.
+        if not any(map(context.plan.thinks, speaker.models)):
+            tooling.add(Think, self._think)
         self._texts.values.update({each.source: each.text for each in context.inputs if each.text})
 
     @property
@@ -73,8 +75,8 @@ class Delegator:
 
     def _has_read(self, key: str) -> bool:
         """Whether the agent has answered the turn that told it how these sub-tasks ended."""
-        turn, steps = f"/{key.partition('/')[0]}/m", self._context.record.steps
-        return any(turn in name and each.status == "ok" for name, each in steps.items())
+        turn, steps = rf"/{key.partition('/')[0]}(/fit\d+)?/m", self._context.record.steps
+        return any(re.search(turn, name) and each.status == "ok" for name, each in steps.items())
 
     def _child(self, key: str, sub_task: SubTask, texts: list[Value]) -> Node:
         lineage = self._context.lineage
@@ -93,6 +95,7 @@ class Delegator:
             "delegate": deeper,
         }
         inherited = {name: getattr(self._context.node, name) for name in _INHERITED}
+        inherited |= self._context.node.manner
         return type(self._context.node).model_construct(**inherited, **own)
 
     def _record(self, id: str) -> NodeRecord:
@@ -113,7 +116,7 @@ class Delegator:
     async def _transform(self, key: str, asked: Transform) -> str:
         text = Input(source=asked.key, text=self._texts.get(asked.key))
         prompt = [text, prompts.TRANSFORM, asked.instruction]
-        request = ModelStep(prompt=prompt, max_tokens=self._context.node.max_tokens)
+        request = ModelStep(prompt=prompt, **self._context.node.manner)
         return self._kept((await self._context.ask(key, request, self._context.node.models)).text)
 
     async def _think(self, key: str, asked: Think) -> str:
@@ -124,7 +127,7 @@ class Delegator:
 
 
 _INHERITED = (
-    *("agent", "model", "fallback_models", "max_tokens", "timeout_s"),
+    *("agent", "model", "fallback_models", "timeout_s"),
     *("max_tool_iterations", "tool_timeout_s", "docs", "cite"),
 )
 

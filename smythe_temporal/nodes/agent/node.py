@@ -27,8 +27,9 @@ from smythe_temporal.spec.base import AnySpelling, Names
 from smythe_temporal.spec.compiler import Compiler
 from smythe_temporal.spec.errors import BadInput, Mistake, Place
 from smythe_temporal.spec.node import FailurePolicy, Review, name_of, walk
+from smythe_temporal.spec.provider import ImageSize
 from smythe_temporal.spec.request import Plan
-from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS, FRAMING_TOKENS, Output
+from smythe_temporal.spec.steps import FRAMING_TOKENS, Output
 from smythe_temporal.spec.validation import unknown_inputs
 from smythe_temporal.spec.values import Input, Value, size_of
 from smythe_temporal.tools.workflow import KeyedTexts
@@ -51,6 +52,8 @@ class AgentNode(ModelNode):
     """With no `agent`, picks the one that has all of these and the fewest others."""
     output: Annotated[Literal["text", "image"], AnySpelling] = "text"
     """What the model is asked for: `text` or `image`."""
+    image_size: ImageSize | None = None
+    """For an image: its pixels, as in `1536x1024`, or its aspect ratio, as in `"16:9"`."""
     reviews: str | None = None
     """The node whose output this one approves or sends back."""
     max_revisions: int = Field(default=2, ge=0, le=100)
@@ -111,6 +114,8 @@ class AgentNode(ModelNode):
         if self.draws and (self.output_schema or self.reviews or self.cite):
             text = "An image is no JSON, verdict or cited text. Use two nodes."
             yield Mistake((*at, "output"), text)
+        if self.image_size and not self.draws:
+            yield Mistake((*at, "image_size"), "Only an image has a size. Add `output: image`.")
 
     def compiled(self, compiler: Compiler) -> Self:
         fallbacks = [compiler.model(each) for each in self.fallback_models]
@@ -138,7 +143,7 @@ class AgentNode(ModelNode):
             return None
         own = fixed_parts(plan, plan.values, self, self.instruction)
         tokens = FRAMING_TOKENS + reads + sum(map(size_of, own))
-        writes = self.max_tokens or DEFAULT_MAX_TOKENS
+        writes = self.longest_reply(plan)
         prices = filter(None, (plan.prices[model] for model in self.models))
         cost = max((price.worst_case(tokens, writes) for price in prices), default=Decimal(0))
         return cost, writes + (reads if self.reviews else 0)
@@ -152,6 +157,7 @@ class AgentNode(ModelNode):
             # Reasoning that was signed under a system prompt with other memories is dropped.
             speaker.name += f"+{context.record.revision}"
         prompt = opening(context)
+        speaker.request.image_size = self.image_size
         speaker.request.shared_parts = shared_parts(context, prompt, speaker.request.system)
         if self.reviews:
             speaker.request.output_schema, speaker.request.inline = prompts.VERDICT, True

@@ -8,8 +8,9 @@ from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.briefing import WORTH_CACHING_BYTES, fixed_parts
+from smythe_temporal.nodes.agent.condensing import space_for_inputs
 from smythe_temporal.nodes.agent.node import AgentNode
-from smythe_temporal.nodes.map.reducing import REDUCER, is_reducer, reduce, space_for_inputs
+from smythe_temporal.nodes.map.reducing import REDUCER, is_reducer, reduce
 from smythe_temporal.nodes.map.spec import Collect, Item, ItemResult, Items, Split
 from smythe_temporal.nodes.spec import (
     DOCS,
