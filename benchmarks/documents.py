@@ -1,18 +1,31 @@
-"""Measures reading, search and quote checking: python benchmarks/documents.py DATA_FOLDER"""
+"""Measures reading, search and quote checking. Times are of the CPU, not of the clock."""
 
+import argparse
 import json
 import random
 import re
 import resource
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from smythe_temporal.documents import Room, build_index, check, open_folder, read_document
-from smythe_temporal.documents.spec import Document
+from smythe_temporal.documents import Room, build_index, check, open_folder, read_path, reranking
+from smythe_temporal.documents.readers import read_file
+from smythe_temporal.documents.spec import Document, Hit
+
+Search = Callable[..., list[Hit]]
+QUESTIONS = {
+    "Change Of Control": "What happens if a party undergoes a change of control, merger or sale?",
+    "Anti-Assignment": "Does a party need consent to assign the agreement to someone else?",
+    "Exclusivity": "Does either party have exclusive rights or an exclusive dealing commitment?",
+    "Cap On Liability": "Is there a limit on a party's liability for damages after a breach?",
+    "Governing Law": "Which state's or country's law governs the agreement?",
+}
 
 
 class Quote(NamedTuple):
@@ -77,34 +90,39 @@ def _letters(text: str) -> str:
     return re.sub(r"\W+", "", text.lower())
 
 
+def _spaced(text: str) -> str:
+    return " ".join(text.split())
+
+
 def office_misses(data: Path) -> list[str]:
     misses = []
     for file in load(data, "office-expected.json"):
-        document = read_document(file["file"], (data / "office" / file["file"]).read_bytes())
-        text = " ".join(document.text.split())
+        document, *attachments = read_path(data / "office" / file["file"])
+        text = _spaced(" ".join(each.text for each in [document, *attachments]))
         misses += [each for each in file.get("strings", []) if each not in text]
-        if bool(document.problems) != ("unreadable" in file):
+        by_ocr = any(section.ocr for section in document.sections)
+        if bool(document.problems or by_ocr) != ("unreadable" in file):
             misses.append(f"{file['file']}: {document.problems}")
     return misses
 
 
-def question_ranks(data: Path, room: Room) -> list[int | None]:
+def question_ranks(data: Path, search: Search) -> list[int | None]:
     """For each question, the rank of the first page that answers it."""
     ranks = []
     for fact in load(data, "activision-facts.json"):
         pages = {fact["page"], *fact["also_pages"]}
-        hits = enumerate(room.search(fact["question"], top=50), start=1)
+        hits = enumerate(search(fact["question"], top=50), start=1)
         ranks.append(next((rank for rank, hit in hits if hit.page in pages), None))
     return ranks
 
 
-def clauses_found(data: Path, room: Room) -> list[bool]:
-    """Whether a search of a contract for a category's name puts a labelled span in the top 3."""
+def clauses_found(data: Path, search: Search, queries: dict[str, str]) -> list[bool]:
+    """Whether a search of a contract for a category puts a labelled span in the top 3."""
     return [
         any(span[:40] in hit.text or span[-40:] in hit.text for hit in hits for span in spans)
         for contract in load(data, "contracts-labels.json")
         for category, spans in contract["spans"].items()
-        if spans and (hits := room.search(category, top=3, file=contract["file"])) is not None
+        if spans and (hits := search(queries[category], top=3, file=contract["file"])) is not None
     ]
 
 
@@ -112,7 +130,7 @@ def copies(data: Path, count: int) -> Iterator[Document]:
     for copy in range(count):
         for path in sorted((data / "contracts").iterdir()):
             varied = path.read_bytes().replace(b"Agreement", b"Agreement%d" % copy)
-            yield read_document(f"{copy}/{path.name}", varied)
+            yield read_file(f"{copy}/{path.name}", varied)[0]
 
 
 def report_scale(data: Path) -> None:
@@ -122,10 +140,12 @@ def report_scale(data: Path) -> None:
             build_index(copies(data, count), path)
             built = time.process_time()
             with Room(path) as room:
-                room.search("Can either party terminate the agreement on a change of control?")
+                room.search_words(
+                    "Can either party terminate the agreement on a change of control?"
+                )
             print(
                 f"{60 * count} contracts: read and indexed in {built - start:.1f} s of CPU, "
-                f"{path.stat().st_size / 1e6:.0f} MB; a search takes "
+                f"{path.stat().st_size / 1e6:.0f} MB; a search by words takes "
                 f"{(time.process_time() - built) * 1000:.0f} ms; peak memory "
                 f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB"
             )
@@ -139,19 +159,75 @@ def report_quotes(title: str, quotes: list[Quote], room: Room, others: Room) -> 
     print(f"  credited to a file that lacks them: {sum(wrong)} of {len(wrong)}")
 
 
-def main(data: Path) -> None:
+def report_search(data: Path, filing: Room, contracts: Room) -> None:
+    ways = {"words": Room.search_words}
+    if reranking.reranker():
+        ways["words and meaning"] = Room.search
+    for title, search in ways.items():
+        search(filing, "The first search loads the model.", 1)
+        start = time.process_time()
+        ranks = question_ranks(data, partial(search, filing))
+        seconds = (time.process_time() - start) / len(ranks)
+        found = sum(rank is not None and rank <= 5 for rank in ranks)
+        print(f"Search by {title}, {seconds:.3f} s for each question about the filing")
+        print(f"  a listed page in the top 5: {found} of {len(ranks)}; ranks {ranks}")
+        for asked, queries in {"name": {x: x for x in QUESTIONS}, "question": QUESTIONS}.items():
+            clauses = clauses_found(data, partial(search, contracts), queries)
+            print(f"  clauses in the top 3, by {asked}: {sum(clauses)} of {len(clauses)}")
+
+
+def reads_rightly(case: dict[str, Any], text: str, admitted: bool) -> bool:
+    """Judged by the text alone, with white space evened out and Markdown's escapes removed."""
+    text = _spaced(re.sub(r"\\(?=[^\w\s]|_)", "", text))
+    return bool(case.get("or_problem") and admitted) or (
+        all(_spaced(each) in text for each in case["must_contain"])
+        and not any(_spaced(each) in text for each in case.get("must_not_contain", []))
+    )
+
+
+def report_converters(data: Path, peers: str) -> None:
+    """Each runs in a process of its own, with no OCR. `misread` comes first, and warms it up."""
+    cases = load(data, "misread.json")
+    strings = [
+        (x["file"], s) for x in load(data, "office-expected.json") for s in x.get("strings", [])
+    ]
+    pages = sum(document.pages or 0 for document in read_path(data / "activision"))
+    script = Path(__file__).parent / "peers" / "convert.py"
+    folders = [data / name for name in ("misread", "office", "activision")]
+    for name, python in {
+        "smythe-temporal": sys.executable,
+        "markitdown": peers,
+        "kreuzberg": peers,
+    }.items():
+        with tempfile.NamedTemporaryFile() as out:
+            subprocess.run([python, script, name, out.name, *folders], check=True)
+            version, misread, office, filing = json.load(out).values()
+        wrong = [x["file"] for x in cases if not reads_rightly(x, *misread["texts"][x["file"]])]
+        found = sum(string in _spaced(office["texts"][file][0]) for file, string in strings)
+        print(
+            f"{name} {version}\n"
+            f"  10-K: {pages / filing['cpu_s']:.1f} pages a second, {filing['peak_mb']:.0f} MB\n"
+            f"  office files: {office['cpu_s']:.2f} s, {office['peak_mb']:.0f} MB, "
+            f"{found} of {len(strings)} strings\n"
+            f"  misread: {len(cases) - len(wrong)} of {len(cases)} right; wrong: {' '.join(wrong)}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public test data")
+    parser.add_argument("--peers", metavar="PYTHON", help="one that has peers/converters.txt")
+    arguments = parser.parse_args()
+    data = arguments.data
     report_scale(data)
+    if arguments.peers:
+        report_converters(data, arguments.peers)
     print(f"Office files, strings or problems missed: {office_misses(data) or 'none'}")
     with open_folder(data / "activision") as filing, open_folder(data / "contracts") as contracts:
-        ranks, clauses = question_ranks(data, filing), clauses_found(data, contracts)
-        found = sum(rank is not None and rank <= 5 for rank in ranks)
-        print(f"Questions with a listed page in the top 5: {found} of {len(ranks)}; ranks {ranks}")
-        print(f"Clauses in the top 3 for their category's name: {sum(clauses)} of {len(clauses)}")
+        report_search(data, filing, contracts)
         report_quotes("Filing quotes", filing_quotes(data), filing, contracts)
         report_quotes("Contract spans", contract_quotes(data), contracts, contracts)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main()

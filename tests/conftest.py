@@ -14,6 +14,12 @@ from tests.support.product import FOREIGN, Product, environment, kill_all_in
 from tests.support.simulator import Simulator
 
 
+@pytest.fixture(autouse=True)
+def _search_by_words(monkeypatch):
+    """So that no test waits for a model to download."""
+    monkeypatch.setenv("SMYTHE_RERANK", "off")
+
+
 @pytest.fixture
 def sim():
     simulator = Simulator()

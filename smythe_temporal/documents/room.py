@@ -14,7 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from smythe_temporal.documents import terms
+from smythe_temporal.documents import reranking, terms
 from smythe_temporal.documents.folding import QUOTE_MARKS
 from smythe_temporal.documents.index import FORMAT, build_index
 from smythe_temporal.documents.intake import Readers, read_folder
@@ -55,6 +55,7 @@ class Room:
             parts = _loose(name).split("/")
             for start in range(len(parts)):
                 self._aliases["/".join(parts[start:])].append(name)
+        self._vectors: dict[str, reranking.Vector] = {}
         self._load = lru_cache(maxsize=4)(self._unpack)
         self._finder = lru_cache(maxsize=4)(lambda name: Finder(self.document(name)))
 
@@ -106,7 +107,17 @@ class Room:
         return document.named(name).model_copy(update={"copy_of": original})
 
     def search(self, query: str, top: int = 5, file: str | None = None) -> list[Hit]:
-        """The best excerpts, one at most from a page. Any text is a valid query."""
+        """Returns the best excerpts, one at most from a page. Any text is a valid query."""
+        is_a_term = len(terms.phrases(query)) < reranking.FEWEST_WORDS
+        if is_a_term or (reranker := reranking.reranker()) is None:
+            return self.search_words(query, top, file)
+        hits = self.search_words(query, max(top, reranking.HITS), file)
+        texts = [hit.text for hit in hits[: reranking.HITS]]
+        order = reranker.order(query[: terms.MAX_CHARS], texts, self._vectors)
+        return [*(hits[at] for at in order), *hits[len(order) :]][:top]
+
+    def search_words(self, query: str, top: int = 5, file: str | None = None) -> list[Hit]:
+        """Does what `search` does, by the query's words alone."""
         scope = self._excerpt_range(file)
         words, neighbours = terms.expressions(query)
         best: dict[object, Hit] = {}

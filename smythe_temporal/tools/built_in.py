@@ -48,6 +48,7 @@ def document_tools(room: "Room") -> list[PythonTool]:
         files = [each for each in room.files() if contains.casefold() in each.name.casefold()]
         lines = [
             f"{each.name} | {f'{each.pages} pages' if each.pages else f'{each.chars} characters'}"
+            + (f" | a copy of {each.copy_of}" if each.copy_of else "")
             + "".join(f" | not read: {p.place} {p.reason}" for p in each.problems[:2])
             for each in files[skip : skip + FILES_PER_PAGE]
         ]

@@ -18,7 +18,7 @@ def test_office_files_give_their_strings_or_a_problem():
 
 def test_the_filing_answers_its_questions_and_holds_its_quotes():
     with open_folder(DATA / "activision") as room:
-        assert sum(rank in range(1, 6) for rank in measure.question_ranks(DATA, room)) >= 12
+        assert sum(rank in range(1, 6) for rank in measure.question_ranks(DATA, room.search)) >= 12
         assert_only_true_quotes_verify(measure.filing_quotes(DATA), room)
 
 
