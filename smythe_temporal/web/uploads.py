@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import os
 import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from tempfile import TemporaryFile
 from typing import IO
 
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from fastapi import HTTPException, Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -16,7 +18,6 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from smythe_temporal.documents import limits
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.web.spool import Spooled
 
 MAX_BODY_BYTES = 256_000
 """Of any request but a submission."""
@@ -35,6 +36,27 @@ class Upload:
     documents: dict[str, Callable[[], bytes]] = field(default_factory=dict)
 
 
+class _Spooled:
+    """A document that is written at the end of a file, piece by piece, and read back whole.
+
+    Its key is only in this process's memory, so nobody can read what a crash leaves on the disk.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._start, self.size = file, file.seek(0, os.SEEK_END), 0
+        self._cipher = Cipher(algorithms.AES(os.urandom(32)), modes.CTR(bytes(16)))
+        self._encryptor = self._cipher.encryptor()
+
+    def write(self, data: bytes) -> None:
+        """Appends to the document, which must be the file's last."""
+        self.size += self._file.write(self._encryptor.update(data))
+
+    def read(self) -> bytes:
+        """Returns the document in clear."""
+        self._file.seek(self._start)
+        return self._cipher.decryptor().update(self._file.read(self.size))
+
+
 class _FormReader:
     """Takes a form part by part. The library's own readers put large files on disk in clear."""
 
@@ -43,7 +65,7 @@ class _FormReader:
         self._spool, self._field_count, self._field_bytes = spool, 0, 0
         self._header, self._headers = bytearray(), dict[bytes, bytes]()
         self._name = ""
-        self._part: io.BytesIO | Spooled = io.BytesIO()
+        self._part: io.BytesIO | _Spooled = io.BytesIO()
         self.parser = MultipartParser(
             boundary,
             {
@@ -70,7 +92,7 @@ class _FormReader:
         name, file_name = _text(options.get(b"name")), _text(options.get(b"filename"))
         # `curl -F request=@run.json` sends a file, and a browser's empty picker one with no name.
         if file_name and name != "request":
-            self._name, self._part = self._name_for(file_name), Spooled(self._spool)
+            self._name, self._part = self._name_for(file_name), _Spooled(self._spool)
             return
         self._name, self._part = name, io.BytesIO()
         self._field_count += 1
@@ -79,7 +101,7 @@ class _FormReader:
 
     def _add(self, data: bytes, start: int, end: int) -> None:
         self._part.write(data[start:end])
-        if isinstance(self._part, Spooled):
+        if isinstance(self._part, _Spooled):
             if self._part.size > limits.MAX_FILE_BYTES:
                 raise _past_a_limit(self._name)
             return
@@ -88,7 +110,7 @@ class _FormReader:
             raise _request_too_large()
 
     def _end(self) -> None:
-        if isinstance(self._part, Spooled):
+        if isinstance(self._part, _Spooled):
             self.upload.documents[self._name] = self._part.read
         else:
             self.upload.fields[self._name] = _text(self._part.getvalue())
@@ -107,10 +129,12 @@ class _FormReader:
 
 
 def is_form(request: Request) -> bool:
+    """Whether the request's body is a multipart form."""
     return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
 async def read_body(request: Request) -> str:
+    """Returns a body that is no form, or refuses one that is too large."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
