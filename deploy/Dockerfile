@@ -2,7 +2,7 @@
 ARG PYTHON=3.11
 
 FROM python:${PYTHON}-slim AS build
-ARG EXTRAS=gemini,postgres,redis,s3,web
+ARG EXTRAS=embeddings,gemini,postgres,redis,s3,web
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY smythe_temporal smythe_temporal
@@ -11,10 +11,12 @@ COPY activities activities
 RUN python -m venv /opt/smythe && /opt/smythe/bin/pip install --no-cache-dir ".[${EXTRAS}]"
 
 FROM python:${PYTHON}-slim
+# Add a package for each language that SMYTHE_OCR names, such as tesseract-ocr-deu.
+ARG OCR="tesseract-ocr tesseract-ocr-eng"
 # tini reaps what MCP servers leave behind, and passes SIGTERM on to the worker alone.
-# hadolint ignore=DL3008
+# hadolint ignore=DL3008,SC2086
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends tini \
+    && apt-get install --yes --no-install-recommends tini ${OCR} \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 smythe \
     && useradd --uid 10001 --gid 10001 --create-home smythe

@@ -20,6 +20,12 @@ def _search_by_words(monkeypatch):
     monkeypatch.setenv("SMYTHE_RERANK", "off")
 
 
+@pytest.fixture(autouse=True)
+def _no_ocr(monkeypatch):
+    """A page takes seconds, so a scan is a gap in every test that does not ask for OCR."""
+    monkeypatch.setenv("SMYTHE_OCR", "off")
+
+
 @pytest.fixture
 def sim():
     simulator = Simulator()

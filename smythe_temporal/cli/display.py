@@ -141,5 +141,5 @@ def _node_row(node: NodeState) -> list[str]:
     time = duration(node.seconds) if node.seconds else ""
     cost = dollars(node.cost_usd) if node.cost_usd else ""
     attempts = f"{node.attempts} attempts" if node.attempts > 1 else ""
-    remark = node.error or node.gap or " → ".join(node.route) or attempts
+    remark = node.error or node.gap or node.progress or " → ".join(node.route) or attempts
     return [f"  {node.id}", node.status, time, cost, remark[:120]]

@@ -1,5 +1,6 @@
 """A run as it goes: a live table on a terminal, plain lines in a pipe."""
 
+import math
 import time
 
 from rich.console import Console, Group, RenderableType
@@ -12,6 +13,7 @@ from smythe_temporal.client.status import most_urgent
 from smythe_temporal.spec.base import dollars
 from smythe_temporal.spec.state import NodeState, RunState
 
+COUNT_EVERY_S = 10
 MARKS = {
     "pending": ("·", "dim"),
     "running": ("▶", "cyan"),
@@ -49,6 +51,7 @@ class PlainLines(ProgressView):
 
     def __init__(self, run_id: str) -> None:
         super().__init__(run_id)
+        self._counted_at = -math.inf
         say(f"Run {run_id}")
 
     def show(self, state: RunState) -> None:
@@ -57,6 +60,10 @@ class PlainLines(ProgressView):
             for node in state.nodes
             if node.status not in ("pending", getattr(self.nodes.get(node.id), "status", None))
         ]
+        if time.monotonic() - self._counted_at > COUNT_EVERY_S:
+            counts = [f"{node.id}: {node.progress}" for node in state.nodes if node.progress]
+            self._counted_at = time.monotonic() if counts else self._counted_at
+            lines += counts
         if state.stalled and state.stalled != self.state.stalled:
             lines.append(f"Stalled: {state.stalled}")
         if lines:
@@ -135,5 +142,5 @@ class LiveTable(ProgressView):
             node.status,
             display.duration(seconds) if seconds else "",
             dollars(node.cost_usd) if node.cost_usd else "",
-            " ".join((node.error or after).split()),
+            " ".join((node.error or node.progress or after).split()),
         ]

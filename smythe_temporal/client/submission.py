@@ -20,6 +20,7 @@ from smythe_temporal.client.quotes import room_of
 from smythe_temporal.client.results import executions_of
 from smythe_temporal.client.status import state_of
 from smythe_temporal.documents.activities import digests_in
+from smythe_temporal.documents.ocr.spec import Recognise, Recognised
 from smythe_temporal.documents.spec import Batches, Snapshot
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.runtime.settings import Settings
@@ -117,7 +118,7 @@ async def require_documents(docs: Docs | None) -> None:
 
 
 async def reuse_of(connection: Connection, old_id: str, new_id: str, tenant: str) -> Reuse:
-    """Stores, for a new run, an index of the model replies that an old run paid for."""
+    """Stores, for a new run, an index of the model replies and the OCR that an old run has."""
     executions = await executions_of(connection, old_id, requests=True)
     plan = executions[-1].carry.journal.plan if executions else None
     if plan is None or plan.tenant != tenant:
@@ -129,6 +130,9 @@ async def reuse_of(connection: Connection, old_id: str, new_id: str, tenant: str
         if step.activity == ModelStep.activity and step.outcome and step.outcome.status == "ok":
             key = ModelStep.model_validate(step.request).content_key()
             index[key][step.ticket.node] = step.outcome.result
+        elif step.activity == Recognise.activity and step.outcome and step.outcome.status == "ok":
+            for key in Recognised.model_validate(step.outcome.result).keys:
+                index[key][step.ticket.node] = step.outcome.result
     return Reuse(
         run=old_id, index=await connection.store.of(new_id).put(json.dumps(index).encode())
     )

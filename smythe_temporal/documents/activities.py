@@ -89,10 +89,12 @@ async def read_batch(call: Call, step: ReadBatch) -> Outcome:
         data = await call.values.get(file.ref)
         document, attachments = await parse(name, data, call.toolbox.readers)
         read.documents.append(document)
+        read.files |= {name: file} if document.scans else {}
         if attachments:
             await _store(call, attached(name, batch.depths.get(name, 0), attachments), inside)
     found = await _put(call, inside) if inside.files or inside.unread else None
-    return succeeded(Batches(batches=[await _put(call, read)], attached=found))
+    scans = sum(len(document.scans) for document in read.documents)
+    return succeeded(Batches(batches=[await _put(call, read)], attached=found, scans=scans))
 
 
 async def batch_attachments(call: Call, step: BatchAttachments) -> Outcome:

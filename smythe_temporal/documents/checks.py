@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from smythe_temporal.documents.citations import MARK, Citation, parse_citations
+from smythe_temporal.documents.citations import MARK, OCR_MARK, Citation, parse_citations
 from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.pieces import located
 from smythe_temporal.documents.readers.render import open_label
@@ -33,7 +33,7 @@ def check(text: str, room: Room) -> list[Check]:
 
 
 def annotate(text: str, checks: Iterable[Check]) -> str:
-    """Corrects pages and marks failures. A citation that no check verifies is a failure.
+    """Corrects pages, and marks quotes from OCR and citations that no check verifies.
 
     There is no mark for success, so there is none to forge. The checks' spans do not hold for
     the result: check it again to place its citations.
@@ -58,7 +58,8 @@ def passage(room: Room, verdict: Check, context: int = 400) -> Passage | None:
     return Passage(
         file=verdict.file,
         page=verdict.page,
-        place=at.place,
+        place=f"{at.place} (OCR)" if at.ocr else at.place,
+        ocr=at.ocr,
         before="".join(open_label(each, start - offset) for offset, each in located(document))
         + before,
         quote=text[at.start : at.end],
@@ -154,4 +155,5 @@ def _rewritten(text: str, citation: Citation, verdict: Check | None) -> str:
     if not _cites_right_pages(citation, verdict.location):
         page = f" p.{verdict.page}" if verdict.page else ""
     quote = text[end : citation.quote_end] + verdict.location.completion
-    return text[citation.start : start] + page + quote + text[citation.quote_end : citation.end]
+    close = text[citation.quote_end : citation.end] + OCR_MARK * verdict.location.ocr
+    return text[citation.start : start] + page + quote + close

@@ -11,20 +11,22 @@ from dataclasses import dataclass, replace
 from smythe_temporal.documents.readers.formats import READERS
 from smythe_temporal.documents.readers.render import LABEL
 
-MARK = " [UNVERIFIED]"
+MARK, OCR_MARK = " [UNVERIFIED]", " [OCR]"
 
 _OPEN, _CLOSE = '["“”„«]', '["”“»]'
 _PAGES = (
     r"(?:(?:pp?|pg)\.?\s{0,2}|(?:page|slide)s?\s{1,2})(?P<first>\d{1,6})"
     r"(?: ?[-\u2013\u2014]\s{0,2}(?:p\.)?(?P<last>\d{1,6}))?"
 )
-_NAME = r'(?:[^\[\]"\n]|\n(?![\r\n])|\[(?!UNVERIFIED\])[^\[\]"\n]{0,100}\]){0,400}?'
+_NAME = r'(?:[^\[\]"\n]|\n(?![\r\n])|\[(?!UNVERIFIED\]|OCR\])[^\[\]"\n]{0,100}\]){0,400}?'
 _HEAD = re.compile(
     rf"\[(?P<file>{_NAME})(?P<pages>,?\s{_PAGES})? ?:[\s>]{{0,8}}(?P<escaped>\\)?{_OPEN}", re.I
 )
 _CLOSER = re.compile(rf"\\?{_CLOSE}[ .,;]{{0,3}}\]")
 # Whatever verdict follows a citation is the checker's to write, so the author's is replaced.
-_MARKS = re.compile(r"(?: ?(?:\[(?:un)?verified\]|\((?:un)?verified\)|[✓✔✅]\ufe0f?))*", re.I)
+_MARKS = re.compile(
+    r"(?: ?(?:\[(?:(?:un)?verified|ocr)\]|\((?:un)?verified\)|[✓✔✅]\ufe0f?))*", re.I
+)
 
 # `.text` is far more often an attribute in quoted code than the end of a file's name.
 _FILE_TYPES = sorted(suffix[1:] for suffix in {*READERS, ".ppt"} - {".text"})

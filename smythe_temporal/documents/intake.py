@@ -19,6 +19,7 @@ from smythe_temporal.documents.files import (
 )
 from smythe_temporal.documents.folder import entries_of, entry_at, require_within_limits
 from smythe_temporal.documents.isolation import in_child, in_child_async
+from smythe_temporal.documents.ocr.pages import with_ocr
 from smythe_temporal.documents.pieces import split
 from smythe_temporal.documents.readers import read_file
 from smythe_temporal.documents.readers.model import Attachment, Reader, Unread
@@ -136,7 +137,7 @@ def checked_readers(readers: Readers) -> dict[str, Reader]:
 
 
 def _documents(entries: Iterable[Entry], readers: Readers) -> Iterator[Document]:
-    return (document for document, _ in _read_all(entries, readers, Inventory()))
+    return with_ocr(_read_all(entries, readers, Inventory()))
 
 
 def _read_all(

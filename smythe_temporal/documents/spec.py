@@ -55,6 +55,8 @@ class Document(Frozen):
     problems: list[Problem] = Field(default_factory=list)
     copy_of: str | None = None
     """The identical file that was read in its place. A copy has no text until it is indexed."""
+    scans: tuple[int, ...] = ()
+    """The pages that wait for OCR. Until it has read them, they are among the problems."""
 
     @property
     def text(self) -> str:
@@ -166,6 +168,7 @@ class Passage(Frozen):
     before: str
     quote: str
     after: str
+    ocr: bool = False
 
 
 class Batches(Model):
@@ -176,6 +179,8 @@ class Batches(Model):
     """Of a snapshot: JSON that gives each file's SHA-256, to tell later whether it has changed."""
     attached: Ref | None = None
     """Of a reading: the files that were found inside those read."""
+    scans: int = 0
+    """Of a reading: how many pages of its one batch wait for OCR."""
 
 
 class Snapshot(Step[Batches]):

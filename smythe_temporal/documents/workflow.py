@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, Self
 
+from smythe_temporal.documents.ocr.workflow import with_ocr
 from smythe_temporal.documents.spec import (
     BatchAttachments,
     Batches,
@@ -31,7 +32,7 @@ class DocumentsNode(Node):
         async def attempt() -> Indexed:
             snapshot = await context.step("snapshot", Snapshot(docs=context.plan.docs or {}))
             read = await _read_all(context, snapshot.batches)
-            batches = [batch for each in read for batch in each.batches]
+            batches = [batch for each in await with_ocr(context, read) for batch in each.batches]
             return await context.step("index", Index(batches=batches, digests=snapshot.digests))
 
         indexed = await context.attempts(attempt)

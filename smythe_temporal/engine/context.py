@@ -200,6 +200,10 @@ class Context(Generic[N]):
         """Tells clients which agents have worked on the node so far."""
         self._live.mark(self.path, "running").route = agents
 
+    def show_progress(self, progress: str) -> None:
+        """Tells clients how far the node has got with long work of its own."""
+        self._live.show_progress(self.path, progress)
+
     @property
     def plan(self) -> Plan:
         """The run's request, as its worker settled it."""

@@ -35,6 +35,7 @@ class LiveRun:
         self._ended: dict[str, None] = {}
         self._changed: list[str] = []
         self._changes_told = 0
+        self._progress: dict[str, str] = {}
         self._summary_gaps: tuple[list[Gap], int] = ([], 0)
         self._gaps_changed = True
         self._told = {path: r.status for path, r in journal.nodes.items() if journal.watched}
@@ -61,6 +62,11 @@ class LiveRun:
         if self.on_mark:
             self.on_mark(path)
         return record
+
+    def show_progress(self, path: str, progress: str) -> None:
+        """Sets what clients are told of a node while it runs. The journal does not keep it."""
+        self._changed.append(path)
+        self._progress[path] = progress
 
     def note(self, note: Note) -> None:
         """Applies a fact to the journal, and keeps it for history."""
@@ -137,6 +143,8 @@ class LiveRun:
         state = self.summary()
         state.reserved_usd = self.reserved_usd
         state.nodes = [records[path].view(path) for path in (records if paths is None else paths)]
+        for node in state.nodes if self._progress else []:
+            node.progress = self._progress.get(node.id) if node.status == "running" else None
         state.waiting_for = [gate.view() for gate in self.open_gates.values()]
         state.count_quotes_at_gates()
         if paths is None:

@@ -69,6 +69,7 @@ def _text(output: CitedText, sources: Sequence[Source]) -> str:
         source = sources[int(found[1]) - 1]
         page = f" p.{source.page}" if source.page else ""
         mark = "" if source.verified else " [UNVERIFIED]"
+        mark += " [OCR]" if source.passage and source.passage.ocr else ""
         written = f'[{source.file}{page}: "{" ".join(visible(source.quote).split())}"]{mark}'
         return written.replace("|", "\\|")
 

@@ -173,7 +173,7 @@ class NodeRecord(NodeResult):
         return NodeEnd(node=path, keeps_steps=bool(self.steps or self.gates), **result)
 
 
-_SHOWN_KEYS = [key for key in NodeState.model_fields if key != "id"]
+_SHOWN_KEYS = [key for key in NodeState.model_fields if key in NodeRecord.model_fields]
 
 
 class Revision(Model):

@@ -45,6 +45,8 @@ class NodeState(View):
     """The one that answered last."""
     route: list[str] = []
     """The agents that worked on it, in order, where there was a choice."""
+    progress: str | None = None
+    """How far a running node has got with long work of its own, such as OCR."""
     error: str | None = None
     gap: str | None = None
     """What the output of a completed node lacks."""

@@ -24,6 +24,7 @@ def environment(home, simulator):
         "SMYTHE_HOME": str(home),
         "SMYTHE_MODEL": f"anthropic:{MODEL}",
         "SMYTHE_RERANK": "off",
+        "SMYTHE_OCR": "off",
         "ANTHROPIC_BASE_URL": simulator.url,
         "ANTHROPIC_API_KEY": API_KEY,
         # So that a developer's own Temporal profile is never used.

@@ -31,9 +31,10 @@ def read_file(
     """
     name = clean(name)
     sections, problems, attachments, pages = [], [], [], None
+    scans: tuple[int, ...] = ()
     for part in _bounded(_guarded(name, data, readers or {})):
         if isinstance(part, PageCount):
-            pages = part.pages
+            pages, scans = part.pages, part.scans
         elif isinstance(part, Attachment):
             attachments.append(part)
         elif isinstance(part, Unread):
@@ -42,8 +43,9 @@ def read_file(
             sections.append(part)
     if not (sections or problems or attachments):
         problems.append(_problem(name, Unread("empty", "It holds no text.")))
-    size = len(data)
-    document = Document(name=name, size=size, pages=pages, sections=sections, problems=problems)
+    document = Document(
+        name=name, size=len(data), pages=pages, sections=sections, problems=problems, scans=scans
+    )
     return document, attachments
 
 

@@ -10,6 +10,7 @@ READERS = {
     suffix: reader
     for reader, suffixes in {
         "pdf.read_pdf": ".pdf",
+        "images.read_image": ".png .jpg .jpeg .tif .tiff",
         "word.read_word": ".docx .docm .dotx",
         "old_word.read_old_word": ".doc",
         "rtf.read_rtf": ".rtf",
@@ -34,6 +35,7 @@ _ADVICE = {
         "Save it as DOCX.": ".pages",
         "Save it as PPTX.": ".ppt .odp .key",
         "Save it as XLSX.": ".xlsb .numbers",
+        "Save it as PNG or PDF.": ".gif .bmp .heic .webp",
         "Unpack it into the folder.": ".zip .7z .rar .tar .gz .tgz",
     }.items()
     for suffix in suffixes.split()
@@ -57,6 +59,7 @@ _STREAMS = {
 # Programs export text under these names so that Office opens it.
 _EXPORTS = {".doc": ".txt", ".rtf": ".txt", ".xls": ".csv", ".msg": ".eml"}
 _EXPORTED_MARKUP = {
+    ".rtf": re.compile(rb"\s*\{\\rtf"),
     ".mht": re.compile(rb"MIME-Version:", re.IGNORECASE),
     ".html": re.compile(rb"\s*(?:<\?xml[^<>]*>\s*)?<(?!\?|\w*:?Workbook)"),
     ".xml": re.compile(rb"\s*<"),

@@ -14,14 +14,21 @@ _NUMBER = re.compile(r"(?<![\d$€£])(?<!\d[.,])(?!20\d\d\b)\d{1,9}(?![\d%]|[.,
 
 
 def paginate(pages: Sequence[str]) -> list[Section]:
-    lines = [page.splitlines(keepends=True) for page in pages]
-    headers = _running([_edge(page) for page in lines])
-    footers = _running([_edge(page[::-1]) for page in lines])
+    """Returns a section for each page's text, with its running lines marked."""
+    numbered = enumerate(pages, start=1)
+    return with_running_lines([Section(text=x, page=n, place=f"p.{n}") for n, x in numbered])
+
+
+def with_running_lines(pages: Sequence[Section]) -> list[Section]:
+    """Returns the pages, which are in order but may lack some, with their running lines marked."""
+    texts = {page.page or 1: page.text for page in pages}
+    numbers = range(min(texts, default=1), max(texts, default=0) + 1)
+    lines = [texts.get(number, "").splitlines(keepends=True) for number in numbers]
+    headers = _running([_edge(page) for page in lines], numbers.start)
+    footers = _running([_edge(page[::-1]) for page in lines], numbers.start)
     return [
-        Section(text=text, page=number, place=f"p.{number}", header=header, footer=footer)
-        for number, (text, header, footer) in enumerate(
-            zip(pages, headers, footers, strict=True), start=1
-        )
+        page.model_copy(update={"header": headers[at], "footer": footers[at]})
+        for page, at in zip(pages, map(numbers.index, texts), strict=True)
     ]
 
 
@@ -31,9 +38,9 @@ def _edge(lines: list[str]) -> list[str]:
     return lines[: filled[: _EDGE_LINES + 1][-1]] if filled else []
 
 
-def _running(edges: list[list[str]]) -> list[int]:
+def _running(edges: list[list[str]], first: int) -> list[int]:
     """For each page, how many characters at this edge recur at the same edge of pages nearby."""
-    keys = [[_keys(line, page) for line in edge] for page, edge in enumerate(edges, start=1)]
+    keys = [[_keys(line, page) for line in edge] for page, edge in enumerate(edges, first)]
     by_page = [set().union(*lines) for lines in keys]
     lengths = []
     for index, edge in enumerate(edges):

@@ -1,0 +1,1 @@
+"""OCR, for the pages that a reader could only say were pictures."""
