@@ -19,7 +19,7 @@ from temporalio.client import WorkflowExecutionStatus as Status
 from smythe_temporal.client import workers
 from smythe_temporal.client.inventory import StoredRun, for_each, stored_runs
 from smythe_temporal.client.status import UnknownRun, describe, state_of, summary_of
-from smythe_temporal.client.submission import forget_trusted
+from smythe_temporal.client.workers import forget_trusted
 from smythe_temporal.memory.api import Memory
 from smythe_temporal.memory.authorship import RunMemory
 from smythe_temporal.memory.spec import OWN_MEMORY

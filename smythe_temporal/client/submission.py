@@ -1,7 +1,6 @@
 """What a caller passes, made into the request that a run starts with.
 
-That takes in its documents, the replies that it may reuse, and the folders and servers that it
-named, which a resume may therefore use again.
+That takes in its documents, and the replies of an earlier run that it may reuse.
 """
 
 import asyncio
@@ -23,22 +22,17 @@ from smythe_temporal.documents.activities import digests_in
 from smythe_temporal.documents.ocr.spec import Recognise, Recognised
 from smythe_temporal.documents.spec import Batches, Snapshot
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.runtime.settings import Settings
-from smythe_temporal.spec.agents import AgentProfile
-from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
-from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.parsing import parse, refuse
 from smythe_temporal.spec.request import Docs, Reuse, RunRequest
 from smythe_temporal.spec.shipped import named_graph
 from smythe_temporal.spec.steps import ModelStep
 from smythe_temporal.spec.validation import graph_mistakes
 from smythe_temporal.spec.values import Ref
-from smythe_temporal.storage import private
-from smythe_temporal.storage.values import Values, safe_name
+from smythe_temporal.storage.values import Values
 
 Amount = float | Decimal | str
 Work = Task | ExecutionGraph | str | None
@@ -181,35 +175,3 @@ async def _digests_taken_in(connection: Connection, run_id: str) -> dict[str, st
             f"Choose another --id, or go on with it: smythe-temporal resume {shlex.quote(run_id)}"
         )
     return digests
-
-
-def trusted_in(request: RunRequest) -> frozenset[str]:
-    """Returns a hash of each MCP server and folder that the request names."""
-    graph = request.graph
-    agents = [*graph.agents, *(a for node in walk(graph.nodes) for a in node.team)] if graph else []
-    profiles = [agent for agent in agents if isinstance(agent, AgentProfile)]
-    servers = [each for agent in profiles for each in agent.mcp_servers if not each.is_reference]
-    folders = [request.docs] if isinstance(request.docs, str) else []
-    return frozenset(digest(each) for each in [*servers, *folders])
-
-
-def save_trusted(settings: Settings, run_id: str, trusted: frozenset[str]) -> None:
-    """Records in the home what an attached run's caller named, for a resume."""
-    if trusted:
-        with open(_trusted_file(settings, run_id), "a", opener=private.opener) as file:
-            file.writelines(f"{each}\n" for each in trusted)
-
-
-def load_trusted(settings: Settings, run_id: str) -> frozenset[str]:
-    """Returns what `save_trusted` has recorded for the run."""
-    file = _trusted_file(settings, run_id)
-    return frozenset(file.read_text().split() if file.exists() else ())
-
-
-def forget_trusted(settings: Settings, run_id: str) -> None:
-    """Removes what `save_trusted` has recorded for the run."""
-    _trusted_file(settings, run_id).unlink(missing_ok=True)
-
-
-def _trusted_file(settings: Settings, run_id: str) -> Path:
-    return settings.folder("trusted-v1") / safe_name(run_id)

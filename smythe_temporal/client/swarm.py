@@ -17,16 +17,14 @@ from smythe_temporal.client.submission import (
     Amount,
     RunOptions,
     Work,
-    load_trusted,
     request_for,
     require_documents,
     reuse_of,
     run_id,
-    save_trusted,
-    trusted_in,
     uploaded,
 )
 from smythe_temporal.client.toolbox import default_toolbox
+from smythe_temporal.client.workers import load_trusted, save_trusted, trusted_in
 from smythe_temporal.nodes.activity.activities import by_name
 from smythe_temporal.planning.api import Synthesizer, WhiteRabbit, with_estimates
 from smythe_temporal.planning.architects import Architect, LLMArchitect

@@ -1,7 +1,12 @@
-"""Whether a worker on this machine is alive. Each holds a lock on the queue that it polls."""
+"""What the home knows of this machine's workers: which are alive, and what each may use.
+
+Each holds a lock on the queue that it polls. The worker of an attached run may use the folders and
+MCP servers that its caller named, on a resume too.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 from temporalio.api.enums.v1 import PendingActivityState
@@ -12,8 +17,12 @@ from temporalio.service import RPCError
 from smythe_temporal.runtime.connection import Connection, this_home
 from smythe_temporal.runtime.locks import open_lock, try_exclusive
 from smythe_temporal.runtime.settings import Settings
-from smythe_temporal.spec.request import OWN_QUEUE
+from smythe_temporal.spec.agents import AgentProfile
+from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.node import walk
+from smythe_temporal.spec.request import OWN_QUEUE, RunRequest
 from smythe_temporal.spec.steps import WORKER_LOST
+from smythe_temporal.storage import private
 from smythe_temporal.storage.values import safe_name
 from smythe_temporal.worker import receipts
 
@@ -56,3 +65,35 @@ async def fail_orphans(connection: Connection, run: WorkflowExecutionDescription
             )
             with suppress(RPCError):  # it may have timed out since
                 await handle.fail(ApplicationError("Its worker died.", type=WORKER_LOST))
+
+
+def trusted_in(request: RunRequest) -> frozenset[str]:
+    """Returns a hash of each MCP server and folder that the request names."""
+    graph = request.graph
+    agents = [*graph.agents, *(a for node in walk(graph.nodes) for a in node.team)] if graph else []
+    profiles = [agent for agent in agents if isinstance(agent, AgentProfile)]
+    servers = [each for agent in profiles for each in agent.mcp_servers if not each.is_reference]
+    folders = [request.docs] if isinstance(request.docs, str) else []
+    return frozenset(digest(each) for each in [*servers, *folders])
+
+
+def save_trusted(settings: Settings, run_id: str, trusted: frozenset[str]) -> None:
+    """Records in the home what an attached run's caller named, for a resume."""
+    if trusted:
+        with open(_trusted_file(settings, run_id), "a", opener=private.opener) as file:
+            file.writelines(f"{each}\n" for each in trusted)
+
+
+def load_trusted(settings: Settings, run_id: str) -> frozenset[str]:
+    """Returns what `save_trusted` has recorded for the run."""
+    file = _trusted_file(settings, run_id)
+    return frozenset(file.read_text().split() if file.exists() else ())
+
+
+def forget_trusted(settings: Settings, run_id: str) -> None:
+    """Removes what `save_trusted` has recorded for the run."""
+    _trusted_file(settings, run_id).unlink(missing_ok=True)
+
+
+def _trusted_file(settings: Settings, run_id: str) -> Path:
+    return settings.folder("trusted-v1") / safe_name(run_id)
