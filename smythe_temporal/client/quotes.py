@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import pydantic_core
 from pydantic import Field
@@ -140,18 +140,13 @@ class Sources:
         return self._known[key]
 
 
-class CheckedTexts(NamedTuple):
-    """Some outputs, the citations that they make, and the run's files if it has any."""
-
-    outputs: list[CitedText]
-    sources: list[Source]
-    files: list[FileInfo] | None
-
-
 async def check_texts(
     connection: Connection, state: RunState, texts: Iterable[tuple[str | None, Value | None]]
-) -> CheckedTexts:
-    """Checks texts, given by node, together, so that their citations share one numbering."""
+) -> tuple[list[CitedText], list[Source], list[FileInfo] | None]:
+    """Checks texts, given by node, together, so that their citations share one numbering.
+
+    It returns them with those citations, and the run's files if it has any.
+    """
     values = connection.store.of(state.id)
     async with room_of(connection, state) as room:
         sources = Sources(room)
@@ -160,9 +155,7 @@ async def check_texts(
             for node, text in texts
             if text is not None
         ]
-        return CheckedTexts(
-            outputs, sources.all, await asyncio.to_thread(room.files) if room else None
-        )
+        return outputs, sources.all, await asyncio.to_thread(room.files) if room else None
 
 
 def visible(text: str) -> str:

@@ -8,7 +8,7 @@ from smythe_temporal.client.status import state_of
 from smythe_temporal.reports.markdown import as_markdown
 from smythe_temporal.reports.page import as_page
 from smythe_temporal.reports.record import gather_report
-from smythe_temporal.reports.table import write_table
+from smythe_temporal.reports.table import table_bytes
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.files import write_file
@@ -28,7 +28,7 @@ async def write_report(connection: Connection, run_id: str, path: str | Path) ->
         )
     state = await state_of(connection, run_id)
     if suffix in _TABLES:
-        await write_table(connection, state, path)
+        write_file(path, await table_bytes(connection, state, suffix[1:]))
     else:
         write_file(path, (await render_report(connection, state, _FORMATS[suffix])).encode())
 

@@ -4,7 +4,6 @@ import asyncio
 import csv
 import io
 import json
-from pathlib import Path
 from typing import Any
 
 from smythe_temporal.client.quotes import check_quotes, room_of
@@ -14,7 +13,6 @@ from smythe_temporal.planning.synthesis import loosely_parsed
 from smythe_temporal.reports import words
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.files import write_file
 from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.state import RunState
 
@@ -26,12 +24,6 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 Cell = str | int | float
 Row = dict[str, Any]
-
-
-async def write_table(connection: Connection, state: RunState, path: Path) -> None:
-    """Writes a workbook if the name ends in .xlsx, and else CSV."""
-    format = "xlsx" if path.suffix.lower() == ".xlsx" else "csv"
-    write_file(path, await table_bytes(connection, state, format))
 
 
 async def table_bytes(connection: Connection, state: RunState, format: str) -> bytes:

@@ -78,7 +78,7 @@ async def polling(
         stack.push_async_callback(site.close)
         await stack.enter_async_context(_running(workers))
         if toolbox.shared:
-            await stack.enter_async_context(count_open_gates(client))
+            stack.callback(asyncio.create_task(count_open_gates(client)).cancel)
             stack.callback(asyncio.create_task(wake_older_runs(connection, task_queue)).cancel)
         yield
 

@@ -8,7 +8,8 @@ import pytest
 
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.documents import check, open_folder
-from smythe_temporal.reports.table import as_csv, as_xlsx, table_of, write_table
+from smythe_temporal.reports import write_report
+from smythe_temporal.reports.table import as_csv, as_xlsx, table_bytes, table_of
 from tests.documents.files import pdf
 from tests.support.analyst import INVENTED, analyst
 from tests.support.graphs import ROOT, finish, graph, node, resumed, waiting_at
@@ -132,7 +133,7 @@ async def test_contract_review_exports_a_row_for_each_contract(swarm, connection
         "contract-review", docs=SAMPLE / "contracts", model="offline"
     )
     for name in ("t.csv", "t.xlsx"):
-        await write_table(connection, result.state, tmp_path / name)
+        await write_report(connection, result.execution_id, tmp_path / name)
     rows = list(csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
     by_file = {row["Item"]: row for row in rows}
     assert "p.2" in by_file["marrowgate-services.pdf"]["Governing law: quote"]
@@ -180,8 +181,8 @@ async def test_an_activitys_quotes_are_marked_in_the_output_and_in_a_table(
     work = graph({"id": "a", "kind": "activity", "activity": "rows"})
     state = await finish(Swarm(activities=[rows]), work, docs=SAMPLE)
     assert json.loads(state.output)[0]["term"].endswith("[UNVERIFIED]")
-    await write_table(connection, state.model_copy(update={"output": None}), tmp_path / "a.csv")
-    assert "[UNVERIFIED]" in (tmp_path / "a.csv").read_text()
+    rows = await table_bytes(connection, state.model_copy(update={"output": None}), "csv")
+    assert b"[UNVERIFIED]" in rows
 
 
 def test_check_reads_past_a_memos_footers_and_refuses_a_runs_report(app):

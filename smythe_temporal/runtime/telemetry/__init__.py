@@ -4,8 +4,7 @@ import asyncio
 import logging
 import os
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -60,17 +59,8 @@ def interceptors(store: "Store") -> list[Interceptor]:
     return [Telemetry(telemetry, store)]
 
 
-@asynccontextmanager
-async def count_open_gates(client: Client) -> AsyncIterator[None]:
-    """Counts open gates from Temporal's list during the block, since no tally outlives a worker."""
-    task = asyncio.create_task(_keep_counting(client))
-    try:
-        yield
-    finally:
-        task.cancel()
-
-
-async def _keep_counting(client: Client) -> None:
+async def count_open_gates(client: Client) -> None:
+    """Counts open gates for ever, from Temporal's list, since no tally outlives a worker."""
     if not (telemetry := pipeline()) or not exporters_of("metrics"):
         return
     interval = setting("metric_export_interval")
