@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from dataclasses import replace
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -105,7 +106,8 @@ class LiveChecks:
         tokens = f"{len(used)} calls used {inputs:,} tokens in and {outputs:,} out"
         if self._price is None:
             raise Doubt(f"{tokens}, at no known price. Give one in Swarm(prices=…).")
-        cost = sum((self._price.cost(usage) for _, usage in used), Decimal(0))
+        price = self._price.at(datetime.now(UTC))
+        cost = sum((price.cost(usage) for _, usage in used), Decimal(0))
         return f"{tokens}. A run would be charged ${cost:.4f}: compare that with the bill."
 
     async def _ask(self, question: str, *turns: Message, **options: Any) -> ModelReply:

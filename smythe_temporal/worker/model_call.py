@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from dataclasses import replace
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -115,7 +116,7 @@ def _bill(step: ModelStep, result: ModelReply | ProviderError) -> dict[str, Any]
     usage, named = result.usage, {"model": step.model, "request_id": result.request_id}
     if isinstance(result, ProviderError) and usage == NOTHING_USED:
         return {"cost_usd": FREE, **named}
-    cost = step.price.cost(usage) if step.price and usage else None
+    cost = step.price.at(datetime.now(UTC)).cost(usage) if step.price and usage else None
     return {"cost_usd": cost, "usage": usage, **named}
 
 
@@ -166,8 +167,6 @@ def _what_follows(step: ModelStep, reply: ModelReply) -> dict[str, Any]:
     if reply.stop == "garbled" and step.retry.garbled < MAX_GARBLED:
         again = {"garbled": step.retry.garbled + 1, "pause_s": 0}
         return {"retry": step.retry.model_copy(update=again)}
-    if "context_window" in reply.detail:
-        return {"cause": "too_long", "context_tokens": step.price and step.price.context_tokens}
     if reply.stop == "truncated" and step.squeezed:
         return {"status": "squeezed"}
     if reply.stop == "truncated" and (room := _more_room(step, reply)):

@@ -175,9 +175,9 @@ async def test_a_reply_that_came_as_the_run_was_terminated_serves_its_resume(
 async def test_cancelling_charges_only_the_calls_that_may_have_been_billed(
     swarm, sim, connection, run_id
 ):
-    refused = [node(id, sim={"fail": [429], "retry_after": 60}) for id in "abc"]
+    refused = [node(id, sim={"fail": [429], "retry_after": 60}) for id in "ab"]
     handle = await swarm.start_async(graph(*refused, node("sent", sim={"hold": 0})), id=run_id)
-    await eventually(lambda: len(sim.calls) == 4)
+    await eventually(lambda: len(sim.calls) == 3)
     state = await handle.cancel()
     assert [each.id for each in state.nodes if each.cost_usd] == ["sent"]
     assert await cost_in_history(connection, run_id) == (state.cost_usd, state.cost_usd)

@@ -99,7 +99,7 @@ def _parts(whole: Input, space: int) -> list[Input]:
     size = size_of(whole.text or "")
     if size <= space:
         return [whole]
-    starts = range(0, size, space - OVERLAP_BYTES)
+    starts = range(0, size - OVERLAP_BYTES, space - OVERLAP_BYTES)
     return [
         Input(
             source=f"{whole.source} (part {number} of {len(starts)})",
