@@ -21,7 +21,7 @@ commands = typer.Typer()
 PROBLEMS_SHOWN = 10
 A_REPORTS_WORDS = "Written by smythe-temporal on"
 _PLAIN_LINE = re.compile(r'^[^][\n"“”]*$', re.MULTILINE)
-_FORMATTED = (".docx", ".pdf", ".html", ".htm")
+_FORMATTED = (".doc", ".docx", ".htm", ".html", ".odt", ".pdf", ".rtf")
 
 
 @commands.command()
