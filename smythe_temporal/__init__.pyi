@@ -82,6 +82,7 @@ from .spec.graph import Task as Task
 from .spec.graph import Topology as Topology
 from .spec.graph_file import dump_graph as dump_graph
 from .spec.graph_file import load_graph as load_graph
+from .spec.limits import Limit as Limit
 from .spec.node import FailurePolicy as FailurePolicy
 from .spec.node import Node as Node
 from .spec.prices import Price as Price

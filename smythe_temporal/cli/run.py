@@ -146,6 +146,9 @@ def resume(
         bool,
         typer.Option("--retry-skipped", help="Try skipped nodes again, and redo what follows."),
     ] = False,
+    max_tokens: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Let each unfinished reply be this long.")
+    ] = None,
     yes: Yes = False,
     detach: Detach = False,
     task_queue: TaskQueue = None,
@@ -155,9 +158,8 @@ def resume(
     """Go on with a run that crashed, failed or was stopped. Finished work is kept."""
     _refuse_both(yes, detach)
     swarm = common.load_swarm(app, task_queue)
-    _follow(
-        swarm.reopen(id, budget, detach, retry_skipped=retry_skipped), app, yes, detach, as_json
-    )
+    starting = swarm.reopen(id, budget, detach, retry_skipped=retry_skipped, max_tokens=max_tokens)
+    _follow(starting, app, yes, detach, as_json)
 
 
 def _refuse_both(yes: bool, detach: bool) -> None:

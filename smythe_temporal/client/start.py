@@ -87,7 +87,7 @@ class Launcher:
         if run and run.status == Status.RUNNING:
             await self._take_over(run)
 
-    async def resume(self, budget: Budget | None, retry_skipped: bool = False) -> None:
+    async def resume(self, asked: Resume, retry_skipped: bool = False) -> None:
         """Takes over an open run, or starts a new execution from the journal of a stopped one."""
         run = await describe(self.connection, self.run_id)
         if run is None:
@@ -99,16 +99,16 @@ class Launcher:
                     "resumed. Start it again under a new id."
                 )
         elif run.status == Status.RUNNING:
-            if retry_skipped:
+            if retry_skipped or asked.max_tokens:
                 raise BadInput(
                     f"The run {self.run_id!r} is still open. First, keeping its finished work: "
                     f"smythe-temporal cancel {shlex.quote(self.run_id)}"
                 )
-            await self._resume_open(run, budget)
+            await self._resume_open(run, asked.budget_usd)
         elif run.status != Status.COMPLETED or retry_skipped:
             execution = await self._reader.execution(run.run_id)
             carry = await asyncio.to_thread(upgraded, execution.settled())
-            carry.resumed(Resume(budget_usd=budget)).journal.earlier_execution = run.run_id
+            carry.resumed(asked).journal.earlier_execution = run.run_id
             if retry_skipped and not await asyncio.to_thread(reopen_skipped, carry):
                 retry_skipped = False
                 if run.status == Status.COMPLETED:

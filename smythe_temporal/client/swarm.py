@@ -33,9 +33,11 @@ from smythe_temporal.providers.lookup import OFFLINE
 from smythe_temporal.runtime.connection import Connection, connect
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.base import Budget, Model
+from smythe_temporal.spec.carry import Resume
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
+from smythe_temporal.spec.limits import Limit
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.provider import Provider
@@ -60,6 +62,7 @@ class _Limits(Model):
     max_budget_usd: Budget | None = None
     max_concurrency: Concurrency = "default"
     prices: dict[str, Price] = {}
+    limits: dict[str, Limit] = {}
 
 
 class Swarm:
@@ -71,6 +74,7 @@ class Swarm:
         model: The model of a run that names none, such as `anthropic:ID` or `offline`.
         provider: A provider of your own, in place of one that a model's name would choose.
         prices: Prices by model, where none is known or yours differs.
+        limits: One worker's share of a rate limit, by provider or model.
         max_budget_usd: The budget of a run that sets none, or `"none"` for no limit.
         max_concurrency: The most calls in flight in a run that sets no limit.
         parallel: False is a concurrency of 1.
@@ -92,6 +96,7 @@ class Swarm:
         model: str | None = None,
         provider: Provider | None = None,
         prices: Mapping[str, Price | Mapping[str, Any]] | None = None,
+        limits: Mapping[str, Limit | Mapping[str, Any]] | None = None,
         max_budget_usd: Amount | None = None,
         max_concurrency: Concurrency = "default",
         parallel: bool = True,
@@ -111,8 +116,9 @@ class Swarm:
             "max_budget_usd": max_budget_usd,
             "max_concurrency": max_concurrency if parallel else 1,
             "prices": prices or {},
+            "limits": limits or {},
         }
-        limits = parse(_Limits, given)
+        checked = parse(_Limits, given)
         if architect and router:
             raise BadInput("Pass either an architect or a router, which holds architects.")
         self.settings = Settings.from_environment()
@@ -123,7 +129,7 @@ class Swarm:
         default_model = model or (None if provider else self.settings.model)
         self.toolbox = replace(
             default_toolbox(self.settings),
-            models=Models(provider, default_model, limits.prices),
+            models=Models(provider, default_model, checked.prices, checked.limits),
             registry=Registry() if registry is None else registry,
             activities=by_name(activities),
             tools=_tools(tools),
@@ -133,8 +139,8 @@ class Swarm:
             router=router or WhiteRabbit(autonomous=architect or LLMArchitect()),
             synthesis=synthesizer or Synthesizer(),
             memory=memory,
-            max_budget_usd=limits.max_budget_usd,
-            max_concurrency=limits.max_concurrency,
+            max_budget_usd=checked.max_budget_usd,
+            max_concurrency=checked.max_concurrency,
         )
 
     @classmethod
@@ -160,14 +166,24 @@ class Swarm:
         return RunHandle(block_on(self.start_async(work, **options)))
 
     def resume(
-        self, id: str, max_budget_usd: Amount | None = None, *, retry_skipped: bool = False
+        self,
+        id: str,
+        max_budget_usd: Amount | None = None,
+        *,
+        retry_skipped: bool = False,
+        max_tokens: int | None = None,
     ) -> SwarmResult:
         """Goes on with a run that crashed, failed or was stopped, and returns its result.
 
         Finished work is kept. `max_budget_usd` is the new total. `retry_skipped` also tries the
-        skipped nodes again, even in a run that has completed.
+        skipped nodes again, even in a run that has completed. `max_tokens` lets each reply that is
+        still to come be that long.
         """
-        return block_on(self.resume_async(id, max_budget_usd, retry_skipped=retry_skipped))
+        return block_on(
+            self.resume_async(
+                id, max_budget_usd, retry_skipped=retry_skipped, max_tokens=max_tokens
+            )
+        )
 
     def runs(self, status: RunStatus | None = None) -> list[RunState]:
         """Lists all runs or those in one state, newest first, without nodes or outputs."""
@@ -211,11 +227,18 @@ class Swarm:
         return await _result_then_leave(await self.start_async(work, **options))
 
     async def resume_async(
-        self, id: str, max_budget_usd: Amount | None = None, *, retry_skipped: bool = False
+        self,
+        id: str,
+        max_budget_usd: Amount | None = None,
+        *,
+        retry_skipped: bool = False,
+        max_tokens: int | None = None,
     ) -> SwarmResult:
         """Does what `resume` does, for code that awaits."""
         return await _result_then_leave(
-            await self.reopen(id, max_budget_usd, retry_skipped=retry_skipped)
+            await self.reopen(
+                id, max_budget_usd, retry_skipped=retry_skipped, max_tokens=max_tokens
+            )
         )
 
     async def runs_async(self, status: RunStatus | None = None) -> list[RunState]:
@@ -299,12 +322,14 @@ class Swarm:
         detach: bool = False,
         *,
         retry_skipped: bool = False,
+        max_tokens: int | None = None,
     ) -> AsyncRunHandle:
         """Resumes a run without waiting for it."""
         budget = parse(_Limits, {"max_budget_usd": max_budget_usd}).max_budget_usd
+        asked = parse(Resume, {"budget_usd": budget, "max_tokens": max_tokens})
 
         async def launch(connection: Connection, stack: AsyncExitStack) -> None:
-            await self._launcher(connection, stack, id, detach).resume(budget, retry_skipped)
+            await self._launcher(connection, stack, id, detach).resume(asked, retry_skipped)
 
         return await AsyncRunHandle.launched(id, self.settings, launch, detach)
 

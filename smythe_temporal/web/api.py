@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic_core
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
+from pydantic import Field
 
 from smythe_temporal.client import control, inventory, results
 from smythe_temporal.client.erasing import Eraser
@@ -85,6 +86,8 @@ class Resumption(RequestBody):
     """The new total."""
     retry_skipped: bool = False
     """Also try again what was skipped, even in a run that has completed."""
+    max_tokens: int | None = Field(default=None, gt=0, le=10_000_000)
+    """Lets each reply that is still to come be this long. The run must have stopped."""
 
 
 router = APIRouter(
@@ -231,7 +234,7 @@ async def cancel(runs: Submitting, id: str) -> RunState:
 async def resume(runs: Submitting, id: str, resumption: Resumption | None = None) -> RunState:
     """Goes on with a run that ended early, or sets an open run's budget."""
     asked = resumption or Resumption()
-    return await runs.resume(id, asked.max_budget_usd, asked.retry_skipped)
+    return await runs.resume(id, asked.max_budget_usd, asked.retry_skipped, asked.max_tokens)
 
 
 def _submission(text: str) -> Submission:

@@ -154,11 +154,19 @@ class Runs:
         await self.require(id)
         return await self._changed(control.cancel(self.connection, id))
 
-    async def resume(self, id: str, budget: Budget | None, retry_skipped: bool = False) -> RunState:
+    async def resume(
+        self,
+        id: str,
+        budget: Budget | None,
+        retry_skipped: bool = False,
+        max_tokens: int | None = None,
+    ) -> RunState:
         """Resumes one of the caller's runs, with a budget that the server allows."""
 
         async def resumed() -> RunState:
-            await swarm.reopen(id, allowed, detach=True, retry_skipped=retry_skipped)
+            await swarm.reopen(
+                id, allowed, detach=True, retry_skipped=retry_skipped, max_tokens=max_tokens
+            )
             return await state_of(self.connection, id)
 
         swarm, run = self.service.swarm, await self.require(id)

@@ -17,7 +17,7 @@ from smythe_temporal.nodes.activity.spec import ActivityStep
 from smythe_temporal.spec.journal import Journal, Outcome, Ticket
 from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE, Node
 from smythe_temporal.spec.prose import quoted
-from smythe_temporal.spec.steps import DEFAULT_MAX_TOKENS, ModelStep, Output, Part, Step
+from smythe_temporal.spec.steps import ModelStep, Output, Part, Step
 from smythe_temporal.spec.values import Input
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.values import Values
@@ -28,7 +28,13 @@ Attributes = dict[str, Any]
 OPERATION = "gen_ai.operation.name"
 RUN = "smythe.run.id"
 TOOL_ACTIVITIES = ("smythe.tool", "smythe.activity")
-_PROVIDERS = {"gemini": "gcp.gemini", "openai-chat": "openai"}
+_PROVIDERS = {
+    "gemini": "gcp.gemini",
+    "openai-chat": "openai",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "azure": "azure.ai.openai",
+}
 HIDDEN = "*"
 
 Tree = dict[str, "Tree"]
@@ -58,7 +64,7 @@ def describe(run_id: str, node: str, step: Step[Any]) -> tuple[str, SpanKind, At
     attributes = what_is_called(step)
     attributes |= {RUN: run_id, "smythe.node.id": node}
     if isinstance(step, ModelStep):
-        attributes["gen_ai.request.max_tokens"] = step.max_tokens or DEFAULT_MAX_TOKENS
+        attributes["gen_ai.request.max_tokens"] = step.allowed_tokens
         name = f"{attributes[OPERATION]} {attributes['gen_ai.request.model']}"
         return name, SpanKind.CLIENT, attributes
     if step.activity in TOOL_ACTIVITIES:
@@ -72,17 +78,19 @@ def final_charge(ticket: Ticket, outcome: Outcome) -> Decimal:
 
 
 def cost_of(ticket: Ticket, outcome: Outcome) -> Attributes:
-    """Returns the attributes for a step's cost and tokens."""
+    """Returns the attributes for a step's cost and tokens, and its provider's request id."""
     attributes: Attributes = {
         "smythe.cost_usd": float(final_charge(ticket, outcome)),
         "smythe.cost.confirmed": outcome.cost_usd is not None,
     }
+    if outcome.request_id:
+        attributes["smythe.provider.request_id"] = outcome.request_id
     if usage := outcome.usage:
         attributes |= {
             "gen_ai.usage.input_tokens": usage.input_tokens,
             "gen_ai.usage.output_tokens": usage.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
-            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+            "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
         }
     return attributes
 
