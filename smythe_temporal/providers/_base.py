@@ -188,13 +188,30 @@ class SdkProvider(ABC):
 
     @property
     def _author(self) -> str:
-        """The name that this provider's turns are stored under."""
+        """The name that its turns are stored under, which no other protocol's may share."""
         return self.name
 
     def _own_turn(self, message: Message) -> Any:
         """The turn as this provider sent it, or None if another one wrote it."""
         native = message.native
         return native.content if native and native.provider == self._author else None
+
+
+class CloudProvider:
+    """A cloud that sells Claude beside its own models, each through its maker's protocol."""
+
+    name: ClassVar[str]
+    _kinds: ClassVar[tuple[type[SdkProvider], type[SdkProvider]]]
+    """The providers of Claude and of the other models."""
+
+    def __init__(self, api_key: str | None = None, base_url: str | None = None) -> None:
+        """What is left out comes from the environment, as the cloud's SDK reads it."""
+        self._claude, self._others = (kind(api_key, base_url) for kind in self._kinds)
+
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        """Makes one billed call at most, in Claude's protocol if the id has that name in it."""
+        is_claude = "claude" in request.model.lower()
+        return await (self._claude if is_claude else self._others).complete(request)
 
 
 def _fitted(request: ModelRequest, without: Set[str]) -> ModelRequest:

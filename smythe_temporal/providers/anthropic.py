@@ -60,6 +60,10 @@ class AnthropicProvider(SdkProvider):
             http_client=self._http,
         ).messages
 
+    @property
+    def _author(self) -> str:
+        return "anthropic" if self.name == "anthropic" else f"anthropic@{self.name}"
+
     def _messages_for(self, model_id: str) -> AsyncMessages:
         return self._messages
 

@@ -31,7 +31,7 @@ from smythe_temporal.spec.provider import (
 try:
     from google.genai import Client, errors, types
 except ImportError as error:
-    raise missing_extra("A Gemini model", "gemini") from error
+    raise missing_extra("A Gemini or Vertex model", "gemini") from error
 
 _REFUSALS = (
     *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),

@@ -26,6 +26,8 @@ class _BuiltIn:
     url_replaces_key: bool = False
     hosted_ids: str = ""
     """A pattern for the ids that may go to the provider's own address when no other is set."""
+    signs_in: bool = False
+    """Whether its SDK can find a cloud's credentials, so that it needs no key."""
 
 
 _BUILT_IN = {
@@ -59,6 +61,16 @@ _BUILT_IN = {
         url_replaces_key=True,
         hosted_ids=_OPENAIS,
     ),
+    "bedrock": _BuiltIn(
+        "BedrockProvider",
+        ("AWS_BEARER_TOKEN_BEDROCK",),
+        "ANTHROPIC_BEDROCK_BASE_URL",
+        signs_in=True,
+    ),
+    "vertex": _BuiltIn("VertexProvider", (), "GOOGLE_VERTEX_BASE_URL", signs_in=True),
+    "azure": _BuiltIn(
+        "AzureProvider", ("AZURE_OPENAI_API_KEY",), "AZURE_OPENAI_ENDPOINT", signs_in=True
+    ),
 }
 
 
@@ -84,14 +96,15 @@ def split_model(name: str) -> tuple[str, str]:
             return provider_name, name.strip()
     raise BadInput(
         f"The model {name!r} names no provider.{did_you_mean(prefix, [*_BUILT_IN, OFFLINE])} "
-        "Write anthropic:ID, openai:ID, gemini:ID, openai-chat:ID (a compatible server) or offline."
+        "Write anthropic:ID, openai:ID, gemini:ID, bedrock:ID, vertex:ID, azure:DEPLOYMENT, "
+        "openai-chat:ID (a compatible server) or offline."
     )
 
 
 def default_model() -> str:
     """A mid-priced model of the first provider whose key is set."""
     for provider_name, built_in in _BUILT_IN.items():
-        if built_in.default and _first_set(*built_in.key_variables):
+        if built_in.default and first_set(*built_in.key_variables):
             return f"{provider_name}:{built_in.default}"
     raise BadInput(
         "No model is named and no API key is set. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or "
@@ -125,10 +138,10 @@ def find_account(
 ) -> Account:
     """Returns a provider's key and address: those given, or else the environment's."""
     built_in = _BUILT_IN[provider_name]
-    key = (api_key or "").strip() or _first_set(*built_in.key_variables)
-    base_url = base_url or _first_set(built_in.url_variable) or None
+    key = (api_key or "").strip() or first_set(*built_in.key_variables)
+    base_url = base_url or first_set(built_in.url_variable) or None
     variables = " or ".join(built_in.key_variables)
-    if not key and not (base_url and built_in.url_replaces_key):
+    if not (key or built_in.signs_in or (base_url and built_in.url_replaces_key)):
         server = f", or {built_in.url_variable} for a server that needs no key"
         raise BadInput(
             f"The provider {provider_name!r} has no API key. "
@@ -164,7 +177,8 @@ def _construct(provider_name: str, class_name: str) -> Provider:
     return provider
 
 
-def _first_set(*variables: str) -> str:
+def first_set(*variables: str) -> str:
+    """Returns the value of the first of these environment variables that has one, or nothing."""
     return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), "")
 
 

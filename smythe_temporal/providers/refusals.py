@@ -19,7 +19,7 @@ _BAD_KEY = (
     r"|\b(invalid|incorrect|bad).(x.)?api.key|organization has been disabled"
 )
 _UNKNOWN_MODEL = (
-    r"model.not.found|\b(unknown|invalid|no such) model\b|not a valid model"
+    r"model.not.found|DeploymentNotFound|\b(unknown|invalid|no such) model\b|not a valid model"
     r"|model \S+ does not exist|location is not supported"
     r"|model identifier is invalid|on-demand throughput isn.t supported|data_residency_mismatch"
 )

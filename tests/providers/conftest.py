@@ -11,7 +11,7 @@ from tests.providers.wires import KEY, WIRES
 def no_accounts(monkeypatch):
     """Nothing in the developer's environment may send a test to a real provider."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "GOOGLE_", "GEMINI_")):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "GOOGLE_", "GEMINI_", "AWS_", "AZURE_")):
             monkeypatch.delenv(name)
 
 
