@@ -7,7 +7,6 @@ import pytest
 
 from smythe_temporal import MCPToolRuntime
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.provider import Image
 from smythe_temporal.spec.tools import ToolNotSent, ToolOutcomeUnknown
 from tests.tools.servers import TOKEN, bare, http_ledger, stdio_ledger
 
@@ -69,7 +68,8 @@ async def test_five_megabytes_arrive_whole(call):
 
 
 async def test_images_arrive_as_bytes(call):
-    assert (await call("picture")).images == (Image(media_type="image/png", data=b"\x89PNG"),)
+    [image] = (await call("picture")).images
+    assert (image.media_type, image.data[:6]) == ("image/gif", b"GIF89a")
 
 
 async def test_errors_are_results_and_keep_the_session(call):

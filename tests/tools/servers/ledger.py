@@ -103,7 +103,8 @@ def echo_secret(name: str = "LEDGER_TOKEN", through: str = "result") -> str:
 @server.tool(annotations=READ_ONLY)
 def picture() -> Image:
     """A tiny image."""
-    return Image(data=b"\x89PNG", format="png")
+    screen, frame = b"GIF89a\1\0\1\0\0\0\0", b",\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
+    return Image(data=screen + frame, format="gif")
 
 
 @server.tool(annotations=READ_ONLY)
