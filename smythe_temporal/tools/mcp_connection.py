@@ -81,18 +81,18 @@ class MCPConnection:
     async def list_tools(self, spec: MCPServerSpec) -> list[OfferedTool]:
         """Returns the server's tools that `spec` allows."""
         try:
-            tools = await self._request(_all_tools, self._start_timeout_s)
+            tools, instructions = await self._request(_all_tools, self._start_timeout_s)
         except ToolNotSent:
             raise
         except Exception as error:
             raise await self._not_sent(f"did not list its tools: {_reason(error)}") from None
-        return offered_tools(spec, tools, self._secrets)
+        return offered_tools(spec, tools, self._secrets, instructions)
 
     async def call(self, name: str, arguments: dict[str, Any], timeout_s: float) -> ToolOutput:
         """Calls a tool. Raises `ToolNotSent` or `ToolOutcomeUnknown` when no answer comes."""
         try:
             result = await self._request(lambda c: c.call_tool(name, arguments), timeout_s)
-            return tool_output(result, self._secrets, self.token)
+            return await asyncio.to_thread(tool_output, result, self._secrets, self.token)
         except ToolNotSent:
             raise
         except Exception as error:
@@ -173,14 +173,15 @@ async def _within(timeout_s: float, request: Awaitable[T]) -> T:
         task.cancel()
 
 
-async def _all_tools(client: Client) -> list[types.Tool]:
+async def _all_tools(client: Client) -> tuple[list[types.Tool], str | None]:
+    """Also returns the server's instructions."""
     tools: list[types.Tool] = []
     cursor = None
     for _ in range(_MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
         tools += page.tools
         if not (cursor := page.next_cursor):
-            return tools
+            return tools, client.instructions
     raise RuntimeError(f"the list goes on past {_MAX_PAGES} pages")
 
 

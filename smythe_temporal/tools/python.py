@@ -23,6 +23,7 @@ from smythe_temporal.spec.tools import (
     portable_name,
 )
 from smythe_temporal.tools.calling import describe_error, run_callable
+from smythe_temporal.tools.images import viewable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -121,6 +122,8 @@ class PythonTool:
             logger.info("The tool %r raised", self.name, exc_info=True)
             return ToolOutput(text=describe_error(error), is_error=True)
         try:
+            if isinstance(result, Image):
+                result = await asyncio.to_thread(viewable, result.data)
             return _output(result)
         except Exception as error:  # as an error, it would invite the model to call again
             why = describe_error(error)

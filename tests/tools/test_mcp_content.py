@@ -2,6 +2,7 @@
 
 import base64
 import random
+import sys
 from io import BytesIO
 
 import pytest
@@ -10,7 +11,8 @@ from mcp.server import MCPServer
 from PIL import Image as pillow
 
 from smythe_temporal.spec.tools import MCPServerSpec
-from smythe_temporal.tools.mcp_content import offered_tools, tool_output
+from smythe_temporal.tools.mcp_content import tool_output
+from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
 from smythe_temporal.tools.mcp_secrets import Secrets
 
 SPEC = MCPServerSpec(name="crm", command="unused")
@@ -57,7 +59,7 @@ async def shown(data, media_type="image/png"):
 
 
 @pytest.mark.parametrize(
-    ("given", "size"), [((90, 9000), (20, 2000)), ((2000, 2000, True), (2000, 2000))]
+    ("given", "size"), [((90, 9000), (20, 2000)), ((1200, 1200, True), (1200, 1200))]
 )
 async def test_an_oversize_image_is_shrunk(given, size):
     [image] = (await shown(png(*given))).images
@@ -76,13 +78,21 @@ async def test_a_damaged_image_becomes_a_note():
     assert not output.images and "5,000 bytes" in output.text
 
 
-async def test_a_servers_instructions_are_told_once():
-    server = MCPServer("crm", instructions="Amounts are in cents.", log_level="ERROR")
-    for name in "ba":
-        server.tool(name=name, description=f"Does {name}.")(lambda: "")
-    async with Client(server) as client:
-        tools = (await client.list_tools()).tools
-        first, second = offered_tools(SPEC, tools, Secrets(SPEC), client.instructions)
-    assert first.spec.description.startswith("Does a.")
-    assert first.spec.description.endswith("Amounts are in cents.")
-    assert second.spec.description == "Does b."
+async def test_a_servers_instructions_are_told_once(tmp_path):
+    (script := tmp_path / "crm.py").write_text("""
+from mcp.server import MCPServer
+server = MCPServer("crm", instructions="Amounts are in cents.", log_level="ERROR")
+for name in "ba":
+    server.tool(name=name, description=f"Does {name}.")(lambda: "")
+server.run()
+""")
+    runtime, spec = (
+        MCPToolRuntime(),
+        MCPServerSpec(name="crm", command=sys.executable, args=[str(script)]),
+    )
+    try:
+        first, second = (tool.spec.description for tool in await runtime.list_tools("run", spec))
+    finally:
+        await runtime.aclose()
+    assert first.startswith("Does a.") and first.endswith("Amounts are in cents.")
+    assert second == "Does b."
