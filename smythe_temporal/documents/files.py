@@ -82,6 +82,6 @@ def inner_name(container: str, given: str) -> str:
     return f"{container}/{name}" if container else name
 
 
-def originals_first(name: str) -> tuple[int, str]:
-    """A sort key that puts `lease.pdf` before `Copy of lease.pdf` and `lease (1).pdf`."""
-    return len(name.rpartition("/")[2]), name
+def originals_first(name: str) -> tuple[bool, int, str]:
+    """Returns a sort key that puts `lease.pdf` before `copy.pdf` and `lease (1).pdf`."""
+    return "copy" in name.lower(), len(name.rpartition("/")[2]), name

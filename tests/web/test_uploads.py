@@ -3,6 +3,7 @@ from pathlib import Path
 
 from smythe_temporal.documents import limits
 from smythe_temporal.web.app import listen, serving
+from tests.documents.test_containers import zipped
 from tests.support.graphs import eventually, node
 from tests.web.site import api
 
@@ -78,3 +79,10 @@ async def test_what_an_older_release_left_of_an_upload_goes_at_the_start(site, h
     (left / "0").write_text("Heron")
     async with serving(site.service, listen("127.0.0.1", 0)):
         assert not left.exists()
+
+
+async def test_an_upload_is_read_as_agents_would_see_it(site):
+    files = [("documents", ("a.zip", zipped({"rent.txt": "Rent is due.", "b.bin": b"\0"})))]
+    unread, rent = (await site.http.post("/api/v1/read", files=files)).json()
+    assert (unread["file"], unread["problems"][0]["kind"]) == ("a.zip/b.bin", "unknown")
+    assert (rent["file"], rent["text"]) == ("a.zip/rent.txt", "--- line 1 ---\nRent is due.")
