@@ -88,6 +88,7 @@ from .spec.node import Node as Node
 from .spec.prices import Price as Price
 from .spec.prices import Tier as Tier
 from .spec.prices import Usage as Usage
+from .spec.provider import ContextTooLong as ContextTooLong
 from .spec.provider import Image as Image
 from .spec.provider import Message as Message
 from .spec.provider import ModelReply as ModelReply
