@@ -153,6 +153,31 @@ def test_a_table_keeps_its_empty_cells_under_headings_that_are_set_left():
     assert read(page).text == "Item | 2022 | 2023\nSales | 900 | 950\nFines | 25\nGrants |  | 25"
 
 
+def test_rules_tell_cells_apart_that_nearly_touch():
+    rules = "".join(f"{x} 670 0.5 45 re f " for x in (48, 75, 101, 127))
+    rows = at(50, 700, "Item") + at(77, 700, "2022") + at(103, 700, "2023")
+    rows += at(50, 686, "Fines") + at(119, 686, "5")
+    assert read(rules + rows).text == "Item | 2022 | 2023\nFines |  | 5"
+
+
+def test_a_table_under_another_has_columns_of_its_own():
+    wide = "".join(f"{x} 682 0.5 30 re f " for x in (48, 148, 248))
+    wide += at(50, 700, "Item") + at(150, 700, "Note") + at(50, 686, "Rent") + at(150, 686, "Due")
+    narrow = "".join(f"{x} 652 0.5 30 re f " for x in (48, 90, 180, 230))
+    narrow += at(50, 670, "Item") + at(95, 670, "2022") + at(185, 670, "2023")
+    text = read(wide + narrow + at(50, 656, "Fines") + at(185, 656, "5")).text
+    assert text == "Item | Note\nRent | Due\nItem | 2022 | 2023\nFines |  | 5"
+
+
+def test_a_character_beyond_sixteen_bits_is_kept():
+    assert read("BT /M 10 Tf 50 700 Td (gAg) Tj ET", mapped="<41> <D842DFB7>").text == "g𠮷g"
+
+
+def test_a_ligature_is_not_raised():
+    page = "BT /M 10 Tf 50 700 Td (g Ag gAg) Tj ET"
+    assert read(page, mapped="<41> <00660069>").text == "g fig gfig"
+
+
 def test_a_list_is_no_table():
     page = at(50, 700, "1.1") + at(90, 700, "Rent") + at(50, 686, "1.2") + at(90, 686, "Rates")
     assert read(page).text == "1.1 Rent\n1.2 Rates"
@@ -227,3 +252,10 @@ def test_odd_numbers_on_a_page_do_not_lose_the_file():
 
 def test_a_hyphen_at_the_end_of_a_line_is_kept():
     assert read_file("a.pdf", pdf("Either may termi-\nnate."))[0].text == "Either may termi-\nnate."
+
+
+def test_a_word_that_is_drawn_backwards_reads_from_the_right():
+    spans = (
+        f"/Span<</ActualText<FEFF{code}>>> BDC (g) Tj EMC" for code in ("0645", "062A", "064A")
+    )
+    assert read(f"BT /F 10 Tf 50 700 Td {' '.join(spans)} ET").text == "يتم"

@@ -5,6 +5,7 @@ Lines keep the order in which they were given, since that follows the page's col
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -32,6 +33,8 @@ class Word:
     """What stands between it and the word before."""
     state: TextState = "live"
     author: str = ""
+    walls: tuple[float, float] | None = None
+    """The rules to its left and right, if it is in a ruled table."""
 
     @property
     def height(self) -> float:
@@ -51,15 +54,13 @@ Box = tuple[float, float, float, float]
 
 def mark_raised(line: Line) -> None:
     """Marks the words that stand above the line of the text next to them."""
-    bottoms = [word.bottom for word in line]
-    if max(bottoms) - min(bottoms) < line[0].height / 10:
-        return
     base = next((word for word in line[:3] if _is_above(line[0], word, 0.9)), line[0])
     if base.left - line[0].right > 2 * base.height:
         base = line[0]
     for word in line:
         is_near = abs(word.left - base.right) < 2 * base.height or word.left < base.left
-        if not _is_above(word, base, 0.9 if word.gap else 1.05):
+        would_fuse = not word.gap and base.text[-1:].isalnum()
+        if not _is_above(word, base, 1.05 if would_fuse else 0.9):
             base = word
         elif word.state == "live" and is_near and word.is_level_with(base):
             word.state = "raised"
@@ -149,7 +150,8 @@ def _text(words: Line) -> str:
 def _cells(line: Line) -> list[Line]:
     """Cuts a line at gaps that are wider than any space."""
     size = max(line[0].height, line[-1].height) * 0.8
-    cuts = [at for at, (a, b) in enumerate(pairwise(line), 1) if b.left - a.right > size]
+    pairs = enumerate(pairwise(line), 1)
+    cuts = [at for at, (a, b) in pairs if b.left - a.right > size or a.walls != b.walls]
     if not cuts:
         return [line]
     # A sign of currency is set at the left of its cell, close to the cell before.
@@ -167,6 +169,8 @@ def _cells(line: Line) -> list[Line]:
 
 def _belong_together(cells: list[Line], cell: Line) -> bool:
     before, text = _text(cells[-1]), _text(cell)
+    if cells[-1][-1].walls != cell[0].walls:
+        return False
     if _OPENS.fullmatch(before) or _CLOSES.fullmatch(text):
         return True
     return bool(len(cells) == 1 and _LIST_MARK.fullmatch(before) and not _FIGURES.fullmatch(text))
@@ -176,17 +180,27 @@ def _tables(rows: list[list[Line]]) -> Iterator[tuple[int, int]]:
     """Yields each stretch with several rows of several cells, and no prose across them."""
     stretch: list[int] = []
     for at, row in enumerate([*rows, []]):
+        if stretch and _ends_table(rows[stretch[-1]], row, at - stretch[-1]):
+            is_form = all(rows[each][0][-1].text.endswith(":") for each in stretch)
+            if len(stretch) > 1 and not is_form:
+                yield stretch[0], stretch[-1] + 1
+            stretch = []
         if len(row) > 1:
             stretch.append(at)
-        elif stretch:
-            last = rows[stretch[-1]]
-            ends, begins = last[0][-1].right, last[1][0].left
-            crosses = row and row[0][0].left < ends < begins < row[0][-1].right
-            if crosses or not row or at - stretch[-1] > _LINES_BETWEEN_ROWS:
-                is_form = all(rows[each][0][-1].text.endswith(":") for each in stretch)
-                if len(stretch) > 1 and not is_form:
-                    yield stretch[0], stretch[-1] + 1
-                stretch = []
+
+
+def _ends_table(last: list[Line], row: list[Line], lines_on: int) -> bool:
+    if len(row) > 1:  # A cell that spans leaves rules out, but only another table moves them.
+        return _has_rule_within(last, row) and _has_rule_within(row, last)
+    if not row or lines_on > _LINES_BETWEEN_ROWS:
+        return True
+    return row[0][0].left < last[0][-1].right < last[1][0].left < row[0][-1].right
+
+
+def _has_rule_within(row: list[Line], other: list[Line]) -> bool:
+    rules = [rule for cell in row for rule in cell[0].walls or ()]
+    cells = [cell[0].walls for cell in other if cell[0].walls]
+    return any(left + 3 < rule < right - 3 for rule in rules for left, right in cells)
 
 
 def _grid(rows: list[list[Line]]) -> Grid:
@@ -206,7 +220,7 @@ def _grid(rows: list[list[Line]]) -> Grid:
 def _columns(rows: list[list[Line]]) -> list[tuple[float, float]]:
     """Returns each column's edges. The fullest rows set them, so a cell that spans moves none."""
     columns: list[tuple[float, float]] = []
-    extents = [[(cell[0].left, cell[-1].right) for cell in row] for row in rows[:_MOST_LINES]]
+    extents = [_extents(row) for row in rows[:_MOST_LINES]]
     for row in sorted(extents, key=len, reverse=True):
         for left, right in row:
             met = [at for at, (a, b) in enumerate(columns) if a < right and left < b]
@@ -222,6 +236,15 @@ def _columns(rows: list[list[Line]]) -> list[tuple[float, float]]:
         column
         for at, column in enumerate(columns)
         if at in filled or at + 1 in headed or at + 1 not in filled
+    ]
+
+
+def _extents(row: list[Line]) -> list[tuple[float, float]]:
+    """Returns how far each cell reaches: to its rules, unless they hold other cells too."""
+    shared = Counter(cell[0].walls for cell in row)
+    return [
+        walls if (walls := cell[0].walls) and shared[walls] == 1 else (cell[0].left, cell[-1].right)
+        for cell in row
     ]
 
 

@@ -8,9 +8,10 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from ctypes import byref, c_int, c_uint, c_void_p
+from ctypes import byref, c_double, c_int, c_uint, c_void_p
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
@@ -26,6 +27,9 @@ _LINE = re.compile(rf"[^\r\n{_HYPHENS}]+[{_HYPHENS}]?")
 _WORD, _LETTER = re.compile(r"\S+"), re.compile(".")
 _HAS_DIGIT = re.compile(r"\d").search
 _UNMAPPED = re.compile("[\x00\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+_HALF = re.compile("[\ud800-\udfff]")
+"""PDFium counts a character beyond 16 bits as two."""
+_RIGHT_TO_LEFT = re.compile("[\u05d0-\u05ea\u0621-\u064a]{2,}")
 _ALEF_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")
 _LATIN, _VOWELS = re.compile("[A-Za-z]"), re.compile("[aeiouyAEIOUY]")
 _NO_INK = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
@@ -82,6 +86,8 @@ class PrintedPage:
         self._to_colour = [byref(self._colour, at) for at in range(0, 16, 4)]
         self._order: dict[int, int] = {}
         self._rules: list[Box] = []
+        self._walls: list[tuple[float, float, float]] = []
+        """The upright rules, each with its place across, its bottom and its top."""
         self._covers: list[_Shape] = []
         self.pictures: list[tuple[Box, Any]] = []
         self.outlines = 0
@@ -167,7 +173,12 @@ class PrintedPage:
         elif height <= _RULE_POINTS:
             if width > height:
                 self._rules.append(box)
-        elif width > _RULE_POINTS and _draw_mode(handle, *self._to_colour[:2]) and self._colour[0]:
+        elif width <= _RULE_POINTS:
+            self._walls.append((box[0] + width / 2, box[1], box[3]))
+        elif _draw_mode(handle, *self._to_colour[:2]) and not self._colour[0]:
+            if self._segments(handle) <= 5:  # the outline of a cell
+                self._walls += [(box[0] + 1, box[1], box[3]), (box[2] - 1, box[1], box[3])]
+        elif kind == raw.FPDF_PAGEOBJ_PATH:
             _fill_colour(handle, *self._to_colour)
             self._covers.append(_Shape(box, math.inf if sum(self._colour[:3]) < 200 else order))
             if height < 30 and (segments := self._segments(handle)) > 8:
@@ -184,7 +195,12 @@ class PrintedPage:
         if len(text) != count:
             codes = (raw.FPDFText_GetUnicode(layer, at) for at in range(count))
             text = "".join(chr(code) if code < 0x110000 else "\ufffd" for code in codes)
-        return _ALEF_LAM.sub(self._ligature, text)
+        return _RIGHT_TO_LEFT.sub(self._rightmost_first, _ALEF_LAM.sub(self._ligature, text))
+
+    def _rightmost_first(self, word: re.Match[str]) -> str:
+        """PDFium leaves some Arabic and Hebrew words in the order in which they were drawn."""
+        first, last = (self._layer.get_charbox(at) for at in (word.start(), word.end() - 1))
+        return word[0][::-1] if self.upright(*first)[0] < self.upright(*last)[0] else word[0]
 
     def _ligature(self, pair: re.Match[str]) -> str:
         """PDFium reverses right-to-left text letter by letter, even within one glyph."""
@@ -207,14 +223,14 @@ class PrintedPage:
         return bool(_lacks_name(self._layer.raw, at) == 1 or _UNMAPPED.match(text, at))
 
     def _lines(self) -> list[Line]:
-        lines: list[Line] = []
+        lines: list[list[_Typed]] = []
         was_upright = False
         for found in _LINE.finditer(self._text):
             if not (words := self._words(*found.span())):
                 continue
             is_upright = self._turns_at(self._layer, words[0].start) == self.turns
             self._mark_hidden(words)
-            line: Line = [*(self._with_struck(words) if is_upright else _levelled(words))]
+            line = self._with_struck(words) if is_upright else _levelled(words)
             line[-1].text = re.sub(f"[{_HYPHENS}]", "-", line[-1].text)
             # PDFium also ends a line where its text is raised or lowered.
             if is_upright and was_upright and _goes_on(before := lines[-1][-1], line[0]):
@@ -224,8 +240,34 @@ class PrintedPage:
                 lines.append(line)
             was_upright = is_upright
         for line in [] if self.recognised else lines:
-            mark_raised(line)
-        return lines
+            bottoms = [word.bottom for word in line]
+            if max(bottoms) - min(bottoms) > line[0].height / 10:
+                self._measure_exactly(line)
+                mark_raised([*line])
+        for line in lines if self._walls else []:
+            self._find_walls(line)
+        for word in chain(*lines) if _HALF.search(self._text) else []:
+            word.text = word.text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return [[*line] for line in lines]
+
+    def _measure_exactly(self, line: list[_Typed]) -> None:
+        """A box is quick to get, but depends on the font, and a ligature's is only its ink."""
+        layer, matrix, x, y = self._layer.raw, raw.FS_MATRIX(), c_double(), c_double()
+        for word in line:
+            raw.FPDFText_GetMatrix(layer, word.start, matrix)
+            raw.FPDFText_GetCharOrigin(layer, word.start, x, y)
+            size = abs(raw.FPDFText_GetFontSize(layer, word.start)) * math.hypot(matrix.c, matrix.d)
+            # A Type 3 font has a scale of its own, so its size says nothing.
+            size = size if size > word.height / 3 else word.height
+            base = self.upright(x.value, y.value, x.value, y.value)[1]
+            word.bottom, word.top = base - size * 0.2, base + size * 0.9
+
+    def _find_walls(self, line: list[_Typed]) -> None:
+        level = (line[0].bottom + line[0].top) / 2
+        walls = sorted(across for across, bottom, top in self._walls if bottom < level < top)
+        for word in line if len(walls) > 2 else []:
+            if 0 < (at := bisect(walls, (word.left + word.right) / 2)) < len(walls):
+                word.walls = walls[at - 1] + 1, walls[at] - 1
 
     def _words(self, start: int, end: int) -> list[_Typed]:
         """Judges a word by its ends, for speed, but a figure by each of its characters."""
@@ -269,7 +311,19 @@ class PrintedPage:
                 left, bottom, right, top = self.upright(left, bottom, right, top)
             words.append(
                 _Typed(
-                    text, left, bottom, right, top, " ", "live", "", first, drawn_by, ink, is_mixed
+                    text,
+                    left,
+                    bottom,
+                    right,
+                    top,
+                    " ",
+                    "live",
+                    "",
+                    None,
+                    first,
+                    drawn_by,
+                    ink,
+                    is_mixed,
                 )
             )
         return words
@@ -340,7 +394,10 @@ class PrintedPage:
         letters = [letter for word in words for letter in self._letters(word)]
         for letter in letters:
             middle = (letter.left + letter.right) / 2
-            if letter.state == "live" and any(rule[0] < middle < rule[2] for rule in rules):
+            over = (rule for rule in rules if rule[0] < middle < rule[2])
+            # The line under a raised link is as high as one through its neighbours.
+            lowest = min(letter.bottom + letter.height / 4, high)
+            if letter.state == "live" and any(_middle(rule) > lowest for rule in over):
                 letter.state = "struck"
         return _by_look(letters)
 
