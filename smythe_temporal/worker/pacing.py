@@ -62,12 +62,21 @@ class ReportedPace(Pace):
 
 
 class ProbedPace(Pace):
-    """Finds a limit that only refusals show: just under what was accepted, then ever faster."""
+    """Finds a limit that only refusals show: it starts at a rate, and goes ever faster."""
 
-    def __init__(self, accepted_per_s: float, starts: float) -> None:
-        super().__init__(0.95 * accepted_per_s, starts)
+    def __init__(self, per_s: float, starts: float) -> None:
+        super().__init__(per_s, starts)
         self._level, self._starts = 0, starts
-        self._doubles_in_s = min(max(MINUTE / accepted_per_s, 6), 20)
+        self._doubles_in_s = min(max(MINUTE / per_s, 6), 20)
+
+    def after_refusal(self, accepted_per_s: float, sent_at: float, now: float) -> "ProbedPace":
+        """Returns a slightly slower pace, unless the call was sent before this one began.
+
+        Refusals that only come of uneven timing lower what is accepted, so that is just a floor.
+        """
+        if sent_at < self._starts:
+            return self
+        return ProbedPace(max(accepted_per_s, 0.93 * self._rate(now)), now)
 
     def wait_s(self, now: float) -> float:
         return super().wait_s(max(now, self._at))

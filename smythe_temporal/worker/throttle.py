@@ -31,6 +31,8 @@ PROBE_S = 5
 """A probe that has not failed by now is probably being answered, so another may go."""
 FORGET_S = 180
 """An outage that no call has met for this long says nothing of the next one."""
+BRIEF_S = 2
+"""Refusals this soon after an answer, that ask for a shorter pause than this, are no outage."""
 RECHECK_S = 0.25
 
 Amounts = Counter[Limited]
@@ -125,7 +127,7 @@ class Throttle:
         self._spent: Amounts = Counter()
         self._usual_output = 200
         self._outage: Outage | None = None
-        self._paused_until = 0.0
+        self._paused_until = self._answered_at = 0.0
 
     @contextmanager
     def place(self, run: str, priority: tuple[int, int], input_tokens: int) -> Iterator[Place]:
@@ -192,10 +194,12 @@ class Throttle:
                 pace = self._reported.setdefault(counted, ReportedPace(now))
                 pace.report(seen, place.sent_at, since, now)
         if isinstance(result, ModelReply | ProviderRejected):
-            self._outage = None
+            self._outage, self._answered_at = None, now
             return
         if isinstance(result, ProviderBusy) and result.rate_limited:
             self._slow_down(place, result, now)
+            if self._probed and max(now - self._answered_at, result.retry_after_s or 0) < BRIEF_S:
+                return
         self._count_failure(place, result, now)
 
     def _paces(self) -> list[tuple[Limited, Pace]]:
@@ -217,7 +221,11 @@ class Throttle:
 
     def _slow_down(self, place: Place, busy: ProviderBusy, now: float) -> None:
         accepted_per_s = self._recent.refused(place.sent_at, now, busy.retry_after_s or 1)
-        if accepted_per_s and not _explain_refusal(busy.limits, place.expected):
+        if not accepted_per_s or _explain_refusal(busy.limits, place.expected):
+            return
+        if self._probed:
+            self._probed = self._probed.after_refusal(accepted_per_s, place.sent_at, now)
+        else:
             self._probed = ProbedPace(accepted_per_s, max(now, self._paused_until))
 
     def _count_failure(self, place: Place, error: ProviderError, now: float) -> None:

@@ -36,7 +36,7 @@ def test_headers_bring_workers_to_the_limit_with_few_refusals(workers, holds_s, 
     assert accepted >= 0.95 * PER_S * SECONDS and refused < 0.05 * sum(sent)
 
 
-def test_refusals_set_a_pace_just_under_what_was_accepted_which_then_lapses():
+def test_refusals_set_a_pace_at_what_was_accepted_which_then_lapses():
     recent = RecentCalls()
     for tick in range(100):
         recent.sent(tick / 10)
@@ -47,5 +47,9 @@ def test_refusals_set_a_pace_just_under_what_was_accepted_which_then_lapses():
     assert rates == [None, None, pytest.approx(10, rel=0.05)]
     pace = ProbedPace(10, 0)
     pace.spend(1)
-    assert pace.wait_s(0) == pytest.approx(1 / 9.5)
+    assert pace.wait_s(0) == pytest.approx(1 / 10)
+    assert pace.after_refusal(5, sent_at=-1, now=0) is pace
+    slower = pace.after_refusal(5, sent_at=0, now=0)
+    slower.spend(1)
+    assert slower.wait_s(0) == pytest.approx(1 / 9.3)
     assert not pace.is_outdated(10) and pace.is_outdated(20)
