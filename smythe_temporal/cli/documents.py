@@ -9,7 +9,6 @@ import typer
 
 from smythe_temporal.cli.common import App, AsJson, emit, load_swarm, read_text, say
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.files import read_file
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
@@ -102,16 +101,17 @@ def _readers(app: str | None) -> "Readers":
 
 def _read_memo(path: Path) -> str:
     """A memo that was read only in part is refused, since it would pass on the rest."""
-    from smythe_temporal.documents import read_document
+    from smythe_temporal.documents import read_path
 
     if path.suffix.lower() not in _FORMATTED:
         return read_text(path)
-    memo = read_document(str(path), read_file(path))
-    if memo.problems:
-        raise BadInput(str(memo.problems[0]))
+    memo, *attachments = read_path(path)
+    if problems := [problem for each in (memo, *attachments) for problem in each.problems]:
+        raise BadInput(str(problems[0]))
     if A_REPORTS_WORDS in " ".join(memo.text.split()):
         raise BadInput(f"{path} is a run's report, where citations are numbers. Check its .md.")
-    return "\n".join(map(_without_running_lines, memo.sections))
+    sections = (section for each in (memo, *attachments) for section in each.sections)
+    return "\n".join(map(_without_running_lines, sections))
 
 
 def _without_running_lines(page: "Section") -> str:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from smythe_temporal.documents.spec import (
     BatchAttachments,
     Batches,
+    Check,
     Checked,
     CheckQuotes,
     Document,
@@ -140,10 +141,10 @@ async def index(call: Call, step: Index) -> Outcome:
 
 
 async def check_quotes(call: Call, step: CheckQuotes) -> Outcome:
-    from smythe_temporal.documents.verdicts import complaint, marked
+    """Marks a text's failed quotes, and words a complaint for its author."""
+    from smythe_temporal.documents.verdicts import complaint
 
-    text, room = await call.values.text(step.text), await room_at(call, step.room)
-    text, checks = await asyncio.to_thread(marked, text, room)
+    text, checks = await _checked(call, step.room, await call.values.text(step.text))
     kept = await call.values.put_text(text, sys.maxsize if step.inline else INLINE_BYTES)
     told = await call.keep(complaint(checks))
     return succeeded(Checked(text=kept, complaint=told, quotes=count_quotes(checks)))
@@ -152,16 +153,14 @@ async def check_quotes(call: Call, step: CheckQuotes) -> Outcome:
 async def with_verdicts(
     call: Call, index: Ref, texts: dict[str, str]
 ) -> tuple[dict[str, str], Quotes]:
-    """The texts with their failed quotes marked, and the counts for all of them."""
-    from smythe_temporal.documents.verdicts import marked
-
-    room = await room_at(call, index)
-    found = await asyncio.to_thread(lambda: {key: marked(x, room) for key, x in texts.items()})
+    """Returns the texts with their failed quotes marked, and the counts for all of them."""
+    found = {key: await _checked(call, index, text) for key, text in texts.items()}
     quotes = count_quotes(check for _, checks in found.values() for check in checks)
     return {key: text for key, (text, _) in found.items()}, quotes
 
 
 async def room_at(call: Call, index: Ref) -> "Room":
+    """Returns a stored room, which the worker keeps open for later steps."""
     from smythe_temporal.documents.room import room_of_bytes
 
     return await call.cached(index, room_of_bytes)
@@ -182,6 +181,12 @@ async def digests_in(values: Values, snapshot: Batches) -> dict[str, str]:
         digests |= {name: file.ref for name, file in batch.files.items()}
         digests |= {document.name: "" for document in batch.documents}
     return digests
+
+
+async def _checked(call: Call, index: Ref, text: str) -> tuple[str, list[Check]]:
+    from smythe_temporal.documents.verdicts import marked
+
+    return await asyncio.to_thread(marked, text, await room_at(call, index))
 
 
 async def _store(call: Call, entries: "Iterator[Entry]", stored: Stored) -> None:

@@ -29,6 +29,8 @@ class DocumentsNode(Node):
     kind: Literal["documents"] = "documents"
 
     async def run(self, context: Context[Self]) -> Done:
+        """Takes the documents in, and records what could be read of them."""
+
         async def attempt() -> Indexed:
             snapshot = await context.step("snapshot", Snapshot(docs=context.plan.docs or {}))
             read = await _read_all(context, snapshot.batches)

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from smythe_temporal.documents import limits, read_document
+from smythe_temporal.documents.readers import read_file
 from smythe_temporal.documents.spec import Document
 from tests.documents.files import pdf, pdf_draft
 
@@ -42,8 +43,9 @@ def test_a_pdf_keeps_its_pages_and_reports_scans_but_not_blanks():
 def test_a_pdf_gives_its_attachments():
     draft = pdf_draft("Cover")
     draft.embed_file(basename="side letter.txt", bytes=b"A secret rebate")
-    document = read_document("a.pdf", bytes(draft.output()))
-    assert places(document) == {"p.1": "Cover", "attachment side letter.txt": "A secret rebate"}
+    document, [attached] = read_file("a.pdf", bytes(draft.output()))
+    assert places(document) == {"p.1": "Cover"}
+    assert (attached.name, attached.data) == ("side letter.txt", b"A secret rebate")
 
 
 def test_a_pdf_gives_its_filled_in_fields():
@@ -152,26 +154,12 @@ def test_html_keeps_words_whole_and_cells_apart():
 def test_mail_gives_headers_body_and_attachments():
     message = mail("Grüße", terms_pdf=pdf("One", "Two"), old_pages=b"x")
     message.add_attachment(mail("Forwarded words"))
-    document = read_document("a.eml", message.as_bytes())
-    assert places(document) == {
-        "headers": "Subject: Prüfung",
-        "body": "Grüße",
-        "attachment terms.pdf, p.1": "One",
-        "attachment terms.pdf, p.2": "Two",
-        "attachment message.eml, headers": "Subject: Prüfung",
-        "attachment message.eml, body": "Forwarded words",
-    }
-    assert {section.page for section in document.sections} == {None}
-    assert problems(document) == [("unknown", "attachment old.pages")]
-
-
-def test_mail_nested_too_deep_is_reported():
-    data = mail("Innermost").as_bytes()
-    for _ in range(limits.MAX_NESTING + 1):
-        data = mail("Outer", inner_eml=data).as_bytes()
-    document = read_document("a.eml", data)
-    assert "Innermost" not in document.text
-    assert [problem.kind for problem in document.problems] == ["limit"]
+    document, attached = read_file("a.eml", message.as_bytes())
+    assert places(document) == {"headers": "Subject: Prüfung", "body": "Grüße"}
+    terms, old, forwarded = (read_document(each.name, each.data) for each in attached)
+    assert (terms.name, places(terms)) == ("terms.pdf", {"p.1": "One", "p.2": "Two"})
+    assert (forwarded.name, places(forwarded)["body"]) == ("message.eml", "Forwarded words")
+    assert problems(old) == [("unknown", "")]
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)

@@ -49,24 +49,9 @@ def read_file(
     return document, attachments
 
 
-def read_document(name: str, data: bytes, depth: int = 0) -> Document:
-    """Returns a file's text, followed by that of its attachments."""
-    document, attachments = read_file(name, data)
-    sections, problems = list(document.sections), list(document.problems)
-    for each in attachments:
-        prefix = f"attachment {clean(each.name)[-80:]}"
-        if depth >= limits.MAX_NESTING:
-            reason = f"It is attached over {limits.MAX_NESTING} deep. Save it as a file."
-            problems.append(_problem(document.name, Unread("limit", reason, prefix)))
-            continue
-        inner = read_document(each.name, each.data, depth + 1)
-        for part in inner.sections:
-            place = f"{prefix}, {part.place}".removesuffix(", ")
-            sections.append(part.model_copy(update={"place": place, "page": None}))
-        for problem in inner.problems:
-            place = f"{prefix}, {problem.place}".removesuffix(", ")
-            problems.append(_problem(document.name, Unread(problem.kind, problem.reason, place)))
-    return document.model_copy(update={"sections": sections, "problems": problems})
+def read_document(name: str, data: bytes) -> Document:
+    """Returns a file's own text, without the files that are attached to it."""
+    return read_file(name, data)[0]
 
 
 _Rendered = Section | Unread | PageCount | Attachment
