@@ -177,11 +177,11 @@ def report_search(data: Path, filing: Room, contracts: Room) -> None:
 
 
 def reads_rightly(case: dict[str, Any], text: str, admitted: bool) -> bool:
-    """Judged by the text alone, with white space evened out and Markdown's escapes removed."""
-    text = _spaced(re.sub(r"\\(?=[^\w\s]|_)", "", text))
+    """Judged by the text alone, less Markdown's escapes. What it must hold may be spaced anyhow."""
+    text = re.sub(r"\\(?=[^\w\s]|_)", "", text)
     return bool(case.get("or_problem") and admitted) or (
-        all(_spaced(each) in text for each in case["must_contain"])
-        and not any(_spaced(each) in text for each in case.get("must_not_contain", []))
+        all(_spaced(each) in _spaced(text) for each in case["must_contain"])
+        and not any(each in text for each in case.get("must_not_contain", []))
     )
 
 
