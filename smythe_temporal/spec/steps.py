@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 from smythe_temporal.spec.base import Frozen, Model, digest
 from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.provider import Effort, ImageSize
-from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS as DEFAULT_MAX_TOKENS
-from smythe_temporal.spec.request import Reuse
+from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS, Reuse
 from smythe_temporal.spec.values import Input, Ref, Value, size_of
 
 WORKER_LOST = "WorkerLost"
