@@ -71,11 +71,13 @@ class _Loop(asyncio.SelectorEventLoop):
 def _run_through(live: LiveRun, inbox: list[Signal]) -> LiveRun:
     if live.journal.plan:
         with asyncio.Runner(loop_factory=_Loop) as runner:
-            runner.run(_drive(Scheduler(live), inbox))
+            # Held until the runner cancels them, since a loop refers to its tasks weakly.
+            _waiting = runner.run(_drive(Scheduler(live), inbox))
     return live
 
 
-async def _drive(scheduler: Scheduler, inbox: list[Signal]) -> None:
+async def _drive(scheduler: Scheduler, inbox: list[Signal]) -> set[asyncio.Task[Any]]:
+    """Returns the tasks that still wait."""
     scheduler.gates.begin(inbox)
     conducting = asyncio.create_task(run_graph(scheduler))
     await _until_all_wait()
@@ -84,6 +86,7 @@ async def _drive(scheduler: Scheduler, inbox: list[Signal]) -> None:
         await _until_all_wait()
     if conducting.done():
         conducting.result()
+    return asyncio.all_tasks()
 
 
 async def _until_all_wait() -> None:
