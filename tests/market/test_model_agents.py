@@ -170,7 +170,7 @@ swarm = Market([Quick(), stuck]).swarm
 """
 FINISHED_STEPS = """
 import asyncio
-from smythe_temporal.client.trace import executions_of
+from smythe_temporal.client.results import executions_of
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.settings import Settings
 

@@ -29,9 +29,9 @@ asyncio.run(MemoryAgent(memory=Doomed()).run("Grey audits us"))
 # On a slow machine, `chat` would stop waiting for the dead process's turn and answer without it.
 PATIENT = """
 from smythe_temporal.cli import main
-from smythe_temporal.client.memory_agent import desk
+from smythe_temporal.memory import turns
 
-desk.PATIENCE_S = 100
+turns.PATIENCE_S = 100
 main()
 """
 

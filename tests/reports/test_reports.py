@@ -7,8 +7,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from smythe_temporal import BadInput
-from smythe_temporal.client import control
 from smythe_temporal.reports import write_report
+from tests.client.erasing.traces import expire
 from tests.support.graphs import finish, gate, graph, node, persona, waiting_at
 
 HOSTILE = "<script>alert(1)</script><img src=https://a.invalid/x> ![x](https://a.invalid/x)"
@@ -115,8 +115,7 @@ async def test_a_failed_run_shows_its_furthest_work_and_its_gaps(swarm, run_id, 
 @pytest.mark.slow
 async def test_a_report_outlives_temporals_history(swarm, connection, run_id, docs, written):
     await finish(swarm, graph(node("memo", sim={"say": MEMO}, cite=True)), id=run_id, docs=docs)
-    latest = await connection.client.get_workflow_handle(run_id).describe()
-    await control._delete_history(connection, run_id, latest.run_id)
+    await expire(connection, run_id)
     record = json.loads(await written("json"))
     assert record["trace"] == [] and record["citations"][0]["verified"]
     assert "1 of 2 verified" in await written("html")

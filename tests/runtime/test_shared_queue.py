@@ -9,10 +9,11 @@ from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RawValue
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.client import control, erasing
+from smythe_temporal.client import erasing
 from smythe_temporal.client.handle import AsyncRunHandle
 from smythe_temporal.client.status import state_of
 from smythe_temporal.runtime.connection import connect
+from tests.client.erasing.traces import expire
 from tests.support.graphs import finish, gate, graph, node, resumed, until, waiting_at
 from tests.support.simulator import MODEL
 
@@ -189,8 +190,7 @@ async def test_a_run_that_nobody_runs_can_be_cancelled_and_deleted(
 async def test_a_result_outlives_its_history(swarm, sim, connection, run_id):
     work = graph(node("a", sim={"pad": 5000}))
     before = await finish(swarm, work, id=run_id)
-    latest = (await connection.client.get_workflow_handle(run_id).describe()).run_id
-    await control._delete_history(connection, run_id, latest)
+    await expire(connection, run_id)
     assert await state_of(connection, run_id) == before == await resumed(swarm, run_id)
     assert (await swarm.execute_async(work, id=run_id)).output == before.output and len(
         sim.calls

@@ -147,7 +147,8 @@ def check_telemetry(receiver, sim, state):
     assert {span.service for span in calls} == {"first", "second"}
     ends = Counter(span.attributes.get("error.type") for span in calls)
     assert ends == {None: len(sim.calls) - 3, "lost": 3}
-    spent = sum(span.attributes["smythe.cost_usd"] for span in calls)
+    # A lost call is charged once its receipt has been read.
+    spent = sum(span.attributes["smythe.cost_usd"] for span in calls + receiver.named("recover"))
     assert spent == pytest.approx(state["cost_usd"])
     traced = {
         span.attributes["smythe.node.id"]
