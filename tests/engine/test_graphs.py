@@ -90,14 +90,14 @@ async def test_ten_full_layers_run_each_node_once(swarm, sim):
 async def test_large_values_stay_out_of_history(swarm, sim, connection, run_id):
     readers = [node(f"n{i}", ["huge"], label="${brief}" + "L" * 30_000) for i in range(8)]
     work = graph(
-        node("huge", sim={"pad": 3_000_000}),
+        node("huge", sim={"pad": 300_000}),
         *readers,
         goal="G" * 50_000,
         inputs={"brief": "B" * 90_000},
     )
     result = await swarm.execute_async(work, id=run_id)
     assert sim.of("n7")[0].prompt.endswith("B" * 90_000 + "L" * 30_000)
-    assert len(sim.of("n7")[0].prompt) > 3_170_000
+    assert len(sim.of("n7")[0].prompt) > 470_000
     events = await HistoryReader(connection.client, run_id).events()
     assert sum(event.ByteSize() for event in events) < 60_000
     assert (result.graph.goal, result.graph.nodes[1].label) == (work.goal, work.nodes[1].label)

@@ -144,7 +144,7 @@ async def test_two_servers_with_one_tool_name_stay_apart(runtime):
 @pytest.mark.parametrize(
     ("block", "text"),
     [
-        (None, '{"n": 1}'),
+        (None, ""),
         ({"type": "resource", "resource": {"uri": "file:///a", "text": "inside"}}, "inside"),
         ({"type": "resource_link", "name": "a", "uri": "file:///a"}, "[a: file:///a]"),
         (
@@ -155,4 +155,5 @@ async def test_two_servers_with_one_tool_name_stay_apart(runtime):
 )
 async def test_other_content_becomes_text(shared, block, text):
     result = {"content": [block] if block else [], "structuredContent": {"n": 1}}
-    assert (await shared.call("run", bare(), "search", {"result": result}, 30)).text == text
+    reply = await shared.call("run", bare(), "search", {"result": result}, 30)
+    assert reply.text == f'{text}\n{{"n": 1}}'.lstrip()

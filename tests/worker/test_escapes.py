@@ -1,6 +1,7 @@
 """Whatever escapes from users' code, and whatever it returns, it runs once."""
 
 import asyncio
+import logging
 
 import pytest
 
@@ -27,6 +28,14 @@ ESCAPES = [
     StoreError("from a Swarm inside"),
     ValueError("half a character: \ud800"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def unlogged():
+    """pytest-xdist cannot send a captured log that holds half a character."""
+    logging.disable()
+    yield
+    logging.disable(logging.NOTSET)
 
 
 @pytest.mark.parametrize("kind", ["plain", "awaited", "provider"])
