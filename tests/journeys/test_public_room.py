@@ -59,7 +59,7 @@ def test_sixty_contracts_through_an_empty_account_and_two_refusals(app, sim, mon
     to_refuse, account = {names[3], names[-3]}, {"calls": 60}
     error = {"type": "invalid_request_error", "message": "Your credit balance is too low."}
     no_credit = 400, {"content-type": "application/json"}, json.dumps({"error": error}).encode()
-    monkeypatch.setattr(simulator, "_error", lambda *_: no_credit)
+    monkeypatch.setattr(simulator, "error", lambda *_: no_credit)
 
     def brain(request):
         if account["calls"] <= 0:
