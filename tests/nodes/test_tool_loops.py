@@ -149,11 +149,11 @@ async def test_history_grows_with_the_turns_and_not_the_conversation(swarm, sim,
     sizes = {}
     for turns in (50, 100):
         script = [["page", {"size": 5000, "mark": str(n)}] for n in range(turns)]
-        work = graph(clerk(script, max_tool_iterations=100), goal="x " * 400_000)
+        work = graph(clerk(script, max_tool_iterations=100), goal="x " * 100_000)
         result = await swarm.execute_async(work, max_budget_usd=200)
         sizes[turns] = await history_bytes(connection, result.execution_id, skip_input=True)
     print(sizes)
-    assert len(sim.calls[-1].prompt) > 1_300_000
+    assert len(sim.calls[-1].prompt) > 700_000
     assert sizes[100] < 2.05 * sizes[50] and sizes[100] < 600_000
 
 

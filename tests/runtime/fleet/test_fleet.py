@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import time
 from collections import Counter
 
@@ -155,6 +156,7 @@ def check_telemetry(receiver, sim, state):
         for span in spans
         if "smythe.node.status" in span.attributes
     }
-    assert traced == {node["id"] for node in state["nodes"]}
+    # A map's items are named after files, which stay out of telemetry.
+    assert traced == {re.sub(r"^flags/(?!reduce$).+", "flags/*", n["id"]) for n in state["nodes"]}
     assert receiver.points("temporal_activity_execution_latency")
     assert {headers["authorization"] for _, headers, _ in receiver.requests} == {COLLECTOR_TOKEN}
