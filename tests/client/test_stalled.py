@@ -35,6 +35,7 @@ async def test_steps_that_wait_for_a_busy_worker_are_no_stall(home, sim, monkeyp
     await handle.wait()
 
 
+@pytest.mark.slow
 async def test_a_dead_worker_that_temporal_still_lists_is_seen_through(
     swarm, connection, run_id, monkeypatch
 ):

@@ -16,12 +16,14 @@ def test_office_files_give_their_strings_or_a_problem():
     assert measure.office_misses(DATA) == []
 
 
+@pytest.mark.slow
 def test_the_filing_answers_its_questions_and_holds_its_quotes():
     with open_folder(DATA / "activision") as room:
         assert sum(rank in range(1, 6) for rank in measure.question_ranks(DATA, room.search)) >= 12
         assert_only_true_quotes_verify(measure.filing_quotes(DATA), room)
 
 
+@pytest.mark.slow
 def test_the_contracts_hold_their_spans_and_no_others():
     quotes = measure.contract_quotes(DATA)
     with open_folder(DATA / "contracts") as room:

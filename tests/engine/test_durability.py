@@ -68,6 +68,7 @@ def test_ctrl_c_keeps_the_call_in_flight_and_says_how_to_go_on(app, sim):
     assert app.json("resume", "r")["unconfirmed_usd"] == 0 and sim.counts == {"a": 1, "b": 1}
 
 
+@pytest.mark.slow
 async def test_continuing_as_new_loses_and_repeats_nothing(
     swarm, sim, connection, run_id, continuing
 ):
@@ -82,6 +83,7 @@ async def test_continuing_as_new_loses_and_repeats_nothing(
     assert [run.id for run in await swarm.runs_async()].count(run_id) == 1
 
 
+@pytest.mark.slow
 async def test_a_terminated_run_resumes_with_its_cut_off_call_charged(
     swarm, sim, connection, run_id
 ):
@@ -143,6 +145,7 @@ async def test_a_paid_reply_waits_for_a_broken_store(home, sim, tmp_path, monkey
     assert len((await handle.wait()).output) > 5000 and len(sim.calls) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("breaks_early", [True, False], ids=["indexing", "checking quotes"])
 async def test_documents_wait_for_scratch_space(swarm, sim, tmp_path, monkeypatch, breaks_early):
     (tmp_path / "room").mkdir()

@@ -69,6 +69,7 @@ async def test_a_broken_stream_is_charged_and_repeated_without_using_an_attempt(
     assert state.cost_usd > sim.billed_usd and state.unconfirmed_usd > 0
 
 
+@pytest.mark.slow
 async def test_a_stream_that_always_breaks_is_given_up(swarm, sim):
     state = await finish(swarm, graph(node("a", sim={"cut": 99})))
     assert (state.status, len(sim.calls)) == ("failed", 6) and "cut off 6 times" in state.error

@@ -107,6 +107,7 @@ async def test_a_quorum_needs_different_listed_people(swarm, connection, run_id)
     assert (await handle.wait()).status == "completed"
 
 
+@pytest.mark.slow
 async def test_votes_and_the_deadline_cross_continue_as_new(
     swarm, sim, connection, run_id, continuing
 ):

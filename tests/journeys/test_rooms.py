@@ -185,6 +185,7 @@ async def test_an_activitys_quotes_are_marked_in_the_output_and_in_a_table(
     assert b"[UNVERIFIED]" in rows
 
 
+@pytest.mark.slow
 def test_check_reads_past_a_memos_footers_and_refuses_a_runs_report(app):
     start, _, end = TRUE.partition(" each ")
     pages = [f'One [{PDF}: "{start}', f'each {end}"].', "Three", "Four"]

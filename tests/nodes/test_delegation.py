@@ -25,6 +25,7 @@ def halving(sim, **scripts):
     sim.brain = brain
 
 
+@pytest.mark.slow
 async def test_three_levels_complete_with_one_slot_and_results_travel_as_keys(
     swarm, sim, every_way
 ):

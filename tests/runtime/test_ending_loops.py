@@ -20,6 +20,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 def test_a_loop_that_ends_under_a_run_keeps_the_call_in_flight(app, sim):
     app.graph([node("slow", sim={"hold": 0}), node("after", ["slow"])])
     program = app.start("-c", LEFT_RUNNING, command=sys.executable)

@@ -43,6 +43,7 @@ async def call(site, method, route, id, headers):
     return await site.http.request(method, url, headers=headers, **sent)
 
 
+@pytest.mark.slow
 async def test_every_route_refuses_no_token_the_wrong_role_and_the_wrong_tenant(site, worker):
     id = await site.submit(node("memo", sim={"say": "the secret"}), gate("signoff", ["memo"]))
     await site.until(id)
@@ -72,6 +73,7 @@ async def test_every_route_refuses_no_token_the_wrong_role_and_the_wrong_tenant(
     assert state["decisions"] == state["ignored_decisions"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["no key", "a damaged record", "no store"])
 async def test_a_run_that_cannot_be_read_is_like_an_unused_id(site, run_id, monkeypatch, trouble):
     store, unused, run_id = site.service.connection.store, f"a-{run_id}", f"b-{run_id}"
@@ -162,6 +164,7 @@ async def test_a_token_that_only_submits_reads_nothing(site, worker):
         assert answer.json()["status"] == "completed" and "secret" not in answer.text
 
 
+@pytest.mark.slow
 async def test_a_cookie_counts_only_from_the_consoles_own_pages(site, worker):
     id = await site.submit(gate("signoff"))
     await site.until(id)

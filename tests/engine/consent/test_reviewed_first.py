@@ -74,6 +74,7 @@ async def test_a_reviewer_behind_a_gate_in_a_subgraph_is_waited_for(bank, effect
     assert ((await handle.wait()).status, len(effects)) == ("completed", 1)
 
 
+@pytest.mark.slow
 async def test_a_map_starts_no_more_items_while_one_waits(bank, sim, effects, every_way):
     each = {"agent": teller("item", wire(5))}
     items = {"id": "m", "kind": "map", "over": list("abcdef"), "depends_on": "draft", "each": each}
