@@ -8,6 +8,5 @@ from .intake import read_folder as read_folder
 from .intake import read_path as read_path
 from .pieces import quoted as quoted
 from .pieces import split as split
-from .readers import read_document as read_document
 from .room import Room as Room
 from .room import open_folder as open_folder

@@ -10,7 +10,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from fpdf import FPDF
 from PIL import Image
 
-from smythe_temporal.documents import Room, build_index, read_document
+from smythe_temporal.documents import Room, build_index
+from smythe_temporal.documents.readers import read_file
 
 
 def saved(file: Any) -> bytes:
@@ -118,3 +119,8 @@ def compound_file(tree):
     header = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack("<16x5H10x9i", *fields)
     table = struct.pack(f"<{len(chain)}i", *chain)
     return header.ljust(512, b"\xff") + table.ljust(512, b"\xff") + body
+
+
+def read_document(name, data):
+    """A file's own text, without the files that are attached to it."""
+    return read_file(name, data)[0]

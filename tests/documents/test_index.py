@@ -1,8 +1,8 @@
 import tempfile
 
-from smythe_temporal.documents import read_document
 from smythe_temporal.documents.index import index_bytes
 from smythe_temporal.documents.room import room_of_bytes
+from tests.documents.files import read_document
 
 
 def test_an_index_under_way_is_in_no_file_that_a_crash_would_leave(tmp_path, monkeypatch):

@@ -2,10 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smythe_temporal.documents import read_document
 from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.spec import Document, Section
-from tests.documents.files import pdf
+from tests.documents.files import pdf, read_document
 
 LONG = "The reseller shall sell the goods that are listed in the schedule, and no other goods " * 2
 

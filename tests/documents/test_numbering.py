@@ -1,8 +1,7 @@
 import docx
 import pytest
 
-from smythe_temporal.documents import read_document
-from tests.documents.files import edited, saved
+from tests.documents.files import edited, read_document, saved
 
 WORD = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
 

@@ -9,8 +9,8 @@ import xlwt
 from openpyxl.chart import BarChart
 from openpyxl.comments import Comment
 
-from smythe_temporal.documents import limits, read_document
-from tests.documents.files import edited, picture, saved
+from smythe_temporal.documents import limits
+from tests.documents.files import edited, picture, read_document, saved
 
 WORD = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
 LINK = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smythe_temporal.documents import quoted, read_document, split
+from smythe_temporal.documents import quoted, split
 from smythe_temporal.documents.spec import Document, Section
 from smythe_temporal.spec.errors import BadInput
+from tests.documents.files import read_document
 
 
 def paged(*pages):

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smythe_temporal.documents import limits, read_document
+from smythe_temporal.documents import limits
 from smythe_temporal.documents.readers import read_file
 from smythe_temporal.documents.spec import Document
-from tests.documents.files import pdf, pdf_draft
+from tests.documents.files import pdf, pdf_draft, read_document
 
 SUFFIXES = ["pdf", "docx", "xlsx", "xls", "pptx", "html", "csv", "eml", "md", "txt", "bin"]
 SUFFIXES += ["doc", "rtf", "odt", "msg"]

@@ -49,11 +49,6 @@ def read_file(
     return document, attachments
 
 
-def read_document(name: str, data: bytes) -> Document:
-    """Returns a file's own text, without the files that are attached to it."""
-    return read_file(name, data)[0]
-
-
 _Rendered = Section | Unread | PageCount | Attachment
 
 
