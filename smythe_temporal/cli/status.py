@@ -141,7 +141,7 @@ def report(
             "-o",
             "--output",
             metavar="FILE",
-            help="Ends in .html, .md or .json; for rows, .csv or .xlsx.",
+            help="Ends in .html, .docx, .md or .json; for rows, .csv or .xlsx.",
         ),
     ],
 ) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from smythe_temporal.client.status import state_of
 from smythe_temporal.reports.markdown import as_markdown
@@ -14,8 +14,8 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.files import write_file
 from smythe_temporal.spec.state import RunState
 
-Format = Literal["html", "md", "json"]
-_FORMATS: dict[str, Format] = {".html": "html", ".htm": "html", ".md": "md", ".json": "json"}
+Format = Literal["html", "md", "json", "docx"]
+_FORMATS: dict[str, Format] = {".htm": "html", **{f".{each}": each for each in get_args(Format)}}
 _TABLES = (".csv", ".xlsx")
 
 
@@ -24,18 +24,23 @@ async def write_report(connection: Connection, run_id: str, path: str | Path) ->
     path = Path(path).expanduser()
     if (suffix := path.suffix.lower()) not in (*_FORMATS, *_TABLES):
         raise BadInput(
-            f"Cannot tell a format from {path.name!r}. End it in .html, .md, .json, .csv or .xlsx."
+            f"Cannot tell a format from {path.name!r}. "
+            "End it in .html, .docx, .md, .json, .csv or .xlsx."
         )
     state = await state_of(connection, run_id)
     if suffix in _TABLES:
         write_file(path, await table_bytes(connection, state, suffix[1:]))
     else:
-        write_file(path, (await render_report(connection, state, _FORMATS[suffix])).encode())
+        write_file(path, await render_report(connection, state, _FORMATS[suffix]))
 
 
-async def render_report(connection: Connection, state: RunState, format: Format) -> str:
-    """Returns the run's report as HTML, Markdown or JSON."""
+async def render_report(connection: Connection, state: RunState, format: Format) -> bytes:
+    """Returns the run's report as a file of HTML, Word, Markdown or JSON."""
     report = await gather_report(connection, state, every_output=format == "json")
     if format == "json":
-        return report.model_dump_json(indent=2) + "\n"
-    return await asyncio.to_thread(as_page if format == "html" else as_markdown, report)
+        return (report.model_dump_json(indent=2) + "\n").encode()
+    if format == "docx":
+        from smythe_temporal.reports.word import as_word  # python-docx is slow to load
+
+        return await asyncio.to_thread(as_word, report)
+    return (await asyncio.to_thread(as_page if format == "html" else as_markdown, report)).encode()

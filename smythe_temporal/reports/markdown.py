@@ -9,7 +9,7 @@ from smythe_temporal.client.quotes import PLACEHOLDER, CitedText, Source, visibl
 from smythe_temporal.reports import words
 from smythe_temporal.reports.page import data_url
 from smythe_temporal.reports.record import Report
-from smythe_temporal.spec.base import counted, dollars
+from smythe_temporal.spec.base import dollars
 
 
 def as_markdown(report: Report) -> str:
@@ -21,12 +21,7 @@ def _blocks(report: Report) -> Iterator[str]:
     run, sources = report.run, report.citations
     yield f"# {_plain(report.goal or run.id)}"
     yield f"Run {_plain(run.id)}: {run.status}. Written {words.moment(report.written_at)}."
-    if standing := words.unfinished_warning(run):
-        yield f"**{_plain(standing)}**"
-    if lacking := words.gaps_warning(run):
-        yield f"**{_plain(lacking)}** See Coverage, below."
-    if failed := sum(not source.verified for source in sources):
-        yield f"**{counted(failed, 'quote')} of {len(sources):,} could not be verified.**"
+    yield from (f"**{_plain(each)}**" for each in words.warnings(run, sources))
     for output in report.memo:
         yield f"## {_plain(output.node)}" if output.node else ""
         yield _text(output, sources)

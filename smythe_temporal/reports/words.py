@@ -60,6 +60,15 @@ def verified(sources: Sequence[Source]) -> str:
     return f"{sum(source.verified for source in sources):,} of {len(sources):,} verified"
 
 
+def warnings(state: RunState, sources: Sequence[Source]) -> list[str]:
+    """Returns all that a reader must know before the memo."""
+    failed = sum(not source.verified for source in sources)
+    doubts = failed and f"{counted(failed, 'quote')} of {len(sources):,} could not be verified."
+    lacking = gaps_warning(state)
+    found = [unfinished_warning(state), lacking and f"{lacking} See Coverage, below.", doubts]
+    return [each for each in found if each]
+
+
 def gaps_warning(state: RunState) -> str | None:
     """Returns the warning that stands above a result with gaps."""
     if not state.gap_count:

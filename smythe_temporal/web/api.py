@@ -38,7 +38,12 @@ from smythe_temporal.web.runs import (
 from smythe_temporal.web.service import TheService
 
 PREFIX = "/api/v1"
-_REPORT_TYPES = {"html": "text/html", "md": "text/markdown", "json": "application/json"}
+_REPORT_TYPES = {
+    "html": "text/html",
+    "md": "text/markdown",
+    "json": "application/json",
+    "docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+}
 _TABLE_TYPES = {
     "csv": "text/csv",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
@@ -172,9 +177,9 @@ async def result(runs: Viewing, id: str, node: str | None = None) -> RunOutput:
 )
 async def report(runs: Viewing, id: str, format: Format = "html") -> Response:
     """Returns a run's report: its memo, sources, coverage, decisions and cost."""
-    text = await render_report(runs.connection, await runs.state(id), format)
+    data = await render_report(runs.connection, await runs.state(id), format)
     headers = {"Content-Security-Policy": _REPORT_POLICY}
-    return Response(text, media_type=_REPORT_TYPES[format], headers=headers)
+    return Response(data, media_type=_REPORT_TYPES[format], headers=headers)
 
 
 router.get(
