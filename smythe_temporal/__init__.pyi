@@ -28,6 +28,7 @@ from .memory.events import AgentRequest as AgentRequest
 from .memory.events import AgentResponse as AgentResponse
 from .memory.events import ConsolidationDoneEvent as ConsolidationDoneEvent
 from .memory.events import ConsolidationStartEvent as ConsolidationStartEvent
+from .memory.events import EventType as EventType
 from .memory.events import ExtensionEvent as ExtensionEvent
 from .memory.events import LLMEndEvent as LLMEndEvent
 from .memory.events import LLMStartEvent as LLMStartEvent
@@ -40,6 +41,7 @@ from .memory.events import StreamChunk as StreamChunk
 from .memory.events import StreamEvent as StreamEvent
 from .memory.events import TextDeltaEvent as TextDeltaEvent
 from .memory.events import ThinkingDeltaEvent as ThinkingDeltaEvent
+from .memory.events import TimestampedEvent as TimestampedEvent
 from .memory.events import ToolCallDeltaEvent as ToolCallDeltaEvent
 from .memory.events import ToolCallStartEvent as ToolCallStartEvent
 from .memory.events import ToolResultEvent as ToolResultEvent

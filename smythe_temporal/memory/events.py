@@ -1,7 +1,8 @@
 """What a caller of `MemoryAgent` sends and gets, and the events of any run's streams."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from enum import StrEnum
+from typing import Any
 
 from pydantic import AliasChoices, Field
 
@@ -16,17 +17,19 @@ from smythe_temporal.spec.base import Frozen
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.provider import Message
 
-ChunkType = Literal[
-    "thinking",
-    "spreading_activation",
-    "text_delta",
-    "restart",
-    "acting",
-    "tool_call",
-    "tool_result",
-    "consolidating",
-    "done",
-]
+
+class EventType(StrEnum):
+    """What a `StreamChunk` tells of. Each member equals its text, such as `"done"`."""
+
+    THINKING = "thinking"
+    SPREADING_ACTIVATION = "spreading_activation"
+    TEXT_DELTA = "text_delta"
+    RESTART = "restart"
+    ACTING = "acting"
+    TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_result"
+    CONSOLIDATING = "consolidating"
+    DONE = "done"
 
 
 class AgentRequest(Frozen):
@@ -74,7 +77,7 @@ class AgentResponse(Frozen):
 class StreamChunk(Frozen):
     """One piece of a stream, as plain data."""
 
-    event_type: ChunkType
+    event_type: EventType
     """What has happened."""
     data: Any = None
     """The details, whose shape depends on `event_type`."""
@@ -95,6 +98,9 @@ class StreamEvent(Frozen):
     """The node that it is about, if any."""
     timestamp: datetime = Field(default_factory=lambda: datetime.now(UTC))
     """When the reader received it."""
+
+
+TimestampedEvent = StreamEvent
 
 
 class RunStartEvent(StreamEvent):

@@ -387,6 +387,11 @@ class MemoryConfig(Frozen):
     domain: DomainTemplate | None = None
     """What the business wants its agent to know, ask for and watch."""
 
+    @classmethod
+    def with_defaults(cls, **settings: Any) -> Self:
+        """Returns the default settings, with any that are given in their place."""
+        return cls(**settings)
+
 
 class ChatMessage(Frozen):
     """One earlier message of a conversation."""

@@ -11,7 +11,7 @@ from typing import Any
 from smythe_temporal.client.events import events_and_steps
 from smythe_temporal.memory import events as typed
 from smythe_temporal.memory import spec as memory
-from smythe_temporal.memory.events import ChunkType, StreamChunk, StreamEvent
+from smythe_temporal.memory.events import EventType, StreamChunk, StreamEvent
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.prices import Usage
@@ -155,10 +155,10 @@ async def chunks_of(events: Events) -> AsyncGenerator[StreamChunk, None]:
         async for event in events:
             where = event.model_dump(include={"run_id", "node", "timestamp"})
             for type, data in _chunks(event):
-                yield StreamChunk(event_type=type, data=data, **where)
+                yield StreamChunk(event_type=EventType(type), data=data, **where)
 
 
-def _chunks(event: StreamEvent) -> Iterator[tuple[ChunkType, Any]]:
+def _chunks(event: StreamEvent) -> Iterator[tuple[str, Any]]:
     match event:
         case typed.RunStartEvent():
             yield "thinking", None

@@ -1,19 +1,16 @@
 """One step of the worker's architect: a question for a model, or a checked plan."""
 
 import asyncio
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from smythe_temporal.nodes.agent.node import AgentNode
 from smythe_temporal.nodes.spec import ActingNode
-from smythe_temporal.planning.architects import (
-    AUTONOMOUS,
-    DeterministicArchitect,
-    ModelArchitect,
-)
 from smythe_temporal.planning.estimate import typical_cost
 from smythe_temporal.planning.model_plans import Prompt, Situation, taken_literally
 from smythe_temporal.planning.spec import (
+    AUTONOMOUS,
     Brief,
     ModelQuestion,
     PlanningResult,
@@ -37,6 +34,7 @@ from smythe_temporal.worker.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from smythe_temporal.planning.api import WhiteRabbit
+    from smythe_temporal.planning.architects import ModelArchitect
 
 
 async def think(call: Call, step: PlanningStep) -> Outcome:
@@ -54,9 +52,10 @@ async def think(call: Call, step: PlanningStep) -> Outcome:
     if brief.route_only:
         return succeeded(PlanningResult(text=name))
     architect = router.architects.get(name) or router.architects[AUTONOMOUS]
-    if isinstance(architect, DeterministicArchitect):
+    if architect.asks_a_model is False:
         async with call.working():
-            graph = await run_callable(partial(architect.plan, task))
+            planned = await run_callable(partial(architect.plan, task))
+        graph = _with_agents(*planned) if isinstance(planned, tuple) else planned
         return succeeded(await _checked(call, brief, task, taken_literally(graph)))
     situation = await _situation(call, brief, task)
     prompt = architect.prompt(situation)
@@ -72,6 +71,11 @@ async def think(call: Call, step: PlanningStep) -> Outcome:
             prompt = Prompt(prompt.system, again, prompt.schema)
     ask = await _ask(call, brief, name, architect, prompt, follows=reply is not None)
     return succeeded(PlanningResult(architect=name, tries=step.tries + 1, ask=ask))
+
+
+def _with_agents(graph: ExecutionGraph, registry: Iterable[AgentProfile]) -> ExecutionGraph:
+    agents = {agent.name: agent for agent in (*registry, *graph.agents)}
+    return graph.model_copy(update={"agents": list(agents.values())})
 
 
 async def _ask(
@@ -151,8 +155,9 @@ async def _checked(
 
 
 def _may_act(node: Node, toolbox: Toolbox) -> bool:
+    acting = {name for name, tool in toolbox.tools.items() if not tool.offered.read_only}
     return any(
-        agent.mcp_servers or not all(toolbox.tools[name].offered.read_only for name in agent.tools)
+        agent.mcp_servers or not acting.isdisjoint(agent.tools)
         for agent in node.team
         if isinstance(agent, AgentProfile)
     )

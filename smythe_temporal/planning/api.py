@@ -10,15 +10,13 @@ from smythe_temporal.client.results import SwarmResult
 from smythe_temporal.nodes.agent.prompts import MERGE
 from smythe_temporal.planning import estimate, model_plans
 from smythe_temporal.planning.architects import (
-    AUTONOMOUS,
-    CONSTRAINED,
     Architect,
     ConstrainedArchitect,
     DeterministicArchitect,
     LLMArchitect,
 )
 from smythe_temporal.planning.model_plans import Prompt
-from smythe_temporal.planning.spec import usd_per_node
+from smythe_temporal.planning.spec import AUTONOMOUS, CONSTRAINED, usd_per_node
 from smythe_temporal.planning.synthesis import structured
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.errors import BadInput

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from smythe_temporal.client.blocking import block_on
 from smythe_temporal.planning import model_plans
 from smythe_temporal.planning.model_plans import Prompt, Situation
 from smythe_temporal.planning.templates import (
@@ -17,6 +18,9 @@ from smythe_temporal.spec.graph import ExecutionGraph, Task, Topology
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.provider import Provider
 
+if TYPE_CHECKING:
+    from smythe_temporal.planning.registry import Registry
+
 
 class DeterministicArchitect(ABC):
     """The base of architects that plan in plain Python, at no cost.
@@ -24,9 +28,14 @@ class DeterministicArchitect(ABC):
     A subclass's docstring tells a `WhiteRabbit`'s classifier what it is for.
     """
 
+    asks_a_model: Literal[False] = False
+
     @abstractmethod
-    def plan(self, task: Task) -> ExecutionGraph:
-        """Returns a task's graph. Labels are taken as they stand, so they may hold its text."""
+    def plan(self, task: Task) -> "ExecutionGraph | tuple[ExecutionGraph, Registry]":
+        """Returns a task's graph, alone or with a registry of its agents.
+
+        Labels are taken as they stand, so they may hold the task's text.
+        """
 
 
 class SimpleArchitect(DeterministicArchitect):
@@ -41,10 +50,22 @@ class SimpleArchitect(DeterministicArchitect):
 class ModelArchitect(ABC):
     """The base of architects that ask a model: the run's own, unless they are given one."""
 
+    asks_a_model: Literal[True] = True
+
     def __init__(
         self, provider: Provider | None = None, model: str | None = None, max_retries: int = 2
     ) -> None:
         self.provider, self.model, self.max_retries = provider, model, max_retries
+
+    def plan(self, task: Task) -> ExecutionGraph:
+        """Returns a task's graph. It is a run of its own, under the default budget."""
+        return block_on(self.aplan(task))
+
+    async def aplan(self, task: Task) -> ExecutionGraph:
+        """Returns a task's graph, without blocking."""
+        from smythe_temporal.client.swarm import Swarm  # which imports this module
+
+        return await Swarm(architect=self, provider=self.provider, model=self.model).aplan(task)
 
     @abstractmethod
     def prompt(self, situation: Situation) -> Prompt:
@@ -113,5 +134,3 @@ class ConstrainedArchitect(ModelArchitect):
 
 
 Architect = DeterministicArchitect | ModelArchitect
-
-CONSTRAINED, AUTONOMOUS = "constrained", "autonomous"

@@ -17,6 +17,9 @@ from smythe_temporal.spec.state import Money, RunStatus
 from smythe_temporal.spec.steps import Step
 from smythe_temporal.spec.values import Value
 
+CONSTRAINED, AUTONOMOUS = "constrained", "autonomous"
+"""What a router calls its two architects that ask a model."""
+
 
 class Brief(Model):
     """The goal and the limits that an architect plans for."""

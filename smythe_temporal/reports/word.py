@@ -110,9 +110,9 @@ class _Writer:
             style = "Warning" if "notice" in element.classes else _STYLES.get(tag, place.style)
             self.blocks(element, place._replace(style=style))
 
-    def _paragraph(self, place: _Place) -> Paragraph:
+    def _paragraph(self, place: _Place) -> Any:
         (style, numbering), self._numbered = self._numbered or (place.style, None), None
-        paragraph: Paragraph = place.parent.add_paragraph()
+        paragraph = place.parent.add_paragraph()
         paragraph._p.style = style and self._style_ids[style]
         if numbering:
             paragraph._p.get_or_add_pPr().get_or_add_numPr().get_or_add_numId().val = numbering
@@ -249,7 +249,7 @@ def _blank() -> Any:
 
 def _add_footnotes(document: Any) -> Any:
     """Adds the part that holds footnotes, which python-docx lacks, and returns its element."""
-    footnotes = OxmlElement("w:footnotes", nsdecls={"w": nsmap["w"]})
+    footnotes: Any = OxmlElement("w:footnotes", nsdecls={"w": nsmap["w"]})
     for kind in ("separator", "continuationSeparator"):  # Word expects these two first
         line = _footnote(footnotes, document)
         line._p.getparent().set(qn("w:type"), kind)
@@ -260,7 +260,7 @@ def _add_footnotes(document: Any) -> Any:
     return footnotes
 
 
-def _footnote(footnotes: Any, document: Any) -> Paragraph:
+def _footnote(footnotes: Any, document: Any) -> Any:
     last = next(reversed(footnotes), None)
     note = OxmlElement("w:footnote", {_ID: str(-1 if last is None else int(last.get(_ID)) + 1)})
     paragraph: Any = OxmlElement("w:p")

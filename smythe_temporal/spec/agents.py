@@ -39,7 +39,7 @@ class AgentProfile(Model):
     capabilities: Names = []
     model: str | None = None
     tools: Names = []
-    """Names of Python tools that the worker was given."""
+    """Names of Python tools that the worker was given, and of `think`, `merge` and `transform`."""
     skills: Names | None = None
     """Names of skills. All that the worker has when left out or `"*"`; none for `[]`."""
     mcp_servers: Servers = []

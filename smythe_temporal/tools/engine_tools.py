@@ -96,5 +96,7 @@ def toolset(specs: list[ToolSpec]) -> str:
     return json.dumps([spec.model_dump() for spec in specs], separators=(",", ":"))
 
 
+TEXT_TOOLS = [name_of(tool) for tool in (Merge, Transform, Think)]
+"""Those that any agent may list among its `tools`."""
 RESERVED = {name_of(tool) for tool in (Gather, Merge, Transform, Think, Delegate, Handoff)}
 RESERVED.add("more_tools")  # of a node with memory

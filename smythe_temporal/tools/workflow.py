@@ -17,9 +17,9 @@ from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.provider import ToolSpec
 from smythe_temporal.spec.steps import ToolReturn, ToolUse
-from smythe_temporal.spec.values import Value
+from smythe_temporal.spec.values import Value, size_of
 from smythe_temporal.tools import engine_tools
-from smythe_temporal.tools.engine_tools import Arguments, Gather
+from smythe_temporal.tools.engine_tools import TEXT_TOOLS, Arguments, Gather
 from smythe_temporal.tools.spec import (
     CloseTools,
     ListTools,
@@ -59,6 +59,14 @@ class KeyedTexts:
         self.values[key] = value
         return key
 
+    def announce(self, value: Value) -> str:
+        """Keeps a text, and returns what a model is told in its place."""
+        return f"the result is under {self.put(value)} ({size_of(value):,} bytes)."
+
+    def resolved(self, answer: Value) -> Value:
+        """Returns the answer, or the kept text if the answer is only its key."""
+        return self.values.get(answer.strip("` \n") if isinstance(answer, str) else "", answer)
+
     def get(self, key: str) -> Value:
         """Returns the text under a key. A `BadInput` is for the model to read."""
         if key.strip() not in self.values:
@@ -78,7 +86,7 @@ class Tooling:
             servers = [each.model_copy(update={"idempotent": False}) for each in servers]
         self._sources = ToolSources(
             session=context.idempotency_key("session"),
-            tools=agent.tools if agent else [],
+            tools=[name for name in agent.tools if name not in TEXT_TOOLS] if agent else [],
             servers=servers,
             skills=(agent.skills or []) if agent else [],
             room=room_of(context) if context.node.docs else None,

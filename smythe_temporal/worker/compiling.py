@@ -24,6 +24,7 @@ from smythe_temporal.spec.shipped import named_graph
 from smythe_temporal.spec.tools import Declaration, MCPServerSpec
 from smythe_temporal.spec.validation import graph_mistakes
 from smythe_temporal.spec.values import escape
+from smythe_temporal.tools.engine_tools import TEXT_TOOLS
 from smythe_temporal.tools.python import options_of
 from smythe_temporal.worker.toolbox import Toolbox
 
@@ -243,10 +244,10 @@ def verify(plan: Plan, toolbox: Toolbox) -> None:
 
 def _verify_tools(agent: AgentProfile, toolbox: Toolbox) -> None:
     for name in agent.tools:
-        if name not in toolbox.tools:
+        if name not in (known := [*toolbox.tools, *TEXT_TOOLS]):
             raise BadInput(
                 f"Agent {agent.name!r} needs the tool {name!r}, which this worker was not given."
-                f"{did_you_mean(name, toolbox.tools)} "
+                f"{did_you_mean(name, known)} "
                 "Pass it in Swarm(tools=[…]), and name that Swarm with --app MODULE:SWARM."
             )
     for server in agent.mcp_servers:

@@ -118,3 +118,23 @@ async def test_a_resume_tries_again_the_children_whose_failure_nobody_has_read(
     assert set(statuses(await resumed(swarm, run_id)).values()) == {"completed"}
     assert "<T0>\n\n<T1>" in sim.of("last")[1].prompt
     assert sim.counts == {"T": 4, "T0": 2, "T1": 1, "last": 2}
+
+
+async def test_any_agent_may_merge_and_transform_its_inputs_and_answer_with_the_key(swarm, sim):
+    def brain(request):
+        if "Shout" in text_of(request["messages"][0]):
+            return {"id": "transform", "say": "LOUD"}
+        keys = re.findall(r"key-\w+", text_of(request["messages"][-1])) or [""]
+        turns = [
+            ["think", {"reasoning": "Join, then rework."}],
+            ["merge", {"keys": ["a", "b"]}],
+            ["transform", {"key": keys[0], "instruction": "Shout"}],
+        ]
+        return {"id": "editor", "tools": turns, "say": keys[0]}
+
+    sim.brain = brain
+    agent = {"name": "editor", "tools": ["think", "merge", "transform"]}
+    editor = {"id": "editor", "depends_on": ["a", "b"], "agent": agent}
+    result = await swarm.execute_async(graph(node("a"), node("b"), editor))
+    assert result.output == "LOUD" and "Noted." in sim.of("editor")[-1].prompt
+    assert "<a> done\n\n<b> done" in sim.of("transform")[0].prompt

@@ -21,7 +21,17 @@ from smythe_temporal import (
     dump_graph,
     load_graph,
 )
-from tests.support.graphs import finish, gate, graph, node, resumed, statuses, until, waiting_at
+from tests.support.graphs import (
+    finish,
+    gate,
+    graph,
+    node,
+    persona,
+    resumed,
+    statuses,
+    until,
+    waiting_at,
+)
 from tests.support.simulator import text_of
 from tests.tools.servers import bare
 
@@ -238,3 +248,20 @@ async def test_the_planner_learns_from_its_tenants_similar_runs(home, sim, run_i
     PlannerMemory().export(tmp_path / "runs.jsonl", run_id)
     exported = map(json.loads, (tmp_path / "runs.jsonl").read_text().splitlines())
     assert [each["status"] for each in exported] == ["completed", "completed", "rejected"]
+
+
+async def test_an_architect_plans_on_its_own(swarm, sim):
+    planner(sim, PLAN)
+    planned = await LLMArchitect(model=swarm.settings.model).aplan(TASK)
+    assert [each.id for each in planned.nodes] == ["a", "b"] and sim.counts == {"planner": 1}
+    assert planned.planning_cost_usd == pytest.approx(Decimal(str(sim.billed_usd)))
+
+
+async def test_an_architect_may_return_its_agents_in_a_registry(swarm, sim):
+    class Etl(DeterministicArchitect):
+        def plan(self, task):
+            loader = AgentProfile(name="loader", persona=persona("load"))
+            return ExecutionGraph(nodes=[Node(id="a", agent="loader")]), Registry([loader])
+
+    swarm.toolbox.router.architects["autonomous"] = Etl()
+    assert (await swarm.execute_async(TASK)).output == "<load> done"

@@ -9,6 +9,7 @@ from smythe_temporal.engine.failures import NodeFailure, StepFailure
 from smythe_temporal.engine.together import together
 from smythe_temporal.nodes.agent import condensing, prompts
 from smythe_temporal.nodes.agent.briefing import system_prompt
+from smythe_temporal.nodes.agent.text_tools import gives_keys, offer_text_tools
 from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.journal import Outcome, SavedConversation
@@ -40,6 +41,8 @@ class Speaker:
     """All that is the same in each of its turns."""
     models: list[str]
     tooling: Tooling
+    answers_by_key: bool
+    """An answer that is only a key stands for the text under it."""
 
 
 def speaker_for(
@@ -55,7 +58,12 @@ def speaker_for(
     )
     model = node.model or (agent.model if agent else None) or ""
     name = agent.name if agent else "agent"
-    return Speaker(name, request, [model, *node.fallback_models], Tooling(context, agent, texts))
+    models, tools = [model, *node.fallback_models], agent.tools if agent else []
+    tooling = Tooling(context, agent, texts)
+    offer_text_tools(context, tooling, models, tools)
+    if answers_by_key := gives_keys(tools):
+        request.system.append(f"\n\n{prompts.KEYS}")
+    return Speaker(name, request, models, tooling, answers_by_key)
 
 
 @asynccontextmanager
@@ -123,6 +131,8 @@ class Conversation:
                 return None
             reply = await self._reply(speaker, [prompts.LAST_ROUND] if rounds == limit else [])
             if not reply.calls:
+                if speaker.answers_by_key:
+                    reply.text = speaker.tooling.texts.resolved(reply.text)
                 return reply
         raise NodeFailure(
             f"It was still calling tools after {limit} rounds. Raise max_tool_iterations."

@@ -1,4 +1,4 @@
-"""Sub-tasks as child nodes, and the tools that work on their results by key."""
+"""Sub-tasks as child nodes, whose results come back as keys."""
 
 import re
 from typing import Any
@@ -8,14 +8,14 @@ from pydantic import Field
 from smythe_temporal.engine.context import Context
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.conversation import Speaker
+from smythe_temporal.nodes.agent.text_tools import offer_text_tools
 from smythe_temporal.nodes.spec import DEFAULT_MAX_DEPTH, ModelNode
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import NodeRecord
 from smythe_temporal.spec.node import FailurePolicy, Node
-from smythe_temporal.spec.steps import Join, ModelStep
-from smythe_temporal.spec.values import Input, Value, escape, preview, size_of
-from smythe_temporal.tools.engine_tools import Delegate, Gather, Merge, SubTask, Think, Transform
+from smythe_temporal.spec.values import Value, escape, preview
+from smythe_temporal.tools.engine_tools import TEXT_TOOLS, Delegate, SubTask
 
 
 class Delegation(Model):
@@ -38,24 +38,14 @@ class Delegator:
         tooling = speaker.tooling
         if limits.max_depth:
             tooling.add(Delegate, self._delegate)
-        tooling.add(Gather, tooling.gather)
-        tooling.add(Merge, self._merge)
-        tooling.add(Transform, self._transform)
-        # A model that thinks has no use for it, and may refuse to write its reasoning out.
-        if not any(map(context.plan.thinks, speaker.models)):
-            tooling.add(Think, self._think)
-        self._texts.values.update({each.source: each.text for each in context.inputs if each.text})
+        offer_text_tools(context, tooling, speaker.models, TEXT_TOOLS)
+        speaker.answers_by_key = True
 
     @property
     def has_acted(self) -> bool:
         """Whether a sub-task has had a side effect."""
         records = map(self._record, self._children.values())
         return any(each.acted or each.conversation for each in records)
-
-    def resolved(self, answer: Value) -> Value:
-        """An answer that is only a key stands for its text."""
-        key = answer.strip("` \n") if isinstance(answer, str) else ""
-        return self._texts.values.get(key, answer)
 
     async def _delegate(self, key: str, asked: Delegate) -> str:
         lines, nodes, values = [], [], {}
@@ -104,26 +94,10 @@ class Delegator:
     def _report(self, id: str) -> str:
         record = self._record(id)
         if record.output is not None:
-            return self._kept(record.output)
+            return self._texts.announce(record.output)
         if record.acted:
             return "it failed, and has no result. Its tool calls took effect: do not repeat them."
         return "it failed, and has no result."
-
-    async def _merge(self, key: str, asked: Merge) -> str:
-        pieces = [piece for name in asked.keys for piece in ("\n\n", self._texts.get(name))]
-        return self._kept((await self._context.step(key, Join(pieces=pieces[1:]))).text)
-
-    async def _transform(self, key: str, asked: Transform) -> str:
-        text = Input(source=asked.key, text=self._texts.get(asked.key))
-        prompt = [text, prompts.TRANSFORM, asked.instruction]
-        request = ModelStep(prompt=prompt, **self._context.node.manner)
-        return self._kept((await self._context.ask(key, request, self._context.node.models)).text)
-
-    async def _think(self, key: str, asked: Think) -> str:
-        return "Noted, with your correction." if asked.self_correction else "Noted."
-
-    def _kept(self, value: Value) -> str:
-        return f"the result is under {self._texts.put(value)} ({size_of(value):,} bytes)."
 
 
 _INHERITED = (

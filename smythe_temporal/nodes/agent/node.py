@@ -171,9 +171,7 @@ class AgentNode(ModelNode):
             return output
 
         async def reply() -> Output:
-            output = await (memory.without_blocks(said) if memory else said())
-            output.text = delegator.resolved(output.text) if delegator else output.text
-            return output
+            return await (memory.without_blocks(said) if memory else said())
 
         answer = CheckedAnswer(context, conversation, reply)
         async with closing([speaker]):

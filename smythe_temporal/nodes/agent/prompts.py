@@ -48,6 +48,10 @@ DELEGATING = (
     "Results of sub-tasks are kept under keys, and each of your inputs is kept under its name. "
     "Read only what you need. To deliver a kept text as your answer, reply with its key alone."
 )
+KEYS = (
+    "For your tools, each of your inputs is kept under its name as a key. "
+    "To deliver a kept text as your answer, reply with its key alone."
+)
 REVIEWING = (
     "You are the reviewer of the input from {!r}. Approve it only if it is fit to go on as it "
     "stands. Otherwise its author gets your feedback and writes it again, so say exactly what "
