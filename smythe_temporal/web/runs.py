@@ -24,7 +24,7 @@ from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText, T
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.parsing import parse
-from smythe_temporal.spec.request import DEFAULT_BUDGET_USD
+from smythe_temporal.spec.request import DEFAULT_BUDGET_USD, RunName
 from smythe_temporal.spec.shipped import named_graph
 from smythe_temporal.spec.state import RunState, RunStatus
 from smythe_temporal.storage.tokens import Role
@@ -46,6 +46,8 @@ class Submission(Model):
     """Here, as under a `goal`, each tool or activity that acts waits at a gate."""
     goal: str | None = None
     """For the architect to plan."""
+    name: RunName = ""
+    """What people call the run."""
     review_plan: bool = False
     reuse: str | None = None
     """An earlier run, whose model calls are not paid for again."""
@@ -127,6 +129,7 @@ class Runs:
         work = _work_of(submission, bool(documents), self.service.swarm.toolbox.graphs)
         graph = work if isinstance(work, ExecutionGraph) else ExecutionGraph()
         options["max_budget_usd"] = self._budget_for(submission, graph)
+        options["started_by"] = self.caller.name
         options["untrusted"] = submission.workflow is None
         options["model"] = submission.model or (None if graph.model else self.service.model)
         options["docs"] = documents or None
