@@ -112,6 +112,7 @@ def overview(state: RunState) -> str:
     """Returns all that `status` prints."""
     status = f"{state.status}{with_gaps(state)}"
     lines = [f"Run {state.id}: {status}, {tally(state.nodes)}. Cost: {spend(state)}."]
+    lines += [f"Name: {state.name}"] if state.name else []
     lines += [state.error] if state.error else []
     lines += [f"Stalled: {state.stalled}"] if state.stalled else []
     lines += coverage(state)

@@ -47,6 +47,7 @@ def run(
     ] = None,
     goal: Annotated[str | None, typer.Option(metavar="TEXT", help="Plan a graph for this.")] = None,
     id: NewId = None,
+    name: Annotated[str, typer.Option(metavar="TEXT", help="What people call the run.")] = "",
     model: ModelName = None,
     budget: Budget = None,
     concurrency: Annotated[
@@ -84,6 +85,7 @@ def run(
     starting = swarm.start_async(
         work,
         id=id,
+        name=name,
         model=model,
         max_budget_usd=budget,
         max_concurrency=concurrency or "default",

@@ -4,11 +4,13 @@ That takes in its documents, and the replies of an earlier run that it may reuse
 """
 
 import asyncio
+import getpass
 import json
 import secrets
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -45,6 +47,10 @@ class RunOptions(TypedDict, total=False):
     """What one run may set, ahead of its file and its Swarm."""
 
     id: str | None
+    name: str
+    """What people call the run, in lists, searches and reports."""
+    started_by: str
+    """Who is shown to have started it. By default, this account."""
     inputs: Mapping[str, str]
     constraints: Iterable[str]
     docs: str | Path | Files | None
@@ -68,6 +74,8 @@ def request_for(
 ) -> RunRequest:
     """Returns the request for this work. A graph that is given by name travels whole."""
     fields = {key: value for key, value in options.items() if key not in ("id", "detach", "reuse")}
+    with suppress(KeyError, OSError):  # an account may have no name
+        fields.setdefault("started_by", getpass.getuser())
     if isinstance(docs := fields.get("docs"), Mapping):
         fields["docs"] = {}  # filled in once there is a store to put them into
     elif docs is not None:

@@ -19,7 +19,8 @@ def as_markdown(report: Report) -> str:
 
 def _blocks(report: Report) -> Iterator[str]:
     run, sources = report.run, report.citations
-    yield f"# {_plain(report.goal or run.id)}"
+    yield f"# {_plain(run.name or report.goal or run.id)}"
+    yield _plain(report.goal) if run.name else ""
     yield f"Run {_plain(run.id)}: {run.status}. Written {words.moment(report.written_at)}."
     yield from (f"**{_plain(each)}**" for each in words.warnings(run, sources))
     for output in report.memo:

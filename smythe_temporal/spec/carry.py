@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 from smythe_temporal.spec.base import Budget, Model
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.journal import ENGINE_REVISION, Journal, Note
+from smythe_temporal.spec.request import NAME_CHARS
 
 SignalName = Literal["decide", "set_budget"]
 
@@ -66,7 +67,12 @@ class Carry(Model):
         journal = fields.get("journal")
         if not isinstance(journal, dict) or not isinstance(journal.get("version"), int):
             tenant = str(fields.get("tenant", "default"))[:200]
-            return cls(journal=Journal(version=ENGINE_REVISION, tenant=tenant), request=given)
+            labels: dict[str, Any] = {
+                key: " ".join(str(fields.get(key) or "")[:NAME_CHARS].split())
+                for key in ("name", "started_by")
+            }
+            first = Journal(version=ENGINE_REVISION, tenant=tenant, **labels)
+            return cls(journal=first, request=given)
         require_known(journal["version"])
         try:
             return cls.model_validate(given)

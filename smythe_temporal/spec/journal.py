@@ -273,6 +273,8 @@ class Journal(Model):
     plan: Plan | None = None
     tenant: str = "default"
     """As the request names it, for a run that has no plan yet or failed its check."""
+    name: str = ""
+    started_by: str = ""
     token: str = ""
     """Tells this run from a deleted one that had the same id."""
     started_at: datetime | None = None
@@ -319,6 +321,7 @@ class Journal(Model):
             }
         costs = {"cost_usd": self.cost_usd, "unconfirmed_usd": self.unconfirmed_usd}
         fields["cost_by_model"] = self.cost_by_model
+        fields |= {"name": self.name, "started_by": self.started_by}
         return RunState(id=id, started_at=self.started_at, **costs, **fields)
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:

@@ -2,9 +2,9 @@
 
 import shlex
 from decimal import Decimal
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, PositiveInt, model_validator
 
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import Budget, Model, Names, Usd, digest
@@ -24,7 +24,11 @@ OWN_QUEUE = "smythe-run-"
 """Begins the name of an attached run's queue."""
 SHARED_QUEUE = "smythe"
 
+NAME_CHARS = 200
 
+RunName = Annotated[
+    str, Field(max_length=NAME_CHARS), AfterValidator(lambda text: " ".join(text.split()))
+]
 Docs = str | dict[str, Ref]
 """A folder, or by name the files that a client has put among the run's values."""
 
@@ -54,6 +58,9 @@ class RunRequest(Model):
     max_budget_usd: Budget | None = None
     max_concurrency: Concurrency = "default"
     tenant: str = Field(default="default", min_length=1, max_length=200)
+    name: RunName = ""
+    """What people call the run. It need not be unique."""
+    started_by: RunName = ""
     review_plan: bool = False
     stop_after: Literal["routing", "planning"] | None = None
     reuse: Reuse | None = None
@@ -74,7 +81,7 @@ class RunRequest(Model):
         """Equal for two requests that ask for the same work, whatever their limits."""
         limits = {"max_budget_usd": True, "max_concurrency": True}
         aside: dict[str, Any] = {**limits, "graph": limits}
-        aside |= dict.fromkeys(("reuse", "stream", "untrusted"), True)
+        aside |= dict.fromkeys(("reuse", "stream", "untrusted", "name", "started_by"), True)
         return digest(_sorted(self.model_dump(exclude_defaults=True, exclude=aside)))
 
 

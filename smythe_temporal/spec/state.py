@@ -72,7 +72,10 @@ class RunState(View):
     unpriced_models: list[str] = []
     """Their calls are missing from `cost_usd`."""
     tenant: str = "default"
+    name: str = ""
     goal: str = ""
+    started_by: str = ""
+    """The name of the token, or of the account, that started it."""
     started_at: datetime | None = None
     coverage: Coverage | None = None
     gaps: list[Gap] = []
