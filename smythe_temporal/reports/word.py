@@ -49,7 +49,7 @@ class _Place(NamedTuple):
 def as_word(report: Report) -> bytes:
     """Returns the report as a DOCX file."""
     html = templates().get_template("word.html").render(report=report)
-    title, run = words.title(report.goal) or report.run.id, report.run
+    title, run = words.title(report.run.name or report.goal) or report.run.id, report.run
     writer = _Writer(report.citations)
     document = writer.document
     document.add_heading(_clean(title), 0)
@@ -145,15 +145,16 @@ class _Writer:
                 self._cite(self._sources[int(number) - 1], paragraph)
 
     def _cite(self, source: Source, paragraph: Paragraph) -> None:
+        quote = " ".join(visible(source.quote).split())
+        if paragraph.text.rstrip()[-1:] in ("", ":"):  # with no claim before it, it is the claim
+            paragraph.add_run(_clean(f"{' ' * bool(paragraph.text)}“{quote}”"))
         if not source.verified:  # a footnote alone would let the claim pass for a sourced one
             paragraph.add_run(" [UNVERIFIED]").font.color.rgb = _RED
         note = _footnote(self._footnotes, self.document)
         note._p.style = self._style_ids["footnote text"]
         self._mark(paragraph, "w:footnoteReference", {qn("w:id"): note._p.getparent().get(_ID)})
         self._mark(note, "w:footnoteRef", {})
-        quote = " ".join(visible(source.quote).split())
-        ocr = " (read by OCR)" if source.passage and source.passage.ocr else ""
-        where = f"{words.place(source)}{ocr}: " if source.file else ""
+        where = f"{words.place(source)}: " if source.file else ""
         note.add_run(_clean(f" {visible(where)}“{quote}”"))
         if not source.verified:
             note.add_run(_clean(f" Unverified. {source.reason}")).font.color.rgb = _RED

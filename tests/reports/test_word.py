@@ -75,6 +75,14 @@ async def test_each_citation_is_a_footnote_and_a_false_one_shows_in_the_text(roo
     assert ("Warning", "1 quote of 2 could not be verified.") in styled(document, "Warning")
 
 
+async def test_a_quote_with_no_claim_before_it_stays_in_the_text(room):
+    document, _ = await written(f"- {TRUE}\n- It says: {TRUE}", room)
+    assert [text for _, text in styled(document, "List")] == [
+        "“rent rises by 3% a year”",
+        "It says: “rent rises by 3% a year”",
+    ]
+
+
 async def test_a_draft_says_so_and_a_models_text_stays_text(room):
     text = "</w:t><w:fldSimple w:instr='DDE'/> &amp; \x01 [x](https://a.invalid/x)"
     document, _ = await written(text, room, status="failed")
