@@ -1,7 +1,9 @@
-"""`approve`, `reject`, `revise`, `cancel`, `delete` and `spend`."""
+"""`approve`, `reject`, `revise`, `answer`, `cancel`, `delete` and `spend`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +15,7 @@ from smythe_temporal.cli.common import (
     connected,
     emit,
     load_swarm,
+    read_text,
     run_async,
     say,
 )
@@ -38,7 +41,7 @@ def approve(
     id: RunId, gate: GateName, by: By = None, comment: Comment = "", as_json: AsJson = False
 ) -> None:
     """Let the work past a gate."""
-    _decide(id, gate, "approve", by, comment, None, as_json)
+    _decide(id, gate, "approve", by, comment, as_json)
 
 
 @commands.command()
@@ -46,7 +49,7 @@ def reject(
     id: RunId, gate: GateName, by: By = None, comment: Comment = "", as_json: AsJson = False
 ) -> None:
     """Refuse at a gate."""
-    _decide(id, gate, "reject", by, comment, None, as_json)
+    _decide(id, gate, "reject", by, comment, as_json)
 
 
 @commands.command()
@@ -59,7 +62,30 @@ def revise(
     as_json: AsJson = False,
 ) -> None:
     """Send a gate's inputs back with a comment."""
-    _decide(id, gate, "revise", by, comment, node, as_json)
+    _decide(id, gate, "revise", by, comment, as_json, node=node)
+
+
+@commands.command(context_settings={"ignore_unknown_options": True})  # so that -5 is a value
+def answer(
+    id: RunId,
+    gate: GateName,
+    value: Annotated[str, typer.Argument(metavar="VALUE", help="Text or JSON, or @FILE.")],
+    by: By = None,
+    comment: Comment = "",
+    as_json: AsJson = False,
+) -> None:
+    """Give the value that a question asks for."""
+    from smythe_temporal.client import control
+    from smythe_temporal.client.status import state_of
+    from smythe_temporal.spec.answers import from_typed
+
+    if re.fullmatch(r"--[a-z-]+(=.*)?", value):
+        raise BadInput(f"`answer` has no option {value}. See: smythe-temporal answer --help")
+    from_file = value.startswith("@") and not value.startswith("@@")
+    typed = read_text(Path(value[1:])) if from_file else value.removeprefix("@")
+    asked = control.open_gate(connected(lambda connection: state_of(connection, id)), gate)
+    given = from_typed(typed, asked.output_schema)
+    _decide(id, gate, "answer", by, comment, as_json, value=given, shown=asked.shown)
 
 
 @commands.command()
@@ -73,19 +99,13 @@ def cancel(id: RunId, as_json: AsJson = False) -> None:
 
 
 def _decide(
-    id: str,
-    gate: str,
-    decision: "Choice",
-    by: str | None,
-    comment: str,
-    node: str | None,
-    as_json: bool,
+    id: str, gate: str, decision: "Choice", by: str | None, comment: str, as_json: bool, **more: Any
 ) -> None:
     from smythe_temporal.client.handle import AsyncRunHandle
     from smythe_temporal.runtime.settings import Settings
 
     handle = AsyncRunHandle(id, Settings.from_environment())
-    state = run_async(handle.decide(gate, decision, by, comment, node))
+    state = run_async(handle.decide(gate, decision, by, comment, **more))
     news = f"Sent: {decision} {gate}."
     for still_open in state.waiting_for:
         if still_open.gate == gate and still_open.quorum:

@@ -58,8 +58,8 @@ async def decide(connection: Connection, run_id: str, vote: Vote) -> RunState:
     await _wait_for_the_task_under_way(connection, run_id)
     after = await state_of(connection, run_id)
     made = [each for each in after.decisions[len(before.decisions) :] if each.gate == vote.gate]
-    sent = (vote.decision, vote.by, vote.comment)
-    if all((each.decision, each.by, each.comment) != sent for each in made):
+    sent = (vote.decision, vote.by, vote.comment, vote.value)
+    if all((each.decision, each.by, each.comment, each.value) != sent for each in made):
         raise BadInput(f"The decision did not count. {_why_not(before, after, made)}")
     return after
 
@@ -117,6 +117,9 @@ def open_gate(state: RunState, name: str) -> OpenGate:
     for gate in state.waiting_for:
         if gate.gate == name:
             return gate
+    if name in state.expired_gates:
+        again = f"To ask again: {shlex.join(['smythe-temporal', 'resume', state.id])}"
+        raise BadInput(f"The gate {name!r} has expired with no decision. {again}")
     names = ", ".join(gate.gate for gate in state.waiting_for[:10])
     instead = f"Open now: {names}." if names else f"The run is {state.status}, with none open."
     raise BadInput(f"No gate named {name!r} is open. {instead}")
@@ -153,7 +156,7 @@ async def logging_open_gates(connection: Connection, run_id: str) -> AsyncIterat
                 for gate in (await summary_of(connection, run)).waiting_for if run else ():
                     if gate.gate not in told:
                         told.add(gate.gate)
-                        how = shlex.join(["smythe-temporal", "approve", run_id, gate.gate])
+                        how = gate.command(run_id)
                         log.warning(
                             "The run waits. %s To go on: %s (or reject)", gate.question, how
                         )

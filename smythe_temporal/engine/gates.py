@@ -102,6 +102,7 @@ class Gates:
                 round=journal.rounds.get(question.name, 0) + 1,
                 epoch=journal.epoch,
                 question=question,
+                opened_at=self._live.now(),
             )
             if question.timeout_s:
                 gate.deadline = self._live.now() + timedelta(seconds=question.timeout_s)
@@ -263,6 +264,7 @@ class Gates:
             gate.approved_by.append(vote.by)
         if vote.decision != "approve" or len(gate.approved_by) >= (gate.question.quorum or 1):
             gate.verdict, gate.by, gate.comment = vote.decision, vote.by, vote.comment or ""
+            gate.value = vote.value
         withdrawn = gate.name not in self._live.open_gates
         if gate.verdict and not withdrawn:
             self._close(gate)

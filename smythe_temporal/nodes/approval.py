@@ -1,7 +1,7 @@
 """A person decides whether the inputs go on, or a map's item does."""
 
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from smythe_temporal.documents.spec import CheckQuotes
 from smythe_temporal.documents.workflow import room_of
@@ -13,7 +13,7 @@ from smythe_temporal.nodes.spec import (
 )
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.coverage import Quotes
-from smythe_temporal.spec.gates import Question
+from smythe_temporal.spec.gates import GateKind, Question
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.values import preview
 
@@ -30,20 +30,8 @@ class ApprovalNode(DecidedNode):
         return Decimal(0), reads
 
     async def run(self, context: Context[Self]) -> Done:
-        text = preview(self.instruction, context.values)
-        question = Question(
-            name=context.path,
-            kind="approval",
-            text=text,
-            about=[each.source for each in context.inputs],
-            shown=digest(text, [(each.source, each.text, each.images) for each in context.inputs]),
-            approvers=self.approvers,
-            quorum=self.quorum,
-            timeout_s=self.timeout_s,
-        )
-        if context.is_item:
-            question.details = context.values[ITEM]
-            question.shown = digest(question.shown, question.details)
+        question = question_of(context, "approval", self.approvers)
+        question.quorum = self.quorum
 
         async def attempt() -> None:
             question.quotes = await _count_quotes(context, question)
@@ -51,6 +39,24 @@ class ApprovalNode(DecidedNode):
 
         await context.attempts(attempt)
         return Done(question.details) if context.is_item else Done(hands_on=context.inputs)
+
+
+def question_of(context: Context[Any], kind: GateKind, approvers: list[str]) -> Question:
+    """What a node asks of a person: its label, about its inputs and its item."""
+    text = preview(context.node.instruction, context.values)
+    question = Question(
+        name=context.path,
+        kind=kind,
+        text=text,
+        about=[each.source for each in context.inputs],
+        shown=digest(text, [(each.source, each.text, each.images) for each in context.inputs]),
+        approvers=approvers,
+        timeout_s=context.node.timeout_s,
+    )
+    if context.is_item:
+        question.details = context.values[ITEM]
+        question.shown = digest(question.shown, question.details)
+    return question
 
 
 async def _count_quotes(context: Context[ApprovalNode], question: Question) -> Quotes | None:

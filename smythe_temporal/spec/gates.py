@@ -1,18 +1,25 @@
 """Questions put to people, and their decisions."""
 
+import shlex
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from smythe_temporal.spec.answers import as_text, misfit
 from smythe_temporal.spec.base import AnySpelling, Frozen, Model, View
 from smythe_temporal.spec.coverage import Quotes
 from smythe_temporal.spec.values import Value
 
-Choice = Literal["approve", "reject", "revise"]
-GateKind = Literal["approval", "unknown_outcome", "tool_call", "call", "plan", "grade"]
+Choice = Literal["approve", "reject", "revise", "answer"]
+GateKind = Literal["approval", "question", "unknown_outcome", "tool_call", "call", "plan", "grade"]
 """A `call` is that of an activity or a market callable, which no model is there to change."""
+
+
+def people(names: Iterable[str]) -> set[str]:
+    """The different people that these names stand for, whatever their case and spacing."""
+    return {" ".join(name.split()).casefold() for name in names}
 
 
 class Panel(Frozen):
@@ -26,9 +33,9 @@ class Panel(Frozen):
         """Whether any one person's approval will do."""
         return not self.approvers and (self.quorum or 1) == 1
 
-    def is_met_by(self, people: Iterable[str]) -> bool:
+    def is_met_by(self, approved_by: Iterable[str]) -> bool:
         """Whether the approvals of these people would pass its gate."""
-        names, allowed = ({name.casefold() for name in each} for each in (people, self.approvers))
+        names, allowed = people(approved_by), people(self.approvers)
         return len(names & allowed if allowed else names) >= (self.quorum or 1)
 
 
@@ -47,6 +54,7 @@ class Question(Model):
     quorum: int | None = None
     timeout_s: float | None = None
     quotes: Quotes | None = None
+    output_schema: dict[str, Any] | None = None
 
     @property
     def panel(self) -> Panel:
@@ -61,6 +69,7 @@ class OpenGate(View):
     question: str
     about: list[str] = []
     approvers: list[str] = []
+    opened_at: datetime | None = None
     deadline: datetime | None = None
     quorum: int | None = None
     approved_by: list[str] = []
@@ -70,11 +79,23 @@ class OpenGate(View):
     shown: str = ""
     quotes: Quotes | None = None
     """The counts for the text that is shown, or None where none were taken."""
+    output_schema: dict[str, Any] | None = None
+    """What the answer to a `question` must fit. With none, the answer is a text."""
 
     @property
     def can_revise(self) -> bool:
         """Whether `revise` is an answer to it."""
-        return bool(self.about) or self.kind not in ("approval", "call")
+        return self.kind not in ("call", "question") and bool(self.about or self.kind != "approval")
+
+    @property
+    def to_pass(self) -> Choice:
+        """The decision that lets the run go on."""
+        return "answer" if self.kind == "question" else "approve"
+
+    def command(self, run_id: str) -> str:
+        """The command that lets the run go on."""
+        command = shlex.join(["smythe-temporal", self.to_pass, run_id, self.gate])
+        return f"{command} VALUE" if self.to_pass == "answer" else command
 
 
 class Gate(Model):
@@ -85,11 +106,14 @@ class Gate(Model):
     round: int
     epoch: int
     question: Question
+    opened_at: datetime | None = None
     deadline: datetime | None = None
     approved_by: list[str] = []
     verdict: Choice | Literal["expired"] | None = None
     by: str = ""
     comment: str = ""
+    value: Any = None
+    """The answer to a question."""
     announced: bool = False
     announced_in: int = 0
     """The epoch of that notice."""
@@ -109,9 +133,11 @@ class Gate(Model):
         return OpenGate(
             gate=self.name,
             question=self.question.text,
+            opened_at=self.opened_at,
             deadline=self.deadline,
             approved_by=self.approved_by,
-            **self.question.model_dump(exclude={"name", "text", "timeout_s"}),
+            approvers=[name.strip() for name in self.question.approvers],
+            **self.question.model_dump(exclude={"name", "text", "timeout_s", "approvers"}),
         )
 
 
@@ -128,12 +154,20 @@ class Vote(Model):
     """For `revise`: the one input to run again."""
     shown: str = Field(default="", max_length=64)
     """The gate's `shown`. With it, the decision counts only for that very text."""
+    value: Any = None
+    """For `answer`: any JSON value that fits the question's schema."""
 
 
 class Decision(Vote):
     """A vote that counted."""
 
     at: datetime
+
+    @property
+    def remark(self) -> str:
+        """What was said with it, for people to read: the answer, then the comment."""
+        answer = as_text(self.value) if self.decision == "answer" else ""
+        return " · ".join(filter(None, [answer, self.comment]))
 
 
 class IgnoredDecision(Model):
@@ -146,12 +180,20 @@ class IgnoredDecision(Model):
 
 def objection(gate: OpenGate, vote: Vote) -> str | None:
     """Why the vote cannot count. The client asks before sending, and the workflow on receipt."""
-    who = vote.by.casefold()
+    who = people([vote.by])
     if vote.shown not in ("", gate.shown):
         return "The gate shows another text than the one that was decided on. Read it again."
-    if gate.approvers and who not in (name.casefold() for name in gate.approvers):
+    if gate.approvers and not who <= people(gate.approvers):
         return f"{vote.by!r} is not an approver. Ask one of: {', '.join(gate.approvers)}."
-    if vote.decision == "approve" and who in (name.casefold() for name in gate.approved_by):
+    if gate.kind == "question" and vote.decision not in ("answer", "reject"):
+        return "This gate asks for a value. Answer or reject it."
+    if vote.decision == "answer":
+        is_asked = gate.kind == "question"
+        wrong_gate = "This gate asks for no value. Approve or reject it."
+        return misfit(vote.value, gate.output_schema) if is_asked else wrong_gate
+    if vote.value is not None:
+        return "Only `answer` takes a `value`."
+    if vote.decision == "approve" and who <= people(gate.approved_by):
         return f"{vote.by!r} has already approved. The quorum needs different people."
     if vote.decision != "revise":
         return None
