@@ -21,6 +21,7 @@ from smythe_temporal.client.handle import AsyncRunHandle
 from smythe_temporal.client.quotes import checks_at
 from smythe_temporal.client.results import shown_at
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.answers import from_typed
 from smythe_temporal.spec.base import counted
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.gaps import ancestors
@@ -184,7 +185,8 @@ class GatePrompter:
             say("\n".join([*display.gaps(state), display.question(gate)]))
             # Keys that were pressed before the question was shown are no answer to it.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
-            while not await self._take_answer(gate):
+            take = self._take_value if gate.kind == "question" else self._take_answer
+            while not await take(gate):
                 pass
         except (EOFError, SmytheError, RPCError):
             say(display.how_to_decide(self._handle.id, gate))
@@ -199,10 +201,20 @@ class GatePrompter:
             comment = await _input("What should change? ")
         if decision == "revise":
             comment = "\n".join([comment, *await _pasted_lines()])
+        return await self._send(gate, decision, comment)
+
+    async def _take_value(self, gate: OpenGate) -> bool:
+        typed = "\n".join([await _input("Your answer: "), *await _pasted_lines()])
+        value = from_typed(typed, gate.output_schema)
+        return bool(typed) and await self._send(gate, "answer", "", value)
+
+    async def _send(
+        self, gate: OpenGate, decision: Choice, comment: str, value: object = None
+    ) -> bool:
         by = await _input("Your name, as listed: ") if gate.approvers else None
         self._is_deciding = True
         try:
-            await self._handle.decide(gate.gate, decision, by, comment)
+            await self._handle.decide(gate.gate, decision, by, comment, value=value)
         except SmytheError as error:
             say(str(error))
             return False

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from smythe_temporal.cli.common import columns
 from smythe_temporal.client.status import most_urgent
+from smythe_temporal.spec.answers import described
 from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.state import NodeState, RunState
@@ -77,6 +78,8 @@ def question(gate: OpenGate) -> str:
     lines = [f"Gate {gate.gate}: {gate.question}"]
     if gate.quotes and gate.quotes.total:
         lines.append(f"  Quotes: {gate.quotes}")
+    if gate.output_schema:
+        lines.append(f"  Answer with: {described(gate.output_schema)}")
     if gate.approvers:
         lines.append(f"  Approvers: {', '.join(gate.approvers)}")
     if gate.quorum:
@@ -95,7 +98,7 @@ def how_to_decide(run_id: str, gate: OpenGate) -> str:
     if gate.about or gate.details:
         read = shlex.join(["result", run_id, "--gate", gate.gate])
         lines.append(f"  smythe-temporal {read}")
-    lines += [f"  smythe-temporal {verb} {where}{by}" for verb in ("approve", "reject")]
+    lines += [f"  {gate.command(run_id)}{by}", f"  smythe-temporal reject {where}{by}"]
     if gate.can_revise:
         lines.append(f"  smythe-temporal revise {where}{by} --comment TEXT")
     return "\n".join(lines)
@@ -129,7 +132,7 @@ def overview(state: RunState) -> str:
                 each.gate,
                 each.decision,
                 each.by,
-                each.comment or "",
+                each.remark,
             ]
             for each in state.decisions
         ]

@@ -14,6 +14,7 @@ from smythe_temporal.memory.events import StreamChunk, StreamEvent
 from smythe_temporal.memory.streaming import chunks_of, text_of, typed_events
 from smythe_temporal.runtime.connection import Connection, connect
 from smythe_temporal.runtime.settings import Settings
+from smythe_temporal.spec.answers import as_json_value
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.gates import Choice, Vote
 from smythe_temporal.spec.parsing import parse
@@ -107,13 +108,19 @@ class AsyncRunHandle:
         self, gate: str, comment: str, by: str | None = None, node: str | None = None
     ) -> RunState:
         """Sends a gate's inputs, or only `node`, back with a comment, and returns the state."""
-        return await self.decide(gate, "revise", by, comment, node)
+        return await self.decide(gate, "revise", by, comment, node=node)
+
+    async def answer(
+        self, gate: str, value: Any, by: str | None = None, comment: str = ""
+    ) -> RunState:
+        """Answers an open question, and returns the state. A misfit raises `BadInput`."""
+        return await self.decide(gate, "answer", by, comment, value=as_json_value(value))
 
     async def decide(
-        self, gate: str, decision: Choice, by: str | None, comment: str, node: str | None = None
+        self, gate: str, decision: Choice, by: str | None, comment: str, **more: Any
     ) -> RunState:
-        """Approves, rejects or revises at an open gate, and returns the state after that."""
-        fields = {"gate": gate, "decision": decision, "comment": comment, "node": node}
+        """Sends a decision, with any other fields of the signal, and returns the state after it."""
+        fields = {"gate": gate, "decision": decision, "comment": comment, **more}
         vote = parse(Vote, {**fields, "by": by or control.this_user()})
         async with self.connection() as connection:
             return await control.decide(connection, self.id, vote)
@@ -222,6 +229,10 @@ class RunHandle:
     ) -> RunState:
         """Sends a gate's inputs, or only `node`, back with a comment, and returns the state."""
         return block_on(self._handle.revise(gate, comment, by, node))
+
+    def answer(self, gate: str, value: Any, by: str | None = None, comment: str = "") -> RunState:
+        """Answers an open question, and returns the state. A misfit raises `BadInput`."""
+        return block_on(self._handle.answer(gate, value, by, comment))
 
     def cancel(self) -> RunState:
         """Stops the run, and returns its state. Calls in flight are charged; it can be resumed."""

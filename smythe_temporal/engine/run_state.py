@@ -149,6 +149,8 @@ class LiveRun:
         state.count_quotes_at_gates()
         if paths is None:
             state.find_gaps(records, self.journal.coverage)
+            gates = (gate for record in records.values() for gate in record.gates.values())
+            state.expired_gates = [gate.name for gate in gates if gate.verdict == "expired"]
         state.decisions = self.journal.decisions
         state.ignored_decisions = self.journal.ignored_decisions
         return state

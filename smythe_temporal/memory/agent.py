@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-import shlex
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
@@ -34,6 +33,7 @@ from smythe_temporal.runtime.connection import this_home
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.parsing import parse
@@ -225,5 +225,5 @@ def _completed(
 
 def _tell_of_gate(event: StreamEvent) -> None:
     if isinstance(event, typed.ExtensionEvent) and (gate := event.event).type == "gate":
-        how = f"smythe-temporal approve {event.run_id} {shlex.quote(gate.data['gate'])}"
+        how = OpenGate.model_validate(gate.data).command(event.run_id)
         log.warning("%s To go on: %s (or reject)", gate.text, how)

@@ -12,7 +12,7 @@ from smythe_temporal.spec.agents import Agent, AgentProfile
 from smythe_temporal.spec.base import AnySpelling, Names, Seconds
 from smythe_temporal.spec.compiler import Compiler
 from smythe_temporal.spec.errors import Mistake, Place
-from smythe_temporal.spec.gates import Panel
+from smythe_temporal.spec.gates import Panel, people
 from smythe_temporal.spec.lifecycle import Close
 from smythe_temporal.spec.node import Node, name_of
 from smythe_temporal.spec.provider import Effort
@@ -43,9 +43,7 @@ class DecidedNode(Node):
     """How many different people must approve. One, when left out."""
 
     def mistakes(self, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
-        if self.approvers and (self.quorum or 1) > len(
-            {each.casefold() for each in self.approvers}
-        ):
+        if self.approvers and (self.quorum or 1) > len(people(self.approvers)):
             yield Mistake((*at, "quorum"), "The quorum is more than the approvers. Lower it.")
 
 

@@ -36,7 +36,7 @@ def _blocks(report: Report) -> Iterator[str]:
         yield _table(
             ["When", "Gate", "Decision", "By", "Comment"],
             (
-                [words.moment(d.at), d.gate, words.VERDICTS[d.decision], d.by, d.comment or ""]
+                [words.moment(d.at), d.gate, words.VERDICTS[d.decision], d.by, d.remark]
                 for d in run.decisions
             ),
         )

@@ -10,7 +10,12 @@ from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.gaps import Gap, file_gap, node_gaps, unfinished_files
 from smythe_temporal.spec.state import NodeState, RunState
 
-VERDICTS = {"approve": "Approved", "reject": "Rejected", "revise": "Sent back"}
+VERDICTS = {
+    "approve": "Approved",
+    "reject": "Rejected",
+    "revise": "Sent back",
+    "answer": "Answered",
+}
 WHAT_A_CHECK_PROVES = (
     "Each quote was looked up in its file, with no model. That proves that the words are there, "
     "not that they support the claim: read the passage around them."

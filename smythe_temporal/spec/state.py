@@ -86,6 +86,8 @@ class RunState(View):
     """The counts for the output, or for the texts at the open gates."""
     nodes: list[NodeState] = []
     waiting_for: list[OpenGate] = []
+    expired_gates: list[str] = []
+    """The gates whose deadlines have passed with no decision, until a resume asks again."""
     decisions: list[Decision] = []
     ignored_decisions: list[IgnoredDecision] = []
 

@@ -222,7 +222,7 @@ async def read_gate(runs: Viewing, id: str, gate: str) -> GateView:
 
 @router.post(GATE)
 async def decide(runs: Approving, id: str, gate: str, verdict: Verdict) -> RunState:
-    """Approves, rejects or revises at a gate.
+    """Approves, rejects, revises or answers at a gate.
 
     A gate's name includes its round (`signoff%232`), so a late decision gives 409.
     """

@@ -75,6 +75,8 @@ class Verdict(RequestBody):
     """For `revise`: the one input to run again."""
     shown: str = Field(default="", max_length=64)
     """The gate's `shown`, so that the decision counts only for the text that was read."""
+    value: Any = None
+    """For `answer`: the value that the question asks for."""
 
 
 @dataclass(frozen=True)

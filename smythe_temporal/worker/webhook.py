@@ -5,7 +5,6 @@ import hashlib
 import hmac
 import html
 import json
-import shlex
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -78,10 +77,10 @@ def _message(notice: Notify, public_url: str) -> dict[str, Any]:
     page = ["runs", state.id, *(["gates", gate.gate] if gate else [])]
     link = "/".join([public_url, *(quote(each, safe="") for each in page)]) if public_url else None
     if gate:
-        command = shlex.join(["smythe-temporal", "approve", state.id, gate.gate])
+        how = f"To {gate.to_pass}: {gate.command(state.id)}"
         text = f"Run {state.id} is waiting at {gate.gate}: {gate.question}\n"
         text += "".join(f"{line}\n" for line in _doubts(state, gate.quotes))
-        text += f"To read and decide: {link}" if link else f"To approve: {command}"
+        text += f"To read and decide: {link}" if link else how
     else:
         text = f"Run {state.id} ended as {state.status}, at a cost of {dollars(state.cost_usd)}."
         text += f" {state.error}" if state.error else ""
