@@ -13,7 +13,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from smythe_temporal.client import workers
-from smythe_temporal.client.status import describe, input_of, state_of
+from smythe_temporal.client.status import describe, input_of, state_of, wait_for_the_task_under_way
 from smythe_temporal.client.submission import require_same_documents
 from smythe_temporal.engine.revision import reach
 from smythe_temporal.engine.workflow import memo_for, task_timeout
@@ -35,6 +35,7 @@ from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest, is_own_queue
 from smythe_temporal.worker.call import Activity, Site
 from smythe_temporal.worker.compiling import check_request, read_request
 from smythe_temporal.worker.history import HistoryReader
+from smythe_temporal.worker.temporal_calls import unless_gone
 from smythe_temporal.worker.toolbox import Toolbox
 
 ATTACHED_DRAIN_S = 10
@@ -123,7 +124,9 @@ class Launcher:
         return HistoryReader(self.connection.client, self.run_id)
 
     async def _resume_open(self, run: WorkflowExecutionDescription, budget: Budget | None) -> None:
-        if self.shared_queue and is_own_queue(run.task_queue):
+        carry = (await self._reader.execution(run.run_id)).left_open()
+        is_paused = carry.journal.paused or any(each.name == "pause" for each in carry.inbox)
+        if self.shared_queue and is_own_queue(run.task_queue) and not is_paused:
             raise BadInput(
                 f"The run {self.run_id!r} is open on a queue of its own. Resume it without "
                 "--detach, or cancel it first: finished work is kept."
@@ -133,12 +136,16 @@ class Launcher:
                 f"The run {self.run_id!r} is being cancelled, which takes a worker. "
                 "Resume it once `status` says cancelled."
             )
+        handle = self.connection.client.get_workflow_handle(self.run_id)
         if budget is not None:
             if budget != "none":
                 require_prices((await state_of(self.connection, self.run_id)).unpriced_models)
-            handle = self.connection.client.get_workflow_handle(self.run_id)
             await handle.signal("set_budget", str(budget))
         await self._take_over(run)
+        if is_paused:  # last, so that a refusal leaves the run as it was
+            with unless_gone():
+                await handle.signal("resume", {})
+                await wait_for_the_task_under_way(self.connection, self.run_id)
 
     async def _take_over(self, run: WorkflowExecutionDescription) -> None:
         if is_own_queue(run.task_queue) and not self.shared_queue:

@@ -92,6 +92,8 @@ class Dispatcher:
         """Whether `move` has something to do."""
         if self._has_inherited_losses():
             return True
+        if self._live.journal.paused:
+            return False
         if not self._queue or len(self._in_flight) >= self._live.plan.max_concurrency:
             return False
         head = self._queue[0][2]

@@ -12,6 +12,7 @@ from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.gates import Gate, Question
 from smythe_temporal.spec.journal import NodeRecord, Note, Outcome, Revision
+from smythe_temporal.spec.waits import Wait
 
 
 class Attempts:
@@ -31,7 +32,7 @@ class Attempts:
         """The journal's key for a step or a gate of this attempt, or of one that is `ahead`."""
         return f"r{self._record.revision}/a{self._number + ahead}/{name}"
 
-    def meet(self, outcome: Outcome | None) -> None:
+    def meet(self, outcome: Outcome | Wait | None) -> None:
         """Takes note of the attempt's latest outcome, or with None that its next step is new."""
         self._met_an_earlier_epoch = outcome is not None and outcome.epoch < self._epoch
 
@@ -52,7 +53,8 @@ class Attempts:
         self._failures += 1
         # An attempt that the journal holds was made, whatever the rules are now.
         following = self.key("", ahead=1)
-        return is_allowed or any(key.startswith(following) for key in self._record.steps)
+        keys = [*self._record.steps, *self._record.waits]
+        return is_allowed or any(key.startswith(following) for key in keys)
 
     def reopen_skipped(self, children: list[str]) -> None:
         """Gives skipped children another go, on a retry of this node or after a resume."""

@@ -1,16 +1,21 @@
 """The journal of the running execution, and the views of it that clients read."""
 
+import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
 
+from smythe_temporal.spec.carry import Signal
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import Gate
 from smythe_temporal.spec.journal import Journal, NodeRecord, Note
 from smythe_temporal.spec.request import Plan, resume_command
 from smythe_temporal.spec.state import NodeStatus, Progress, RunState, RunStatus
 from smythe_temporal.spec.values import Input
+from smythe_temporal.spec.waits import Wait
 
 GATES_IN_SUMMARY = 20
 GAPS_IN_SUMMARY = 5
@@ -25,6 +30,9 @@ class LiveRun:
         self.id, self.journal, self.now = id, journal, now
         self.resume_command = resume_command(id, task_queue)
         self.open_gates: dict[str, Gate] = {}
+        self.open_waits: dict[tuple[str, str], Wait] = {}
+        """By node and key."""
+        self._resumed = asyncio.Event()
         self.ending: tuple[RunStatus, str | None] | None = None
         self.on_mark: Callable[[str], None] | None = None
         """For telemetry, which only watches."""
@@ -49,6 +57,23 @@ class LiveRun:
     def end(self, status: RunStatus, error: str | None = None) -> None:
         """Nothing starts from here on. The first reason stands."""
         self.ending = self.ending or (status, error)
+
+    def pause_or_resume(self, signal: Signal) -> None:
+        """Takes the signal of either name."""
+        if signal.args not in ([], [None], [{}]):
+            raise BadInput(f"`{signal.name}` takes no argument, or an empty object.")
+        self.note(Note(paused=signal.name == "pause"))
+        self.summary_is_stale = True
+        if not self.journal.paused:
+            self._resumed.set()
+            self._resumed.clear()
+
+    async def unpaused(self, path: str) -> None:
+        """Holds a node back while the run is paused, so that no new clock starts meanwhile."""
+        while self.journal.paused:
+            self.mark(path, "pending")
+            await self._resumed.wait()
+            self.mark(path, "running")
 
     def mark(self, path: str, status: NodeStatus) -> NodeRecord:
         """Sets a node's status. An end is noted with what the caller then puts in the record."""
@@ -118,10 +143,13 @@ class LiveRun:
     def summary(self) -> RunState:
         """Small enough to be fetched for every row of a list."""
         gates = islice(self.open_gates.values(), GATES_IN_SUMMARY)
+        waits = islice(self.open_waits.values(), GATES_IN_SUMMARY)
+        is_waiting = self.open_gates or self.open_waits
         state = self.journal.view(
             self.id,
-            status="waiting" if self.open_gates else "running",
+            status="paused" if self.journal.paused else "waiting" if is_waiting else "running",
             waiting_for=[gate.view() for gate in gates],
+            waits=[wait.view() for wait in waits],
         )
         if self.ending or self.open_gates:
             self._update_summary_gaps()
@@ -146,6 +174,8 @@ class LiveRun:
         for node in state.nodes if self._progress else []:
             node.progress = self._progress.get(node.id) if node.status == "running" else None
         state.waiting_for = [gate.view() for gate in self.open_gates.values()]
+        state.waits = [wait.view() for wait in self.open_waits.values()]
+        state.kept_events = dict(Counter(each.name for each in self.journal.mailbox.kept.values()))
         state.count_quotes_at_gates()
         if paths is None:
             state.find_gaps(records, self.journal.coverage)

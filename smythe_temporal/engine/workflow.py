@@ -110,6 +110,21 @@ class Workflow:
         self._scheduler.gates.receive(Signal(name="set_budget", args=list(args)))
 
     @workflow.signal
+    def send(self, *args: Any) -> None:
+        """Takes an event."""
+        self._scheduler.gates.receive(Signal(name="send", args=list(args)))
+
+    @workflow.signal
+    def pause(self, *args: Any) -> None:
+        """Has the run start nothing more."""
+        self._scheduler.gates.receive(Signal(name="pause", args=list(args)))
+
+    @workflow.signal
+    def resume(self, *args: Any) -> None:
+        """Ends a pause."""
+        self._scheduler.gates.receive(Signal(name="resume", args=list(args)))
+
+    @workflow.signal
     def watch(self, *args: Any) -> None:
         """Has the run keep, from now on, what watchers need."""
         self.live.journal.watched = True
@@ -142,6 +157,7 @@ class Workflow:
             work = (
                 self._run(),
                 self._scheduler.gates.keep_deadlines(),
+                self._scheduler.waits.keep_time(),
                 self._leave_slow_steps(),
             )
             self._tasks = [asyncio.create_task(each) for each in work]
@@ -213,6 +229,8 @@ class Workflow:
                 return
             if gates.inbox:
                 await gates.judge_next(self._scheduler.send_back)
+            elif self._scheduler.waits.are_due:
+                self._scheduler.waits.end_those_due()
             elif self._must_cut_off():
                 dispatcher.cut_off()
                 self.live.end("cancelled")
@@ -226,7 +244,7 @@ class Workflow:
                 self._write_news()
 
     def _has_move(self) -> bool:
-        if self._was_reset or self._scheduler.gates.inbox:
+        if self._was_reset or self._scheduler.gates.inbox or self._scheduler.waits.are_due:
             return True
         if self._must_cut_off() or self._can_leave():
             return True

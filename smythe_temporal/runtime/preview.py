@@ -7,6 +7,7 @@ from typing import Any
 
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.scheduler import Scheduler
+from smythe_temporal.engine.waits import Waits
 from smythe_temporal.nodes.workflow import run_graph
 from smythe_temporal.spec.carry import Carry, Signal
 from smythe_temporal.spec.journal import ENGINE_REVISION, Journal, Note
@@ -19,6 +20,15 @@ def preview(carry: Carry, id: str, task_queue: str) -> LiveRun:
 
     It changes `carry`, and runs an event loop of its own, so call it in a thread.
     """
+    return _previewed(carry, id, task_queue).live
+
+
+def waits_of(carry: Carry) -> Waits:
+    """The waits that `preview` would show, to ask what would become of an event."""
+    return _previewed(carry, "", "").waits
+
+
+def _previewed(carry: Carry, id: str, task_queue: str) -> Scheduler:
     now = datetime.now(UTC)
     return _run_through(LiveRun(id, task_queue, upgraded(carry).journal, lambda: now), carry.inbox)
 
@@ -45,7 +55,7 @@ def _add_ends(journal: Journal) -> None:
             asked = gate.question
             if (asked.kind, asked.details, gate.verdict) == ("approval", None, "approve"):
                 record.status, record.hands_on = "completed", asked.about
-    live = _run_through(_Unending("", "", copy, lambda: datetime.now(UTC)), [])
+    live = _run_through(_Unending("", "", copy, lambda: datetime.now(UTC)), []).live
     for note in live.take_notes():
         journal.apply(Note(coverage=note.coverage, planned=note.planned, files=note.files))
     for path, record in copy.nodes.items():
@@ -68,23 +78,27 @@ class _Loop(asyncio.SelectorEventLoop):
         return super().call_soon(callback, *args, context=context)
 
 
-def _run_through(live: LiveRun, inbox: list[Signal]) -> LiveRun:
-    if live.journal.plan:
-        with asyncio.Runner(loop_factory=_Loop) as runner:
-            # Held until the runner cancels them, since a loop refers to its tasks weakly.
-            _waiting = runner.run(_drive(Scheduler(live), inbox))
-    return live
+def _run_through(live: LiveRun, inbox: list[Signal]) -> Scheduler:
+    scheduler = Scheduler(live)
+    with asyncio.Runner(loop_factory=_Loop) as runner:
+        # Held until the runner cancels them, since a loop refers to its tasks weakly.
+        _waiting = runner.run(_drive(scheduler, inbox))
+    return scheduler
 
 
 async def _drive(scheduler: Scheduler, inbox: list[Signal]) -> set[asyncio.Task[Any]]:
     """Returns the tasks that still wait."""
-    scheduler.gates.begin(inbox)
-    conducting = asyncio.create_task(run_graph(scheduler))
+    has_begun = scheduler.live.journal.plan is not None
+    scheduler.gates.begin([each for each in inbox if has_begun or each.name != "decide"])
+    conducting = asyncio.create_task(run_graph(scheduler)) if has_begun else None
     await _until_all_wait()
-    while scheduler.gates.inbox:
-        await scheduler.gates.judge_next(scheduler.send_back)
+    while scheduler.gates.inbox or scheduler.waits.are_due:
+        if scheduler.gates.inbox:
+            await scheduler.gates.judge_next(scheduler.send_back)
+        else:
+            scheduler.waits.end_those_due()
         await _until_all_wait()
-    if conducting.done():
+    if conducting and conducting.done():
         conducting.result()
     return asyncio.all_tasks()
 

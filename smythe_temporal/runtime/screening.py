@@ -51,8 +51,8 @@ class Screen:
         return True
 
     def signal(self, arguments: Repeated[Payload]) -> None:
-        """Replaces the arguments of a forged signal."""
-        if not all(self.is_new(argument, SIGNAL) for argument in arguments):
+        """Replaces the arguments of a forged signal. One with none has nothing to prove it."""
+        if not (arguments and all(self.is_new(argument, SIGNAL) for argument in arguments)):
             del arguments[:]
             arguments.append(notice())
 
