@@ -9,7 +9,17 @@ from typing import Annotated
 
 import typer
 
-from smythe_temporal.cli import chat, control, doctor, documents, graphs, run, serve, status
+from smythe_temporal.cli import (
+    chat,
+    control,
+    doctor,
+    documents,
+    graphs,
+    run,
+    serve,
+    signals,
+    status,
+)
 from smythe_temporal.cli.common import emit, say
 from smythe_temporal.spec.errors import SmytheError
 
@@ -20,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (run, chat, status, control, documents, graphs, serve, doctor):
+for module in (run, chat, status, control, signals, documents, graphs, serve, doctor):
     app.add_typer(module.commands)
 
 

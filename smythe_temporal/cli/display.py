@@ -10,9 +10,11 @@ from smythe_temporal.spec.answers import described
 from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.state import NodeState, RunState
+from smythe_temporal.spec.waits import OpenWait
 
 MOST_NODES = 40
 MOST_GAPS = 5
+MOST_WAITS = 10
 
 
 def spend(state: RunState) -> str:
@@ -104,6 +106,20 @@ def how_to_decide(run_id: str, gate: OpenGate) -> str:
     return "\n".join(lines)
 
 
+def waits(state: RunState, most: int = MOST_WAITS) -> list[str]:
+    """Returns the lines that say what the run waits for, its gates aside, and how to go on."""
+    id = shlex.quote(state.id)
+    lines = [f"Paused. To go on: smythe-temporal resume {id}"] if state.status == "paused" else []
+    lines += [how_to_send(state.id, wait) for wait in state.waits[:most]]
+    return lines + ([f"… and {more:,} more waits"] if (more := len(state.waits[most:])) else [])
+
+
+def how_to_send(run_id: str, wait: OpenWait) -> str:
+    """Words a wait, and the command that ends it if there is one."""
+    command = shlex.join(["smythe-temporal", "send", run_id, wait.event or ""])
+    return f"{wait}\n  {command} JSON" if wait.event else str(wait)
+
+
 def tally(nodes: Sequence[NodeState]) -> str:
     """Words how many of the nodes are done."""
     statuses = Counter(node.status for node in nodes)
@@ -124,6 +140,9 @@ def overview(state: RunState) -> str:
     if len(shown) < len(state.nodes):
         lines.append(f"  … and {len(state.nodes) - len(shown)} more; --json lists all")
     lines += [f"\n{how_to_decide(state.id, gate)}" for gate in state.waiting_for]
+    lines += [f"\n{each}" for each in waits(state)]
+    if kept := [f"{name} ({count:,})" for name, count in state.kept_events.items()]:
+        lines.append(f"\nEvents that no wait has taken: {', '.join(kept[:MOST_WAITS])}")
     lines += ["\nDecisions:"] if state.decisions or state.ignored_decisions else []
     lines += columns(
         [

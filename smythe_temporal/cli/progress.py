@@ -64,6 +64,10 @@ class PlainLines(ProgressView):
             counts = [f"{node.id}: {node.progress}" for node in state.nodes if node.progress]
             self._counted_at = time.monotonic() if counts else self._counted_at
             lines += counts
+        told = set(map(str, self.state.waits))
+        lines += [display.how_to_send(state.id, w) for w in state.waits if str(w) not in told]
+        if state.status == "paused" != self.state.status:
+            lines += display.waits(state, most=0)[:1]
         if state.stalled and state.stalled != self.state.stalled:
             lines.append(f"Stalled: {state.stalled}")
         if lines:
@@ -120,7 +124,9 @@ class LiveTable(ProgressView):
     def _render(self) -> RenderableType:
         nodes = list(self.nodes.values())
         notes = [display.how_to_decide(self.state.id, gate) for gate in self.state.waiting_for[:1]]
-        notes = "\n".join([*notes, self.state.stalled or ""]).splitlines()
+        notes = "\n".join(
+            [*notes, *display.waits(self.state, 2), self.state.stalled or ""]
+        ).splitlines()
         shown = most_urgent(nodes, max(self._console.height - 6 - len(notes), 3))
         # A narrow terminal cuts each line at its end, so state, time and cost stay whole.
         rows = [

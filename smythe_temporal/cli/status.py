@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 Status = Literal[
-    "running", "waiting", "completed", "failed", "rejected", "cancelled", "over_budget"
+    "running", "waiting", "paused", "completed", "failed", "rejected", "cancelled", "over_budget"
 ]
 
 
@@ -55,7 +55,7 @@ def list_(
             state.status + with_gaps(state),
             f"{state.started_at:%Y-%m-%d %H:%M}",
             spend(state.model_copy(update={"unpriced_models": []})),
-            ", ".join(gate.gate for gate in state.waiting_for),
+            ", ".join([*(g.gate for g in state.waiting_for), *(w.node for w in state.waits)]),
         ]
         for state in states
     ]

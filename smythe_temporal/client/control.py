@@ -17,7 +17,12 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.client import workers
 from smythe_temporal.client.start import local_worker
-from smythe_temporal.client.status import describe, state_of, summary_of
+from smythe_temporal.client.status import (
+    describe,
+    state_of,
+    summary_of,
+    wait_for_the_task_under_way,
+)
 from smythe_temporal.client.toolbox import default_toolbox
 from smythe_temporal.runtime.catalogue import closing_activities
 from smythe_temporal.runtime.connection import Connection
@@ -55,7 +60,7 @@ async def decide(connection: Connection, run_id: str, vote: Vote) -> RunState:
     if reason := objection(gate := open_gate(before, vote.gate), vote):
         raise BadInput(reason)
     await send(connection, run_id, vote.model_copy(update={"shown": gate.shown}))
-    await _wait_for_the_task_under_way(connection, run_id)
+    await wait_for_the_task_under_way(connection, run_id)
     after = await state_of(connection, run_id)
     made = [each for each in after.decisions[len(before.decisions) :] if each.gate == vote.gate]
     sent = (vote.decision, vote.by, vote.comment, vote.value)
@@ -69,18 +74,6 @@ def _why_not(before: RunState, after: RunState, made: list[Decision]) -> str:
         return f"{made[-1].by} decided first: {made[-1].decision}."
     refused = [each for each in after.ignored_decisions if each not in before.ignored_decisions]
     return refused[-1].reason if refused else f"The run is {after.status}. See its status."
-
-
-async def _wait_for_the_task_under_way(connection: Connection, run_id: str) -> None:
-    """A signal stays out of history until that task ends, or times out if its worker has died."""
-
-    async def started_at() -> int:
-        run = await describe(connection, run_id)
-        return run.raw_description.pending_workflow_task.started_time.ToNanoseconds() if run else 0
-
-    first = await started_at()
-    while first and await started_at() == first:
-        await asyncio.sleep(0.05)
 
 
 async def send(connection: Connection, run_id: str, vote: Vote) -> None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any, Self, TypeVar
 
-from smythe_temporal.client import control
+from smythe_temporal.client import control, signals
 from smythe_temporal.client.blocking import DRIVER, block_on
 from smythe_temporal.client.events import events_of
 from smythe_temporal.client.results import SwarmResult, result_of
@@ -19,6 +19,7 @@ from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.gates import Choice, Vote
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState
+from smythe_temporal.spec.waits import Send
 
 T = TypeVar("T")
 Launch = Callable[[Connection, AsyncExitStack], Awaitable[None]]
@@ -124,6 +125,20 @@ class AsyncRunHandle:
         vote = parse(Vote, {**fields, "by": by or control.this_user()})
         async with self.connection() as connection:
             return await control.decide(connection, self.id, vote)
+
+    async def send(self, event: str, data: Any = None, *, id: str | None = None) -> RunState:
+        """Sends an event with any JSON data, and returns the state after that.
+
+        A repeat of `id` counts once. An event that no wait could take raises `BadInput`.
+        """
+        sent = Send.of([{"event": event, "data": data, "id": id}])
+        async with self.connection() as connection:
+            return await signals.send(connection, self.id, sent)
+
+    async def pause(self) -> RunState:
+        """Lets calls in flight finish, starts no other until a resume, and returns the state."""
+        async with self.connection() as connection:
+            return await signals.pause(connection, self.id)
 
     async def cancel(self) -> RunState:
         """Stops the run, and returns its state. Calls in flight are charged; it can be resumed."""
@@ -233,6 +248,17 @@ class RunHandle:
     def answer(self, gate: str, value: Any, by: str | None = None, comment: str = "") -> RunState:
         """Answers an open question, and returns the state. A misfit raises `BadInput`."""
         return block_on(self._handle.answer(gate, value, by, comment))
+
+    def send(self, event: str, data: Any = None, *, id: str | None = None) -> RunState:
+        """Sends an event with any JSON data, and returns the state after that.
+
+        A repeat of `id` counts once. An event that no wait could take raises `BadInput`.
+        """
+        return block_on(self._handle.send(event, data, id=id))
+
+    def pause(self) -> RunState:
+        """Lets calls in flight finish, starts no other until a resume, and returns the state."""
+        return block_on(self._handle.pause())
 
     def cancel(self) -> RunState:
         """Stops the run, and returns its state. Calls in flight are charged; it can be resumed."""

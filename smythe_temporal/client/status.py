@@ -36,6 +36,7 @@ from smythe_temporal.spec.lifecycle import Notify
 from smythe_temporal.spec.request import SHARED_QUEUE, WORKFLOW_TYPE, is_own_queue, resume_command
 from smythe_temporal.spec.state import (
     FINAL_STATE_MEMO,
+    OPEN,
     REPEAT_MEMO,
     SUMMARY_MEMO,
     NodeState,
@@ -93,6 +94,18 @@ def _is_a_repeat(run: WorkflowExecution) -> bool:
     return REPEAT_MEMO in run.raw_info.memo.fields
 
 
+async def wait_for_the_task_under_way(connection: Connection, run_id: str) -> None:
+    """A signal stays out of history until that task ends, or times out if its worker has died."""
+
+    async def started_at() -> int:
+        run = await describe(connection, run_id)
+        return run.raw_description.pending_workflow_task.started_time.ToNanoseconds() if run else 0
+
+    first = await started_at()
+    while first and await started_at() == first:
+        await asyncio.sleep(0.05)
+
+
 async def state_of(connection: Connection, run_id: str) -> RunState:
     """Returns the whole state of a run, open or closed, or raises `UnknownRun`."""
     run = await describe(connection, run_id)
@@ -116,7 +129,7 @@ async def state_of(connection: Connection, run_id: str) -> RunState:
 
 async def list_runs(connection: Connection, status: RunStatus | None = None) -> list[RunState]:
     """Returns the runs, newest first, without nodes, outputs or decisions."""
-    query = OPEN_RUNS if status in ("running", "waiting") else ALL_RUNS
+    query = OPEN_RUNS if status in OPEN else ALL_RUNS
     found = [run async for run in connection.client.list_workflows(query) if not _is_a_repeat(run)]
     newest = {run.id: run for run in sorted(found, key=lambda run: run.start_time)}
     states, unreadable = [], Counter[str]()

@@ -1,4 +1,4 @@
-"""What a kind of node works with: its inputs, and the verbs `step`, `gate` and `expand`."""
+"""What a kind of node works with: its inputs, and the verbs `step`, `gate`, `wait` and `expand`."""
 
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -30,6 +30,7 @@ from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import ModelStep, Output, R, Step
 from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.values import Input, Ref, Value, fill
+from smythe_temporal.spec.waits import Awaited, Wait
 
 if TYPE_CHECKING:  # so that reading a graph file does not import Temporal's SDK
     from smythe_temporal.engine.scheduler import Family, Member, Scheduler
@@ -137,6 +138,8 @@ class Context(Generic[N]):
 
     async def gate(self, key: str, question: Question) -> Gate:
         """Waits for a person, unless the journal has the decision. A rejection ends the run."""
+        if not self.has_gate(key):
+            await self._live.unpaused(self.path)
         gate = await self._run.gates.ask(self.path, self._key(key), question)
         if gate.stops_the_run:
             how = f"was rejected by {gate.by}" if gate.by else "expired with no decision"
@@ -144,6 +147,14 @@ class Context(Generic[N]):
             again = f"To ask again: {self._run.live.resume_command}"
             raise Stop("rejected", f"Gate {gate.name!r} {how}{comment}. {again}")
         return gate
+
+    async def wait(self, key: str, awaited: Awaited) -> Wait:
+        """Waits for an event or a time, with no slot. The journal keeps when the clock began."""
+        if self._key(key) not in self.record.waits:
+            await self._live.unpaused(self.path)
+        wait = await self._run.waits.wait(self.path, self._key(key), awaited)
+        self._attempts.meet(wait)
+        return wait
 
     async def expand(
         self,

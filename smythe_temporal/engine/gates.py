@@ -3,11 +3,12 @@
 import asyncio
 import heapq
 import reprlib
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import count
 
 from pydantic import TypeAdapter, ValidationError
@@ -18,6 +19,7 @@ from temporalio.exceptions import ActivityError
 from smythe_temporal.engine.lifecycle import start_lifecycle_call
 from smythe_temporal.engine.retrying import is_asked_again
 from smythe_temporal.engine.run_state import LiveRun
+from smythe_temporal.engine.waits import Waits
 from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.carry import Signal
 from smythe_temporal.spec.errors import BadInput
@@ -43,7 +45,7 @@ class Received:
     is_early: bool
     """It came before the execution had begun."""
     number: int = 0
-    """Among the execution's decisions, by which its time is found in history."""
+    """Among the execution's signals of its name, by which its time is found in history."""
     is_new: bool = True
 
 
@@ -64,11 +66,12 @@ class Ahead:
 class Gates:
     """Only the coroutines that the workflow starts touch Temporal, so a preview needs none."""
 
-    def __init__(self, live: LiveRun) -> None:
-        self._live = live
+    def __init__(self, live: LiveRun, waits: Waits) -> None:
+        self._live, self._waits = live, waits
         self._closed: dict[str, asyncio.Future[None]] = {}
         self._carried: set[str] | None = None
-        self._numbers, self._judged = count(), 0
+        self._numbers: dict[str, count[int]] = defaultdict(count)
+        self._judged = 0
         self._ahead: list[Ahead] = []
         self._deadlines: list[tuple[datetime, str]] = []
         self._expired: set[str] = set()
@@ -88,7 +91,7 @@ class Gates:
 
     def receive(self, signal: Signal) -> None:
         """Puts a signal into the inbox."""
-        number = next(self._numbers) if signal.name == "decide" else 0
+        number = next(self._numbers[signal.name])
         self.inbox.append(Received(signal, self._carried is None, number))
 
     async def ask(self, node: str, key: str, question: Question) -> Gate:
@@ -129,8 +132,12 @@ class Gates:
             try:
                 if entry.signal.name == "decide":
                     await self._judge(entry, send_back)
-                else:
+                elif entry.signal.name == "send":
+                    await self._waits.receive(entry.signal, partial(self._time_of, entry))
+                elif entry.signal.name == "set_budget":
                     self._set_budget(entry.signal)
+                else:
+                    self._live.pause_or_resume(entry.signal)
             except BadInput as reason:
                 self._ignore(entry.signal, str(reason))
             self._judged += entry.is_new
@@ -283,9 +290,9 @@ class Gates:
         self._live.note(Note(decision=(number, decision)))
 
     async def _time_of(self, received: Received) -> datetime:
-        message = SignalTime(number=received.number)
+        message = SignalTime(number=received.number, name=received.signal.name)
         sent_at: datetime = await start_lifecycle_call(
-            message, "read the time of a decision", datetime
+            message, "read the time of a signal", datetime
         )
         return sent_at
 

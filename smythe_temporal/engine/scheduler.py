@@ -16,6 +16,7 @@ from smythe_temporal.engine.gates import Gates
 from smythe_temporal.engine.revision import plan_revision
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.siblings import Siblings, Withheld
+from smythe_temporal.engine.waits import Waits
 from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.node import FailurePolicy, Node
@@ -57,7 +58,8 @@ class Scheduler:
     def __init__(self, live: LiveRun) -> None:
         self.live = live
         self.dispatcher = Dispatcher(live)
-        self.gates = Gates(live)
+        self.waits = Waits(live)
+        self.gates = Gates(live, self.waits)
         self._families: list[Family] = []
         self._arrivals = count()
         self.capacity = MAX_RUN_NODES
@@ -92,6 +94,7 @@ class Scheduler:
         """Revises these nodes: they, and all that came after them, run again."""
         revision, affected = plan_revision(self.live.journal, targets, comment, reviewer)
         self.gates.withdraw(affected)
+        self.waits.withdraw(affected)
         self.live.note(Note(revision=revision))
         for path in [*revision.targets, *revision.downstream, *revision.reopened]:
             self.live.mark(path, "pending")
@@ -143,7 +146,9 @@ class Scheduler:
             return
         # A node that the journal knows may finish, or open its gate, without a slot.
         record = self.live.journal.nodes[member.path]
-        is_new = not (record.steps or record.gates or member.path in self._containers)
+        is_new = not (
+            record.steps or record.gates or record.waits or member.path in self._containers
+        )
         start = partial(self._start, family, member)
         if is_new and member.node.needs_slot:
             self.dispatcher.when_free(member.priority, start)
@@ -191,7 +196,7 @@ class Scheduler:
             if context.has_children and context.record.revision:
                 self._drop_pending_children(member.path)
             if not context.has_children:  # else it may be opened again, for one of them
-                context.record.steps, context.record.gates = {}, {}
+                context.record.steps, context.record.gates, context.record.waits = {}, {}, {}
         del family.tasks[member.path]
         self._start(family, member)  # if it was withheld for a failure that has since been reset
         self._report_if_over(family)

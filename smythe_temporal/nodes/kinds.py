@@ -8,12 +8,14 @@ from smythe_temporal.nodes.handoff import HandoffNode
 from smythe_temporal.nodes.map.node import MapNode
 from smythe_temporal.nodes.question import QuestionNode
 from smythe_temporal.nodes.subgraph import SubgraphNode
+from smythe_temporal.nodes.wait import WaitNode
 from smythe_temporal.spec.node import Node
 
 KINDS: list[type[Node]] = [
     AgentNode,
     ApprovalNode,
     QuestionNode,
+    WaitNode,
     ActivityNode,
     MapNode,
     SubgraphNode,

@@ -90,6 +90,10 @@ def unfinished_warning(state: RunState) -> str | None:
     if state.waiting_for:
         gates = ", ".join(gate.gate for gate in state.waiting_for[:5])
         return f"This is a draft. It is waiting for a decision at {gates}."
+    if state.status == "paused":
+        return "This is work in progress. The run is paused."
+    if state.waits:
+        return f"This is work in progress. {visible(str(state.waits[0]))}"
     if state.is_open:
         return "This is work in progress. The run has not finished."
     ending = f"This work is unfinished. The run ended as {state.status.replace('_', ' ')}."

@@ -11,7 +11,7 @@ from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.journal import ENGINE_REVISION, Journal, Note
 from smythe_temporal.spec.request import NAME_CHARS
 
-SignalName = Literal["decide", "set_budget"]
+SignalName = Literal["decide", "set_budget", "send", "pause", "resume"]
 
 
 class NewerRun(SmytheError):
@@ -30,7 +30,7 @@ def require_known(revision: int) -> None:
 
 
 class Signal(Model):
-    """A decision or a new budget, as it was sent."""
+    """A decision, an event, a new budget or a pause, as it was sent."""
 
     name: SignalName
     args: list[Any]
@@ -84,7 +84,8 @@ class Carry(Model):
         """Opens a new epoch, in which what had failed is tried again."""
         self.journal.epoch += 1
         self.resume, self.cancelled = resume, False
-        self.journal.apply(Note(budget_usd=resume.budget_usd))
+        self.inbox = [signal for signal in self.inbox if signal.name != "pause"]
+        self.journal.apply(Note(budget_usd=resume.budget_usd, paused=False))
         if resume.max_tokens and self.journal.plan:
             self.journal.plan.max_tokens = resume.max_tokens
         if resume.budget_usd is not None and isinstance(self.request, dict):

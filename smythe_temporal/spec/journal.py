@@ -20,6 +20,7 @@ from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import NodeState, NodeStatus, RunState
 from smythe_temporal.spec.steps import Retry, Transcript
 from smythe_temporal.spec.values import Ref, Value, preview
+from smythe_temporal.spec.waits import Event, Mailbox, Wait
 
 ENGINE_REVISION = 2
 """Rises with any release that changes the engine's course. 0.1.0 and 0.1.1 are revision 1."""
@@ -157,6 +158,7 @@ class NodeRecord(NodeResult):
     """For a reviewer: the epoch of each time that it sent the work back."""
     steps: dict[str, Outcome] = Field(default_factory=dict)
     gates: dict[str, Gate] = Field(default_factory=dict)
+    waits: dict[str, Wait] = Field(default_factory=dict)
 
     @property
     def finished(self) -> bool:
@@ -170,7 +172,9 @@ class NodeRecord(NodeResult):
     def end(self, path: str) -> NodeEnd:
         """The note that gives another journal this node's result."""
         result = {key: getattr(self, key) for key in NodeResult.model_fields}
-        return NodeEnd(node=path, keeps_steps=bool(self.steps or self.gates), **result)
+        return NodeEnd(
+            node=path, keeps_steps=bool(self.steps or self.gates or self.waits), **result
+        )
 
 
 _SHOWN_KEYS = [key for key in NodeState.model_fields if key in NodeRecord.model_fields]
@@ -214,6 +218,9 @@ class Note(Discovery):
 
     end: NodeEnd | None = None
     gate: Gate | None = None
+    wait: Wait | None = None
+    event: Event | None = None
+    paused: bool | None = None
     decision: tuple[int, Decision] | None = None
     ignored: list[IgnoredDecision] | None = None
     """The whole log of signals that did not count."""
@@ -292,6 +299,8 @@ class Journal(Model):
     rounds: dict[str, int] = {}
     decisions: list[Decision] = []
     ignored_decisions: list[IgnoredDecision] = []
+    mailbox: Mailbox = Mailbox()
+    paused: bool = False
 
     def begin(self, first_execution: str, at: datetime) -> None:
         """Names and dates a run at its first execution."""
@@ -359,6 +368,14 @@ class Journal(Model):
             name = gate.question.name
             self.rounds[name] = max(gate.round, self.rounds.get(name, 0))
             self._note_panel(gate)
+        if note.event:
+            self.mailbox.add(note.event)
+        if wait := note.wait:
+            self.node(wait.node).waits[wait.key] = wait
+            if wait.event:
+                self.mailbox.kept.pop(wait.event.number, None)
+        if note.paused is not None:
+            self.paused = note.paused
         if note.decision:
             number, decision = note.decision
             self.decisions[number : number + 1] = [decision]
@@ -382,7 +399,7 @@ class Journal(Model):
         for key in NodeResult.model_fields:
             setattr(record, key, getattr(end, key))
         if not end.keeps_steps:
-            record.steps, record.gates = {}, {}
+            record.steps, record.gates, record.waits = {}, {}, {}
 
     def _note_panel(self, gate: Gate) -> None:
         panel = gate.question.panel

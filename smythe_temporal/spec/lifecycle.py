@@ -62,11 +62,13 @@ class Begun(Model):
 
 
 class SignalTime(LifecycleCall):
-    """When a decision reached Temporal, which only history knows."""
+    """When a signal reached Temporal, which only history knows."""
 
     activity = "smythe.signal_time"
 
     number: int
+    """Among the execution's signals of this name."""
+    name: str = "decide"
 
 
 class Notify(LifecycleCall):

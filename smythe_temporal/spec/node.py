@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from smythe_temporal.engine.context import Context, Done
     from smythe_temporal.spec.compiler import Compiler
     from smythe_temporal.spec.request import Plan
+    from smythe_temporal.spec.waits import Awaited
 
 DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE = "_documents", "_plan", "_synthesis"
 """What a run does before and after its graph. No user's id starts with an underscore."""
@@ -70,7 +71,7 @@ class Node(Model):
     max_retries: int | None = Field(default=None, ge=0, le=100)
     """Extra attempts before the node fails or is skipped. Left out: 1 under `retry`, else 0."""
     timeout_s: Seconds | None = None
-    """The working time of one attempt. An approval that is open this long rejects the run."""
+    """The working time of one attempt. For a gate or an event, how long it is waited for."""
 
     needs_slot: ClassVar[bool] = True
     """It can do nothing before its first step, so it is not started until a slot is free."""
@@ -160,6 +161,11 @@ class Node(Model):
         return None
 
     @property
+    def awaits(self) -> "Awaited | None":
+        """The event or the time that it waits for. Its `timeout_s` is then a deadline."""
+        return None
+
+    @property
     def needs_documents(self) -> bool:
         """Whether it can run only in a run that has documents."""
         return False
@@ -206,7 +212,7 @@ class Node(Model):
     @property
     def step_timeout_s(self) -> float | None:
         """The working time of its own steps in one attempt."""
-        return None if self.is_a_gate else self.timeout_s
+        return None if self.is_a_gate or self.awaits else self.timeout_s
 
     @property
     def instruction(self) -> str:
@@ -239,7 +245,7 @@ class Node(Model):
 
     def timed(self, child: "Node") -> "Node":
         """Returns a child with this node's `timeout_s`, which is no deadline for a person."""
-        if child.timeout_s or child.is_a_gate or not self.timeout_s:
+        if child.timeout_s or child.is_a_gate or child.awaits or not self.timeout_s:
             return child
         return child.model_copy(update={"timeout_s": self.timeout_s})
 

@@ -12,13 +12,15 @@ from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.gaps import Gap, Nodes, as_read, gaps_in
 from smythe_temporal.spec.gates import Decision, IgnoredDecision, OpenGate
 from smythe_temporal.spec.values import Ref, Value
+from smythe_temporal.spec.waits import OpenWait
 
 RunStatus = Literal[
-    "running", "waiting", "completed", "failed", "rejected", "cancelled", "over_budget"
+    "running", "waiting", "paused", "completed", "failed", "rejected", "cancelled", "over_budget"
 ]
 NodeStatus = Literal["pending", "running", "waiting", "completed", "skipped", "failed"]
 Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 
+OPEN: tuple[RunStatus, ...] = ("running", "waiting", "paused")
 MOST_GAPS = 1000
 SUMMARY_MEMO = "summary"
 FINAL_STATE_MEMO = "final_state"
@@ -88,13 +90,17 @@ class RunState(View):
     waiting_for: list[OpenGate] = []
     expired_gates: list[str] = []
     """The gates whose deadlines have passed with no decision, until a resume asks again."""
+    waits: list[OpenWait] = []
+    """The events and the times that nodes are waiting for."""
+    kept_events: dict[str, int] = {}
+    """How many events of each name have come that no wait has taken."""
     decisions: list[Decision] = []
     ignored_decisions: list[IgnoredDecision] = []
 
     @property
     def is_open(self) -> bool:
         """Whether the run has yet to end."""
-        return self.status in ("running", "waiting")
+        return self.status in OPEN
 
     @property
     def gap_count(self) -> int:
@@ -126,7 +132,7 @@ class RunState(View):
                 node.status = "pending"
             if node.status == "pending" and status == "completed":
                 node.status = "skipped"  # a revision dropped it, or its container was skipped
-        self.status, self.error, self.waiting_for = status, error, []
+        self.status, self.error, self.waiting_for, self.waits = status, error, [], []
         self.quotes = Quotes()
         self.reserved_usd = Decimal(0)
         return self

@@ -229,6 +229,31 @@ async def decide(runs: Approving, id: str, gate: str, verdict: Verdict) -> RunSt
     return await runs.decide(id, gate, verdict)
 
 
+@router.post(
+    RUN + "/events/{event:segment}",
+    openapi_extra={"requestBody": {"content": {"application/json": {"schema": {}}}}},
+)
+async def send(
+    runs: Submitting,
+    id: str,
+    event: str,
+    request: Request,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+) -> RunState:
+    """Sends a run an event, whose data is the body. A repeat of the same key counts once."""
+    try:
+        data = pydantic_core.from_json(await uploads.read_body(request) or "null")
+    except ValueError as error:
+        raise BadInput(f"The body is not JSON: {error}. Send the event's data, or none.") from None
+    return await runs.send(id, event, data, idempotency_key)
+
+
+@router.post(RUN + "/pause")
+async def pause(runs: Submitting, id: str) -> RunState:
+    """Lets a run's calls in flight finish, and starts no other until it is resumed."""
+    return await runs.pause(id)
+
+
 @router.post(RUN + "/cancel")
 async def cancel(runs: Submitting, id: str) -> RunState:
     """Stops a run. Calls in flight are charged, and it can be resumed."""
@@ -237,7 +262,7 @@ async def cancel(runs: Submitting, id: str) -> RunState:
 
 @router.post(RUN + "/resume")
 async def resume(runs: Submitting, id: str, resumption: Resumption | None = None) -> RunState:
-    """Goes on with a run that ended early, or sets an open run's budget."""
+    """Goes on with a run that is paused or ended early, or sets an open run's budget."""
     asked = resumption or Resumption()
     return await runs.resume(id, asked.max_budget_usd, asked.retry_skipped, asked.max_tokens)
 

@@ -13,7 +13,7 @@ from fastapi import Depends, HTTPException
 from pydantic import ConfigDict, Field
 from temporalio.client import WorkflowExecutionDescription
 
-from smythe_temporal.client import control
+from smythe_temporal.client import control, signals
 from smythe_temporal.client.status import describe, list_runs, state_of, summary_of
 from smythe_temporal.client.submission import Files
 from smythe_temporal.runtime.connection import Connection
@@ -27,6 +27,7 @@ from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.request import DEFAULT_BUDGET_USD, RunName
 from smythe_temporal.spec.shipped import named_graph
 from smythe_temporal.spec.state import RunState, RunStatus
+from smythe_temporal.spec.waits import Send
 from smythe_temporal.storage.tokens import Role
 from smythe_temporal.web.access import AnyCaller, Caller
 from smythe_temporal.web.service import Service, TheService
@@ -153,6 +154,17 @@ class Runs:
         await self.require(id)
         vote = parse(Vote, {**verdict.model_dump(), "gate": gate, "by": self.caller.name})
         return await self._changed(control.decide(self.connection, id, vote))
+
+    async def send(self, id: str, event: str, data: Any, key: str | None = None) -> RunState:
+        """Sends an event to one of the caller's runs. A repeat of `key` counts once."""
+        await self.require(id)
+        sent = Send.of([{"event": event, "data": data, "id": key}])
+        return await self._changed(signals.send(self.connection, id, sent))
+
+    async def pause(self, id: str) -> RunState:
+        """Pauses one of the caller's runs."""
+        await self.require(id)
+        return await self._changed(signals.pause(self.connection, id))
 
     async def cancel(self, id: str) -> RunState:
         """Cancels one of the caller's runs."""

@@ -25,12 +25,12 @@ log = logging.getLogger(__name__)
 
 
 async def signal_time(call: Call, message: SignalTime) -> datetime:
-    """Returns when a decision reached Temporal."""
+    """Returns when a signal reached Temporal."""
     run = activity.client().get_workflow_handle(call.run_id, run_id=activity.info().workflow_run_id)
     times = [
         event.event_time.ToDatetime(UTC)
         async for event in run.fetch_history_events()
-        if event.workflow_execution_signaled_event_attributes.signal_name == "decide"
+        if event.workflow_execution_signaled_event_attributes.signal_name == message.name
     ]
     return times[message.number]
 

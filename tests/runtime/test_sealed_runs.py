@@ -142,6 +142,20 @@ async def test_no_signal_counts_or_wedges_the_run(swarm, sim, theirs, run_id):
     assert [each.by for each in (await handle.wait()).decisions] == ["ann"]
 
 
+async def test_only_its_owner_sends_it_an_event_or_pauses_it(swarm, theirs, run_id):
+    work = graph(gate("signoff"), {"id": "w", "kind": "wait", "event": "paid"})
+    handle = await swarm.start_async(work, id=run_id)
+    await waiting_at(handle, "signoff")
+    await theirs.signal("pause")
+    await theirs.signal("send", {"event": "paid"})
+    state = await ignoring(handle, 2)
+    assert (state.status, len(state.waits)) == ("waiting", 1)
+    await handle.pause()
+    await theirs.signal("resume")
+    assert (await ignoring(handle, 3)).status == "paused"
+    assert (await handle.send("paid")).waits == []
+
+
 async def test_a_signal_counts_once_and_in_one_execution(swarm, connection, theirs, run_id):
     handle = await swarm.start_async(GATED, id=run_id, max_budget_usd=1)
     await waiting_at(handle, "signoff")

@@ -36,7 +36,7 @@ def routes():
 
 
 async def call(site, method, route, id, headers):
-    url = route.format(id=id, gate="signoff", node="memo")
+    url = route.format(id=id, gate="signoff", node="memo", event="reply")
     body = {"decision": "approve"} if "/gates/" in route else {}
     kind = "json" if route.startswith(api_module.PREFIX) else "data"
     sent = {kind: body} if method == "POST" else {}
