@@ -1,14 +1,9 @@
-"""What a caller passes, made into the request that a run starts with.
-
-That takes in its documents, and the replies of an earlier run that it may reuse.
-"""
+"""What a caller passes, made into the request that a run starts with, and its documents."""
 
 import asyncio
 import getpass
-import json
 import secrets
 import shlex
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -21,7 +16,6 @@ from smythe_temporal.client.quotes import room_of
 from smythe_temporal.client.results import executions_of
 from smythe_temporal.client.status import state_of
 from smythe_temporal.documents.activities import digests_in
-from smythe_temporal.documents.ocr.spec import Recognise, Recognised
 from smythe_temporal.documents.spec import Batches, Snapshot
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
@@ -29,9 +23,8 @@ from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.parsing import parse, refuse
-from smythe_temporal.spec.request import Docs, Reuse, RunRequest
+from smythe_temporal.spec.request import Docs, RunRequest
 from smythe_temporal.spec.shipped import named_graph
-from smythe_temporal.spec.steps import ModelStep
 from smythe_temporal.spec.validation import graph_mistakes
 from smythe_temporal.spec.values import Ref
 from smythe_temporal.storage.values import Values
@@ -57,6 +50,8 @@ class RunOptions(TypedDict, total=False):
     """A folder, a ZIP archive, or files by name, which this process puts into the store."""
     reuse: str | None
     """The id of a run whose model replies are taken where the request is the same."""
+    sample: int | None
+    """Each map over the documents reads only this many, and the run says so."""
     model: str | None
     max_budget_usd: Amount | None
     max_concurrency: Concurrency
@@ -117,27 +112,6 @@ async def require_documents(docs: Docs | None) -> None:
             skipped = listing.skipped
             why = skipped[0].problems[0] if skipped else "Name the folder that does."
             raise BadInput(f"{docs} holds no documents. {why}")
-
-
-async def reuse_of(connection: Connection, old_id: str, new_id: str, tenant: str) -> Reuse:
-    """Stores, for a new run, an index of the model replies and the OCR that an old run has."""
-    executions = await executions_of(connection, old_id, requests=True)
-    plan = executions[-1].carry.journal.plan if executions else None
-    if plan is None or plan.tenant != tenant:
-        raise BadInput(
-            f"There is no history of a run {old_id!r} to reuse. See the runs: smythe-temporal list"
-        )
-    index: dict[str, dict[str, Any]] = defaultdict(dict)
-    for step in (step for execution in executions for step in execution.steps.values()):
-        if step.activity == ModelStep.activity and step.outcome and step.outcome.status == "ok":
-            key = ModelStep.model_validate(step.request).content_key()
-            index[key][step.ticket.node] = step.outcome.result
-        elif step.activity == Recognise.activity and step.outcome and step.outcome.status == "ok":
-            for key in Recognised.model_validate(step.outcome.result).keys:
-                index[key][step.ticket.node] = step.outcome.result
-    return Reuse(
-        run=old_id, index=await connection.store.of(new_id).put(json.dumps(index).encode())
-    )
 
 
 async def require_same_documents(connection: Connection, run_id: str, docs: Docs | None) -> None:

@@ -7,8 +7,10 @@ import asyncio
 import json
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal
 
+from smythe_temporal.documents.changes import Changes, Content
 from smythe_temporal.documents.spec import (
     BatchAttachments,
     Batches,
@@ -27,7 +29,9 @@ from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.coverage import Coverage, Quotes, files_read
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
+from smythe_temporal.spec.request import Reuse
 from smythe_temporal.spec.values import INLINE_BYTES, Ref
+from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.values import Values
 from smythe_temporal.worker.call import Call, succeeded
 
@@ -137,7 +141,30 @@ async def index(call: Call, step: Index) -> Outcome:
         copies=dict(copies[:LISTED_IN_STATE]),
         more_copies=max(len(copies) - LISTED_IN_STATE, 0),
     )
-    return succeeded(Indexed(coverage=coverage, text=await call.keep(files_read(coverage))))
+    reuse = step.reuse and await _with_changes(call, step.reuse, coverage.index)
+    text = await call.keep(files_read(coverage))
+    return succeeded(Indexed(coverage=coverage, text=text, reuse=reuse))
+
+
+async def _with_changes(call: Call, reuse: Reuse, index: Ref) -> Reuse:
+    old: dict[str, Content] = {}
+    with suppress(StoreError):  # the old run has been deleted since
+        old = await contents_of(call.site.store.of(reuse.run), reuse.room)
+    new = await asyncio.to_thread((await room_at(call, index)).contents)
+    changes = Changes(old=old, new=new)
+    found = {"changes": await _put(call, changes), "renamed_files": len(changes.renamed)}
+    return reuse.model_copy(update={**found, "room": None})
+
+
+async def contents_of(values: Values, index: Ref | None) -> dict[str, Content]:
+    """Returns what each file of a stored room holds, or nothing for a run with no documents."""
+    from smythe_temporal.documents.room import room_of_bytes
+
+    def contents(data: bytes) -> dict[str, Content]:
+        with room_of_bytes(data) as room:
+            return room.contents()
+
+    return await asyncio.to_thread(contents, await values.get(index.ref)) if index else {}
 
 
 async def check_quotes(call: Call, step: CheckQuotes) -> Outcome:

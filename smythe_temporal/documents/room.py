@@ -1,5 +1,6 @@
 """A data room, open for listing, searching and reading."""
 
+import hashlib
 import json
 import re
 import sqlite3
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from smythe_temporal.documents import reranking, terms
+from smythe_temporal.documents.changes import Content
 from smythe_temporal.documents.folding import QUOTE_MARKS
 from smythe_temporal.documents.index import FORMAT, build_index
 from smythe_temporal.documents.intake import Readers, read_folder
@@ -52,7 +54,7 @@ class Room:
         self._originals: dict[str, str] = dict(self._rows(_COPIES))
         self._aliases: dict[str, list[str]] = defaultdict(list)
         for name in self._ids:
-            parts = _loose(name).split("/")
+            parts = loose(name).split("/")
             for start in range(len(parts)):
                 self._aliases["/".join(parts[start:])].append(name)
         self._vectors: dict[str, reranking.Vector] = {}
@@ -86,11 +88,26 @@ class Room:
         digests: dict[str, str] | None = json.loads(self._rows("SELECT json FROM digests")[0][0])
         return digests
 
+    def contents(self) -> dict[str, Content]:
+        """Returns what each file holds: its text, or else its bytes."""
+        handed_in, files = self.digests() or {}, self.files()
+
+        def digest(file: FileInfo) -> str:
+            if not file.chars:
+                return handed_in.get(file.name) or f"{file.size} bytes"
+            return text_digest(self._unpack(self._ids[file.name]))
+
+        read = {file.name: digest(file) for file in files if not file.copy_of}
+        return {
+            file.name: Content(digest=read[file.copy_of or file.name], is_copy=bool(file.copy_of))
+            for file in files
+        }
+
     def resolve(self, file: str) -> str:
         """Returns a file's exact name. Its case may differ, and its folders be left out."""
-        names = [file] if file in self._ids else self._aliases.get(_loose(file), [])
+        names = [file] if file in self._ids else self._aliases.get(loose(file), [])
         if "/" in file:  # a whole path fits better than the end of a longer one
-            names = [name for name in names if _loose(name) == _loose(file)] or names
+            names = [name for name in names if loose(name) == loose(file)] or names
         if len(texts := {self._original(name) for name in names}) == 1:
             return next(iter(texts & set(names)), names[0])
         if names:
@@ -197,6 +214,12 @@ def room_of_bytes(index: bytes) -> Room:
         return Room(file.name)
 
 
+def text_digest(document: Document) -> str:
+    """Returns a hash of what agents read of a document, whatever its name."""
+    sections = document.model_dump_json(include={"sections"}, exclude_defaults=True)
+    return hashlib.sha256(sections.encode()).hexdigest()
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     again = "Start a new run to read the documents again."
     try:
@@ -211,8 +234,8 @@ def _connect(path: Path) -> sqlite3.Connection:
     return db
 
 
-def _loose(name: str) -> str:
-    """macOS stores accents decomposed, and a model writes them composed."""
+def loose(name: str) -> str:
+    """Returns a file's name without what a citation may spell otherwise, such as its accents."""
     name = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/").removeprefix("./")
     return re.sub(rf"[\s\[\]`*{QUOTE_MARKS}]", "", name)
 

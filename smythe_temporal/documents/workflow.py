@@ -35,10 +35,11 @@ class DocumentsNode(Node):
             snapshot = await context.step("snapshot", Snapshot(docs=context.plan.docs or {}))
             read = await _read_all(context, snapshot.batches)
             batches = [batch for each in await with_ocr(context, read) for batch in each.batches]
-            return await context.step("index", Index(batches=batches, digests=snapshot.digests))
+            index = Index(batches=batches, digests=snapshot.digests, reuse=context.plan.reuse)
+            return await context.step("index", index)
 
         indexed = await context.attempts(attempt)
-        context.note(Discovery(coverage=indexed.coverage))
+        context.note(Discovery(coverage=indexed.coverage, reuse=indexed.reuse))
         return Done(indexed.text)
 
 

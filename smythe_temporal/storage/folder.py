@@ -42,6 +42,17 @@ class Folder:
             raise
         _sync(path.parent)
 
+    def link(self, source: str, key: str) -> bool:
+        """Gives a file a second name, and returns whether the file system allowed it."""
+        path = self._root / key
+        _make_folder(path.parent)
+        try:
+            os.link(self._root / source, path)
+        except OSError:
+            return False
+        _sync(path.parent)
+        return True
+
     def delete_folder(self, key: str) -> None:
         """Deletes a folder with all that it holds."""
         if self.exists(key):

@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -19,6 +20,8 @@ from smythe_temporal.storage.s3 import CONNECTIONS, Bucket
 
 LAYOUT = "v1"
 RECORD = "record.json"
+ANY_RUN = "value"
+"""The place that a value is sealed for. Its hash vouches for it, so runs can share one file."""
 T = TypeVar("T")
 
 # asyncio's own pool is a few threads, which users' blocking tools could fill.
@@ -65,9 +68,13 @@ class Store:
         if self.is_folder:
             private.restrict(Path(self.location, LAYOUT))  # 0.1.1 left it open to all
 
-    def of(self, run_id: str) -> "Values":
-        """Returns one run's values."""
-        return Values(self, f"{self._prefix}/{safe_name(run_id)}")
+    def of(self, run_id: str, beside: str | None = None) -> "Values":
+        """Returns one run's values. In a folder, those that the run `beside` has take no space.
+
+        They are hard links, so each run's folder is whole, and the last deletion frees the bytes.
+        """
+        other = self.of(beside) if beside else None
+        return Values(self, f"{self._prefix}/{safe_name(run_id)}", other)
 
     async def runs(self) -> list["Values"]:
         """Returns the values of every run that has any, whether or not Temporal still knows it."""
@@ -78,8 +85,8 @@ class Store:
 class Values:
     """One run's values, each under the hash of its content, and its few named files."""
 
-    def __init__(self, store: Store, folder: str) -> None:
-        self._store, self._folder = store, folder
+    def __init__(self, store: Store, folder: str, beside: "Values | None" = None) -> None:
+        self._store, self._folder, self._beside = store, folder, beside
         self.name = folder.rpartition("/")[2]
         """The `safe_name` of the run's id."""
 
@@ -153,15 +160,28 @@ class Values:
     def _put(self, data: bytes, media_type: str | None) -> Ref:
         name = hashlib.sha256(data).hexdigest()
         key = self._keys(name)[0]
-        if not self._store.blobs.exists(key):
-            self._write(key, data)
+        if not (self._store.blobs.exists(key) or self._link(name, data)):
+            self._write(key, data, ANY_RUN)
         return Ref(ref=name, size=len(data), media_type=media_type)
+
+    def _link(self, name: str, data: bytes) -> bool:
+        """Shares the other run's file, if it is sound and just what this run would write."""
+        blobs, keyring = self._store.blobs, self._store.keyring
+        if not (self._beside and isinstance(blobs, Folder)):
+            return False
+        theirs = self._beside._keys(name)[0]
+        try:
+            held = blobs.read(theirs)
+            held = keyring.unseal(held, ANY_RUN) if held and keyring.current else held
+        except (Forged, StoreError):
+            return False
+        return held == data and blobs.link(theirs, self._keys(name)[0])
 
     def _get(self, name: str) -> bytes:
         keys = self._keys(name)
         for key in keys:
             if (data := self._store.blobs.read(key)) is not None:
-                data = data if key == keys[-1] else self._unseal(key, data)
+                data = data if key == keys[-1] else self._unseal(key, data, ANY_RUN)
                 if hashlib.sha256(data).hexdigest() != name:
                     raise _damaged(key)
                 return data
@@ -171,15 +191,15 @@ class Values:
             "and client of a run."
         )
 
-    def _write(self, key: str, data: bytes) -> None:
+    def _write(self, key: str, data: bytes, place: str | None = None) -> None:
         current = self._store.keyring.current
-        self._store.blobs.write(key, current.seal(data, key) if current else data)
+        self._store.blobs.write(key, current.seal(data, place or key) if current else data)
 
-    def _unseal(self, key: str, data: bytes) -> bytes:
-        try:
-            return self._store.keyring.unseal(data, key)
-        except Forged:
-            raise _damaged(key) from None
+    def _unseal(self, key: str, data: bytes, *places: str) -> bytes:
+        for place in (*places, key):  # 0.1.1 sealed a value, too, for its own key
+            with suppress(Forged):
+                return self._store.keyring.unseal(data, place)
+        raise _damaged(key)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await _in_thread(self._store, work)
