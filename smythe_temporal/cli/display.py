@@ -62,7 +62,7 @@ def coverage(state: RunState) -> list[str]:
         lines.append(f"Documents: {room.files - room.unread_files:,} of {room.files:,} files read.")
     if state.quotes.total:
         lines.append(f"Quotes: {state.quotes}.")
-    return [*lines, *gaps(state)]
+    return [*lines, *(state.reuse.lines() if state.reuse else []), *gaps(state)]
 
 
 def gaps(state: RunState) -> list[str]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from smythe_temporal.client.blocking import block_on
 from smythe_temporal.client.handle import AsyncRunHandle, RunHandle
 from smythe_temporal.client.results import SwarmResult
+from smythe_temporal.client.reusing import reuse_of
 from smythe_temporal.client.start import Launcher, local_worker
 from smythe_temporal.client.status import list_runs
 from smythe_temporal.client.submission import (
@@ -19,7 +20,6 @@ from smythe_temporal.client.submission import (
     Work,
     request_for,
     require_documents,
-    reuse_of,
     run_id,
     uploaded,
 )
@@ -308,7 +308,7 @@ class Swarm:
                 request.reuse = await reuse_of(connection, old, id, request.tenant)
             # Last, so that a refusal leaves no document in the store without a run.
             if isinstance(files := options.get("docs"), Mapping):
-                request.docs = dict(await uploaded(connection.store.of(id), files))
+                request.docs = dict(await uploaded(connection.store.of(id, beside=old), files))
             if not detach:
                 save_trusted(self.settings, id, toolbox.trusted)
             await self._launcher(connection, stack, id, detach).start(request)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from smythe_temporal.spec.base import Frozen, Model
 from smythe_temporal.spec.coverage import Coverage, Problem, Quotes
-from smythe_temporal.spec.request import Docs
+from smythe_temporal.spec.request import Docs, Reuse
 from smythe_temporal.spec.steps import Step
 from smythe_temporal.spec.values import Ref, Value
 
@@ -218,6 +218,8 @@ class Indexed(Model):
     coverage: Coverage
     text: Value
     """The coverage in words."""
+    reuse: Reuse | None = None
+    """The step's, with the changes to the documents."""
 
 
 class Index(Step[Indexed]):
@@ -228,6 +230,7 @@ class Index(Step[Indexed]):
 
     batches: list[Ref]
     digests: Ref | None = None
+    reuse: Reuse | None = None
 
 
 class Checked(Model):

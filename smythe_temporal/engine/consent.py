@@ -71,6 +71,8 @@ def _reason_to_ask(context: "Context[Any]", declared: Declaration) -> str | None
             return "An earlier try at this work has had side effects, which this may repeat."
         if context.plan.untrusted:
             return "The run's graph is not one of this service's own."
+        if context.plan.sample:
+            return "The run is a sample, so it has read only some of the documents."
         if any(each.node.panel is not None for each in context.lineage):
             return ""
     return "" if declared.needs_approval else None

@@ -305,6 +305,7 @@ class Context(Generic[N]):
                 epoch=self._live.journal.epoch,
                 timeout_s=self._seconds_left(),
                 acts=request.acts,
+                shares_with=self.plan.reuse.run if self.plan.reuse else None,
             )
             outcome = await self._run.dispatcher.run(self.priority, ticket, request)
         self._attempts.meet(outcome)

@@ -9,11 +9,11 @@ from statistics import median
 from typing import Any
 
 from smythe_temporal.spec.agents import AgentProfile
-from smythe_temporal.spec.base import Model, Usd, View, dollars
+from smythe_temporal.spec.base import Model, Money, Usd, View, dollars
 from smythe_temporal.spec.graph import Topology
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.prices import Price
-from smythe_temporal.spec.state import Money, RunStatus
+from smythe_temporal.spec.state import RunStatus
 from smythe_temporal.spec.steps import Step
 from smythe_temporal.spec.values import Value
 

@@ -104,6 +104,7 @@ def spend(state: RunState) -> str:
     """Words the run's cost, with its budget and whatever is uncertain."""
     budget = "" if state.budget_usd is None else f" of a budget of {dollars(state.budget_usd)}"
     sentences = [f"Spent: {dollars(state.cost_usd)}{budget}."]
+    sentences += state.reuse.lines()[:1] if state.reuse else []
     if state.unconfirmed_usd:
         lost = dollars(state.unconfirmed_usd)
         sentences.append(f"That counts {lost} for calls that were cut off, at their worst case.")

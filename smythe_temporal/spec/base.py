@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
+    PlainSerializer,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -95,6 +96,7 @@ def _hashed(value: Any) -> Any:
 AnySpelling = BeforeValidator(respell)
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Usd = Annotated[Decimal, Field(ge=0, le=10**9), BeforeValidator(_without_dollar_sign)]
+Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 
 
 def _budget(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:

@@ -16,7 +16,8 @@ from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Panel
 from smythe_temporal.spec.graph import Topology
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.prices import Price, Usage
-from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.request import Plan, Reuse
+from smythe_temporal.spec.reuse import Reused, ReuseSummary
 from smythe_temporal.spec.state import NodeState, NodeStatus, RunState
 from smythe_temporal.spec.steps import Retry, Transcript
 from smythe_temporal.spec.values import Ref, Value, preview
@@ -70,6 +71,7 @@ class Outcome(Model):
     retry: Retry | None = None
     request_id: str | None = None
     """The provider's id for the call, which its support asks for."""
+    reuse: Reused | None = None
 
     @property
     def is_about_the_model(self) -> bool:
@@ -211,6 +213,7 @@ class Discovery(Model):
     """The file that each of a map's items is to read, by the item's path."""
     coverage: Coverage | None = None
     planned: Planned | None = None
+    reuse: Reuse | None = None
 
 
 class Note(Discovery):
@@ -259,6 +262,8 @@ class Ticket(Model):
     """The name under which its worker notes that it was sent, and then its outcome."""
     recovers: bool = False
     """It only reads the receipt of a step that has been charged as lost."""
+    shares_with: str | None = None
+    """The run whose stored values it need not store again."""
 
     @property
     def step(self) -> str:
@@ -293,6 +298,7 @@ class Journal(Model):
     cost_by_model: dict[str, Usd] = {}
     watched: bool = False
     coverage: Coverage | None = None
+    reuse: ReuseSummary | None = None
     nodes: dict[str, NodeRecord] = {}
     unseen: dict[str, Ticket] = {}
     """Lost steps whose receipts are yet to be read. Each is charged, but has no outcome so far."""
@@ -311,6 +317,7 @@ class Journal(Model):
         if self.plan is None:
             self.cost_usd += plan.graph.planning_cost_usd
         self.plan, self.watched = plan, self.watched or plan.stream
+        self.reuse = self.reuse or (plan.reuse and ReuseSummary(run=plan.reuse.run))
 
     def node(self, path: str) -> NodeRecord:
         """Returns a node's record, which is made if there is none."""
@@ -329,7 +336,7 @@ class Journal(Model):
                 **fields,
             }
         costs = {"cost_usd": self.cost_usd, "unconfirmed_usd": self.unconfirmed_usd}
-        fields["cost_by_model"] = self.cost_by_model
+        fields["cost_by_model"], fields["reuse"] = self.cost_by_model, self.reuse
         fields |= {"name": self.name, "started_by": self.started_by}
         return RunState(id=id, started_at=self.started_at, **costs, **fields)
 
@@ -347,6 +354,8 @@ class Journal(Model):
         self.cost_usd += charge
         if outcome.cap_usd is not None and self.plan:
             self.plan.set_cap(outcome.cap_usd)
+        if outcome.reuse and self.reuse:
+            self.reuse.add(ticket.node, outcome.reuse)
         outcome.epoch = ticket.epoch
         record = self.node(ticket.node)
         if outcome.unseen and ticket.receipt:
@@ -387,6 +396,8 @@ class Journal(Model):
             self._revise(note.revision)
         if note.coverage:
             self.coverage = note.coverage
+        if note.reuse and self.plan and self.reuse:
+            self.plan.reuse, self.reuse.renamed_files = note.reuse, note.reuse.renamed_files
         if note.planned and self.plan:
             graph = self.plan.graph
             graph.nodes, graph.topology = note.planned.nodes, note.planned.topology

@@ -39,6 +39,13 @@ class Reuse(Model):
     run: str
     index: Ref
     """That run's model replies by request, as one of the new run's values."""
+    outline: Ref | None = None
+    """What that run's nodes asked and came to."""
+    room: Ref | None = None
+    """The index of that run's documents, among its own values."""
+    changes: Ref | None = None
+    """How the documents differ from those, once they have been read."""
+    renamed_files: int = 0
 
 
 class RunRequest(Model):
@@ -64,6 +71,8 @@ class RunRequest(Model):
     review_plan: bool = False
     stop_after: Literal["routing", "planning"] | None = None
     reuse: Reuse | None = None
+    sample: PositiveInt | None = None
+    """Each map over the documents reads only this many."""
     stream: bool = False
     """Keep tokens for watchers from the start, and not only once one has come."""
     untrusted: bool = False
@@ -119,6 +128,7 @@ class Plan(Model):
     review_plan: bool = False
     stop_after: Literal["routing", "planning"] | None = None
     reuse: Reuse | None = None
+    sample: PositiveInt | None = None
     stream: bool = False
     untrusted: bool = False
     """Every call that acts waits for a person, and only the worker says which calls do not act."""

@@ -7,9 +7,8 @@ from typing import Any, Literal, get_args
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from smythe_temporal.spec.base import View
+from smythe_temporal.spec.base import Money, View
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.state import Money
 
 Dimension = Literal["tenant", "month", "model"]
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}

@@ -2,15 +2,14 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import PlainSerializer
-
-from smythe_temporal.spec.base import View
+from smythe_temporal.spec.base import Money, View
 from smythe_temporal.spec.coverage import Coverage, Quotes
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.gaps import Gap, Nodes, as_read, gaps_in
 from smythe_temporal.spec.gates import Decision, IgnoredDecision, OpenGate
+from smythe_temporal.spec.reuse import ReuseSummary
 from smythe_temporal.spec.values import Ref, Value
 from smythe_temporal.spec.waits import OpenWait
 
@@ -18,7 +17,6 @@ RunStatus = Literal[
     "running", "waiting", "paused", "completed", "failed", "rejected", "cancelled", "over_budget"
 ]
 NodeStatus = Literal["pending", "running", "waiting", "completed", "skipped", "failed"]
-Money = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 
 OPEN: tuple[RunStatus, ...] = ("running", "waiting", "paused")
 MOST_GAPS = 1000
@@ -86,6 +84,8 @@ class RunState(View):
     """How many `gaps` leaves out."""
     quotes: Quotes = Quotes()
     """The counts for the output, or for the texts at the open gates."""
+    reuse: ReuseSummary | None = None
+    """What it took from the run that it reuses, and what it could not."""
     nodes: list[NodeState] = []
     waiting_for: list[OpenGate] = []
     expired_gates: list[str] = []

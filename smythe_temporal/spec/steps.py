@@ -97,6 +97,8 @@ class Transcript(Frozen):
     last_turn: Ref
     size: int
     images: int = 0
+    reused: Ref | None = None
+    """The turn of an earlier run that the last one was taken from."""
 
 
 class ToolUse(Frozen):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 NAMES = {"list_documents", "search_documents", "read_document", "read_skill"}
 FILES_PER_PAGE = 150
+LIST_OF_FILES = "(the list of files)"
 
 
 def skill_tools(own: Sequence[Skill]) -> list[PythonTool]:
@@ -53,7 +54,7 @@ def document_tools(room: "Room") -> list[PythonTool]:
             for each in files[skip : skip + FILES_PER_PAGE]
         ]
         counted = f"{len(lines)} of {len(files)} files, after the first {skip}."
-        return f"{counted}\n{quoted('(the list of files)', chr(10).join(lines))}"
+        return f"{counted}\n{quoted(LIST_OF_FILES, chr(10).join(lines))}"
 
     @tool(read_only=True)
     def search_documents(

@@ -107,7 +107,7 @@ class Call:
         info = activity.info()
         self.site, self.toolbox = site, site.toolbox
         self.run_id = info.workflow_id or ""
-        self.values = site.store.of(self.run_id)
+        self.values = site.store.of(self.run_id, beside=ticket.shares_with if ticket else None)
         self.pulse = Pulse.model_validate(next(iter(info.heartbeat_details), {}))
         self.seconds = 0.0
         self.node, self.watched = (ticket.node, ticket.watched) if ticket else ("", False)

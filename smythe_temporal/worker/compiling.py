@@ -30,7 +30,16 @@ from smythe_temporal.worker.toolbox import Toolbox
 
 MAX_IN_FLIGHT = 1000
 """Under Temporal's own ceiling of 2,000 pending activities."""
-_AS_REQUESTED = ("tenant", "docs", "review_plan", "stop_after", "reuse", "stream", "untrusted")
+_AS_REQUESTED = (
+    "tenant",
+    "docs",
+    "review_plan",
+    "stop_after",
+    "reuse",
+    "sample",
+    "stream",
+    "untrusted",
+)
 
 
 def check_request(request: Any, toolbox: Toolbox, plan: Plan | None = None) -> Plan:

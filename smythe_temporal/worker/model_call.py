@@ -27,10 +27,10 @@ from smythe_temporal.spec.provider import (
 )
 from smythe_temporal.spec.schemas import parse_json, violation
 from smythe_temporal.spec.steps import ModelStep, Output, ToolUse
-from smythe_temporal.spec.values import INLINE_BYTES, Ref
-from smythe_temporal.storage.errors import StoreError
+from smythe_temporal.spec.values import INLINE_BYTES
 from smythe_temporal.worker import transcripts, waiting
 from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
+from smythe_temporal.worker.reusing import earlier_run
 from smythe_temporal.worker.streaming import streamed
 
 FREE = Decimal(0)
@@ -41,8 +41,14 @@ MAX_UNCONFIRMED = 5
 
 async def run(call: Call, step: ModelStep) -> Outcome:
     """Calls the model, or takes an earlier run's reply, and keeps what it says."""
-    if earlier := await reused(call, step):
-        return succeeded(earlier, model=step.model)
+    earlier = await earlier_run(call, step.reuse)
+    output, reuse = await earlier.reply(step) if earlier else (None, None)
+    outcome = succeeded(output, model=step.model) if output else await _ask(call, step)
+    outcome.reuse = reuse
+    return outcome
+
+
+async def _ask(call: Call, step: ModelStep) -> Outcome:
     if step.reuse_only:
         return Outcome.deferred()
     asked = await transcripts.new_message(call.values, step)
@@ -244,25 +250,3 @@ def _without_last_word(text: str, word: str) -> str:
     start = max(len(text) - 100, 0)
     found = re.compile(rf"(?<!\S)[*`]*{word}[*`.!]*\s*\Z").search(text, start)
     return text[: found.start()].rstrip() if found else text
-
-
-async def reused(call: Call, step: ModelStep) -> Output | None:
-    """The reply of the run that is being reused, if it asked the same thing."""
-    if step.reuse is None:
-        return None
-    index = await call.cached(step.reuse.index, json.loads)
-    by_node = index.get(step.content_key())
-    if not by_node:
-        return None
-    output = Output.model_validate(by_node.get(call.node) or next(iter(by_node.values())))
-    old = call.site.store.of(step.reuse.run)
-    held = [output.text, *output.images, *(use.arguments for use in output.calls)]
-    # Earlier turns are here already: the key covers the transcript that leads up to this one.
-    held += [output.transcript.last_turn] if output.transcript else []
-    try:
-        copies = [await old.get(value.ref) for value in held if isinstance(value, Ref)]
-    except StoreError:
-        return None  # the old run has been deleted since
-    for data in copies:
-        await call.values.put(data)
-    return output
