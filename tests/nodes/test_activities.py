@@ -57,6 +57,33 @@ async def test_arguments_take_their_types_and_results_reach_dependents(home, sim
     assert state.output == '{"total":21,"note":"for 3","missing":null}'
 
 
+async def test_own_code_sends_a_draft_back(home, sim, every_way):
+    def lint(text: str):
+        return {"approved": text == "dated", "feedback": "Name the date. " * 100}
+
+    work = graph(
+        node("draft", sim={"say": ["vague", "dated"]}),
+        call("lint", "lint", reviews="draft", args=["${draft}"], read_only=True),
+        node("memo", ["lint"]),
+    )
+    await Swarm(activities=[lint]).execute_async(work)
+    assert sim.counts == {"draft": 2, "memo": 1} and "Name the date." in sim.of("draft")[1].prompt
+    assert "dated" in sim.of("memo")[0].prompt and "vague" not in sim.of("memo")[0].prompt
+
+
+@pytest.mark.parametrize("result", [{"approved": "no"}, {"approved": False}, None])
+async def test_what_is_no_verdict_approves_nothing(home, sim, result):
+    def lint():
+        return result
+
+    swarm, reviewer = Swarm(activities=[lint]), call("lint", "lint", reviews="draft")
+    with pytest.raises(BadInput, match="must change nothing"):
+        await swarm.start_async(graph(node("draft"), reviewer))
+    work = graph(node("draft"), reviewer | {"read_only": True}, node("memo", ["lint"]))
+    assert "lint reviews, so it must return" in (await finish(swarm, work)).error
+    assert sim.counts == {"draft": 1}
+
+
 async def test_blocking_activities_all_run_at_once(home):
     everyone = threading.Barrier(40)  # more than asyncio's own pool has threads
 

@@ -59,7 +59,7 @@ async def run(call: Call, step: ActivityStep) -> Outcome:
         # A failure would be tried again by `retry` or a resume, so a person decides instead.
         status = "rejected" if step.repeatable else "lost"
         return failed(message, status=status, cost_usd=Decimal(0))
-    return succeeded(Output(text=await call.keep(text)))
+    return succeeded(Output(text=text if step.gives_a_verdict else await call.keep(text)))
 
 
 def bind(function: Function, args: list[Any] | dict[str, Any]) -> inspect.BoundArguments:

@@ -2,24 +2,30 @@
 
 import json
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal, Self
 
 from smythe_temporal.engine.consent import Effect
 from smythe_temporal.engine.context import Context, Done
+from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.nodes.activity.spec import ActivityStep
-from smythe_temporal.nodes.spec import (
-    ActingNode,
+from smythe_temporal.nodes.reviewing import (
+    ReviewingNode,
+    act_on,
+    has_nothing_to_review,
+    under_review,
 )
+from smythe_temporal.nodes.spec import ActingNode
 from smythe_temporal.spec.compiler import Compiler
-from smythe_temporal.spec.errors import Mistake, Place
+from smythe_temporal.spec.errors import BadInput, Mistake, Place
 from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS, Plan
 from smythe_temporal.spec.tools import Declaration
 from smythe_temporal.spec.validation import unknown_inputs
 from smythe_temporal.spec.values import Value, placeholders
 
 
-class ActivityNode(ActingNode):
+class ActivityNode(ReviewingNode, ActingNode):
     """One of the company's own Temporal activities runs, with the arguments given."""
 
     kind: Literal["activity"]
@@ -46,13 +52,24 @@ class ActivityNode(ActingNode):
 
     def verify(self, compiler: Compiler) -> None:
         compiler.require_activity(self.id, self.activity or "", self.args)
+        if self.reviews and not self._declaration(compiler.plan).read_only:
+            raise BadInput(
+                f"Node {self.id!r} reviews, so it runs again for each draft and must change "
+                f"nothing. If that is so, declare {self.activity} with @tool(read_only=True)."
+            )
+
+    @property
+    def remarks(self) -> list[str]:
+        return list(filter(None, [self.kind, self.reviews and f"reviews {self.reviews}"]))
 
     def worst_case(self, plan: Plan, reads: int) -> tuple[Decimal, int]:
-        return Decimal(0), DEFAULT_MAX_TOKENS
+        return Decimal(0), DEFAULT_MAX_TOKENS + (reads if self.reviews else 0)
 
     async def run(self, context: Context[Self]) -> Done:
+        if has_nothing_to_review(context):
+            return Done(hands_on=under_review(context))
         names = [name for text in _strings_in(self.args) for name in placeholders(text)]
-        declared = _declaration(context)
+        declared = self._declaration(context.plan)
         request = ActivityStep(
             name=self.activity or "",
             args=self.args,
@@ -60,21 +77,39 @@ class ActivityNode(ActingNode):
             idempotency_key=context.idempotency_key(),
             idempotent=declared.idempotent,
             read_only=declared.read_only,
+            gives_a_verdict=bool(self.reviews),
         )
         effect = Effect("call", request.name, _as_shown(request), declared)
-        output = await context.attempts(lambda: context.step("call", request, effect))
-        return Done(output.text)
+
+        async def call() -> Value:
+            text = (await context.step("call", request, effect)).text
+            return _verdict(request.name, str(text)) if self.reviews else text
+
+        text = await context.attempts(call)
+        return await act_on(context, text) if self.reviews else Done(text)
+
+    def _declaration(self, plan: Plan) -> Declaration:
+        """What the worker says of the activity, with what the graph may add."""
+        own, trusted = plan.activities.get(self.activity or "", Declaration()), not plan.untrusted
+        return Declaration(
+            read_only=own.read_only or (trusted and self.read_only),
+            idempotent=own.idempotent or (trusted and self.idempotent),
+            needs_approval=own.needs_approval or self.panel is not None,
+            approvers=own.approvers,
+        )
 
 
-def _declaration(context: Context[ActivityNode]) -> Declaration:
-    """What the worker says of the activity, with what the graph may add."""
-    node, trusted = context.node, not context.plan.untrusted
-    own = context.plan.activities.get(node.activity or "", Declaration())
-    return Declaration(
-        read_only=own.read_only or (trusted and node.read_only),
-        idempotent=own.idempotent or (trusted and node.idempotent),
-        needs_approval=own.needs_approval or node.panel is not None,
-        approvers=own.approvers,
+def _verdict(name: str, result: str) -> str:
+    """Only `true` approves: a string such as "no" would pass a test of truth."""
+    with suppress(ValueError):
+        said = json.loads(result)
+        if isinstance(said, dict) and isinstance(said.get("approved"), bool):
+            feedback = said.get("feedback") or ""
+            if isinstance(feedback, str) and (said["approved"] or feedback.strip()):
+                return json.dumps({**said, "feedback": feedback}, ensure_ascii=False)
+    raise NodeFailure(
+        f'{name} reviews, so it must return {{"approved": true}} or '
+        f'{{"approved": false, "feedback": "what to change"}}. It returned: {result[:200]}'
     )
 
 

@@ -20,6 +20,8 @@ class ActivityStep(Step[Output]):
     idempotency_key: str
     idempotent: bool = False
     read_only: bool = False
+    gives_a_verdict: bool = False
+    """The workflow reads the result, so it must not become a reference."""
 
     @property
     def summary(self) -> str:
