@@ -1,23 +1,26 @@
 """A model answers the node's instruction, with whatever tools its agent has."""
 
-import asyncio
-import json
 from collections.abc import Collection, Iterator
 from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
 from smythe_temporal.engine.context import Context, Done
-from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.memory.spec import NodeMemory
-from smythe_temporal.memory.workflow import MemorySteps, withdraw_if_rejected
+from smythe_temporal.memory.workflow import MemorySteps
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.briefing import fixed_parts, opening, shared_parts
 from smythe_temporal.nodes.agent.citing import CheckedAnswer
 from smythe_temporal.nodes.agent.conversation import Conversation, closing, speaker_for
 from smythe_temporal.nodes.agent.delegation import Delegation, Delegator
+from smythe_temporal.nodes.reviewing import (
+    ReviewingNode,
+    act_on,
+    has_nothing_to_review,
+    under_review,
+)
 from smythe_temporal.nodes.spec import (
     AgentOrName,
     ModelNode,
@@ -26,12 +29,12 @@ from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import AnySpelling, Names
 from smythe_temporal.spec.compiler import Compiler
 from smythe_temporal.spec.errors import BadInput, Mistake, Place
-from smythe_temporal.spec.node import FailurePolicy, Review, name_of, walk
+from smythe_temporal.spec.node import name_of
 from smythe_temporal.spec.provider import ImageSize
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import FRAMING_TOKENS, Output
 from smythe_temporal.spec.validation import unknown_inputs
-from smythe_temporal.spec.values import Input, Value, size_of
+from smythe_temporal.spec.values import size_of
 from smythe_temporal.tools.workflow import KeyedTexts
 
 
@@ -42,7 +45,7 @@ def _switch(value: Any) -> Any:
     )
 
 
-class AgentNode(ModelNode):
+class AgentNode(ReviewingNode, ModelNode):
     """A model answers the instruction, with whatever tools its agent has."""
 
     kind: Literal["agent"] = "agent"
@@ -54,10 +57,6 @@ class AgentNode(ModelNode):
     """What the model is asked for: `text` or `image`."""
     image_size: ImageSize | None = None
     """For an image: its pixels, as in `1536x1024`, or its aspect ratio, as in `"16:9"`."""
-    reviews: str | None = None
-    """The node whose output this one approves or sends back."""
-    max_revisions: int = Field(default=2, ge=0, le=100)
-    """How often a reviewer may send the work back."""
     delegate: Annotated[
         Delegation | None, BeforeValidator(_switch, json_schema_input_type=Delegation | bool | None)
     ] = None
@@ -82,14 +81,6 @@ class AgentNode(ModelNode):
     @property
     def remarks(self) -> list[str]:
         return list(filter(None, [self.agent_id, self.reviews and f"reviews {self.reviews}"]))
-
-    @property
-    def reads(self) -> str | None:
-        return self.reviews
-
-    @property
-    def review(self) -> Review | None:
-        return Review(self.reviews, self.max_revisions) if self.reviews else None
 
     @property
     def draws(self) -> bool:
@@ -149,8 +140,8 @@ class AgentNode(ModelNode):
         return cost, writes + (reads if self.reviews else 0)
 
     async def run(self, context: Context[Self]) -> Done:
-        if self.reviews and not any(each.text for each in _under_review(context)):
-            return Done(hands_on=_under_review(context))
+        if has_nothing_to_review(context):
+            return Done(hands_on=under_review(context))
         agent = context.plan.agent(self.agent) if self.agent else None
         speaker = speaker_for(context, agent, KeyedTexts(context))
         if self.memory and context.record.conversation:
@@ -179,34 +170,6 @@ class AgentNode(ModelNode):
                 partial(memory.around, answer.get) if memory else answer.get
             )
         if self.reviews:
-            if any(isinstance(n, AgentNode) and n.memory for n in walk(context.plan.graph.nodes)):
-                await withdraw_if_rejected(context, _under_review(context), output.text)
-            return _act_on(context, output.text)
+            return await act_on(context, output.text)
         saved = conversation.saved(speaker, has_acted=bool(delegator and delegator.has_acted))
         return Done(output.text, output.images, conversation=saved)
-
-
-def _under_review(context: Context[AgentNode]) -> list[Input]:
-    return context.outputs_of(context.node.reviews or "")
-
-
-def _act_on(context: Context[AgentNode], verdict: Value) -> Done:
-    said, work = json.loads(str(verdict)), _under_review(context)
-    if said["approved"]:
-        return Done(verdict, hands_on=work)
-    limit = context.node.max_revisions
-    if context.times_sent_back >= limit:
-        skips = any(each.node.failure_policy == FailurePolicy.SKIP for each in context.lineage)
-        advice = "Raise" if skips else "Resume for more, or raise"
-        raise NodeFailure(
-            f"It still rejects {context.node.reviews!r} after {limit} revisions: "
-            f"{said['feedback'][:1500].rstrip('.')}. {advice} max_revisions.",
-            permanent=True,
-        )
-    sources = [each.source for each in work if each.text is not None]
-    try:
-        context.send_back(sources, said["feedback"])
-    except BadInput as error:
-        raise NodeFailure(str(error), permanent=True) from None
-    # The revision has cancelled this task, and will start the node again.
-    raise asyncio.CancelledError
