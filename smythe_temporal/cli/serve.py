@@ -129,12 +129,15 @@ def serve(
     from smythe_temporal.spec.parsing import parse
     from smythe_temporal.web.runs import Submission
     from smythe_temporal.web.service import Ceiling, Service
+    from smythe_temporal.web.sso import OidcSettings, SingleSignOn
 
     ceiling = Ceiling(parse(Submission, {"max_budget_usd": max_budget}).max_budget_usd)
     if codec_origin and not re.fullmatch(r"https?://[^/*]+/?", codec_origin):
         raise BadInput("--codec-origin is a scheme and a host, such as http://127.0.0.1:8233.")
     listener = listen(host, port)
     swarm = load_swarm(app, task_queue)
+    oidc = OidcSettings.from_environment()
+    sso = SingleSignOn(oidc, swarm.settings.public_url) if oidc else None
     for file in swarm.toolbox.graphs.values():
         load_graph(file)  # so that the operator hears of a mistake, and not a caller
     here = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
@@ -146,12 +149,13 @@ def serve(
     async def main() -> None:
         async with connect(swarm.settings) as connection, AsyncExitStack() as stack:
             service = Service(
-                connection, swarm, _tokens(), model, codec_origin.rstrip("/"), ceiling
+                connection, swarm, _tokens(), model, codec_origin.rstrip("/"), ceiling, sso
             )
             news = [_model_news(swarm, model)] if worker else []
             process = await stack.enter_async_context(companion(worker_options)) if worker else None
             await stack.enter_async_context(serving(service, listener))
-            news.append(await _welcome(service.tokens, swarm.settings.public_url or address))
+            base = swarm.settings.public_url or address
+            news.append(f"Sign in: {base}/signin" if sso else await _welcome(service.tokens, base))
             say("\n".join([*news, f"Serving at {address}"]))
             with suppress(asyncio.CancelledError):
                 await (process or asyncio.Event()).wait()

@@ -16,6 +16,9 @@ from smythe_temporal.storage.database import Database, Schema
 Role = Literal["view", "submit", "approve", "delete"]
 ROLES: tuple[Role, ...] = ("view", "submit", "approve", "delete")
 SESSION = timedelta(days=7)
+VOUCHED_FOR = timedelta(hours=12)
+"""How long a provider's word holds, and so how late a change of its groups may count."""
+_VOUCHED = "sso-"
 TENANT_PART = r"[^/\x00-\x1f\x7f]{1,99}"
 
 _TABLES = sa.MetaData()
@@ -73,20 +76,30 @@ class Tokens:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def create(self, grant: Grant, lasts: timedelta | None = None) -> tuple[Token, str]:
+    async def create(
+        self, grant: Grant, lasts: timedelta | None = None, id_prefix: str = ""
+    ) -> tuple[Token, str]:
         """Issues a token, and returns it with its secret, which cannot be read again."""
         secret, now = f"smt_{secrets.token_urlsafe(32)}", time.time()
         # Nobody should approve what they cannot read.
         roles = {*grant.roles, "view"} if "approve" in grant.roles else set(grant.roles)
         row = {
             **grant.model_dump(),
-            "id": secrets.token_hex(6),
+            "id": id_prefix + secrets.token_hex(6),
             "roles": [role for role in ROLES if role in roles],
             "created_at": now,
             "ends_at": now + lasts.total_seconds() if lasts else None,
         }
         await self._change(_TOKENS.insert().values(hash=_hash(secret), **row))
         return Token.model_validate(row), secret
+
+    async def vouch_for(self, grant: Grant) -> Token:
+        """Issues a token for a person's sign-in. Nobody has its secret, but it can be revoked."""
+        ended = _TOKENS.c.id.startswith(_VOUCHED) & (_TOKENS.c.ends_at < time.time())
+        of_ended = _SESSIONS.c.token.in_(sa.select(_TOKENS.c.id).where(ended))
+        await self._change(_SESSIONS.delete().where(of_ended))
+        await self._change(_TOKENS.delete().where(ended))
+        return (await self.create(grant, VOUCHED_FOR, _VOUCHED))[0]
 
     async def all(self) -> list[Token]:
         """Returns every token, the oldest first, with those that have ended."""

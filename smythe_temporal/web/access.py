@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Annotated, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from fastapi import APIRouter, Depends, Form, Header, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -11,8 +12,10 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from smythe_temporal.storage.tokens import SESSION, TENANT_PART, Role, Token
 from smythe_temporal.web.common import go_to, page
 from smythe_temporal.web.service import Service, TheService
+from smythe_temporal.web.sso import CALLBACK, SingleSignOn
 
 COOKIE = "smythe_session"
+ATTEMPT_LASTS = timedelta(minutes=15)
 _BEARER = HTTPBearer(auto_error=False, description="From: smythe-temporal token create NAME")
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
@@ -119,9 +122,9 @@ router = APIRouter(dependencies=[Depends(same_origin)], include_in_schema=False)
 
 
 @router.get("/signin")
-async def sign_in_page(request: Request, next: str = "") -> Response:
-    """Shows the form that takes a token."""
-    return await page(request, "signin", next=next, refused=False)
+async def sign_in_page(request: Request, service: TheService, next: str = "") -> Response:
+    """Shows the ways to sign in."""
+    return await _form(request, service, next)
 
 
 @router.post("/signin")
@@ -134,19 +137,87 @@ async def sign_in(
     """Trades a token for a session cookie."""
     found = await service.tokens.find(token.strip().rpartition("#")[2])
     if found is None:
-        return await page(request, "signin", 401, next=next, refused=True)
+        refusal = "That token is unknown, expired or revoked. Ask for a new one."
+        return await _form(request, service, next, refusal, 401)
+    return await _signed_in(request, service, found, next)
+
+
+@router.get("/signin/provider")
+async def go_to_provider(request: Request, service: TheService, next: str = "") -> Response:
+    """Sends the browser to the OpenID provider. A cookie keeps the attempt, for any server."""
+    attempt = await _sso(service).begin()
+    response = go_to(attempt.pop("url"))
+    name, kept = (
+        _attempt_cookie(request, service, attempt.pop("state")),
+        urlencode(attempt | {"next": next[:1000]}),
+    )
+    _set_cookie(response, request, service, name, kept, ATTEMPT_LASTS)
+    return response
+
+
+@router.get(CALLBACK)
+async def back_from_provider(
+    request: Request, service: TheService, state: str = "", code: str = "", error: str = ""
+) -> Response:
+    """Opens a session for whom the provider vouches, in the browser that began the attempt."""
+    sso, name = _sso(service), _attempt_cookie(request, service, state)
+    attempt = dict(parse_qsl(request.cookies.get(name, "")))
+    try:
+        if not attempt.keys() >= {"nonce", "code_verifier"}:
+            raise HTTPException(403, "This sign-in is too old, or began elsewhere. Sign in again.")
+        if error or not code:
+            raise HTTPException(403, f"The provider did not sign you in ({error[:60]}).")
+        token = await service.tokens.vouch_for(await sso.finish(code, attempt))
+        response = await _signed_in(request, service, token, attempt.get("next", ""))
+    except HTTPException as refusal:
+        next = attempt.get("next", "")
+        response = await _form(request, service, next, refusal.detail, refusal.status_code)
+    if attempt:
+        _set_cookie(response, request, service, name, "", timedelta())
+    return response
+
+
+def _sso(service: Service) -> SingleSignOn:
+    if service.sso is None:
+        raise HTTPException(404, "This server has no single sign-on. Sign in with a token.")
+    return service.sso
+
+
+def _attempt_cookie(request: Request, service: Service, state: str) -> str:
+    """Each tab has its own. The prefix keeps another host of the domain from planting one."""
+    return f"{'__Host-' * _is_https(request, service)}smythe_signin_{state}"
+
+
+async def _form(
+    request: Request, service: Service, next: str, refusal: str = "", status: int = 200
+) -> Response:
+    return await page(request, "signin", status, next=next, refusal=refusal, sso=bool(service.sso))
+
+
+async def _signed_in(request: Request, service: Service, found: Token, next: str) -> Response:
     is_ours = re.fullmatch(r"/(?!/)[\w/%.~?=&+-]*", next, re.ASCII)
     response = go_to(next if is_ours else "/" if "view" in found.roles else "/new")
-    public_url = service.connection.settings.public_url
+    session = await service.tokens.open_session(found)
+    _set_cookie(response, request, service, COOKIE, session, SESSION)
+    return response
+
+
+def _set_cookie(
+    response: Response, request: Request, service: Service, name: str, value: str, lasts: timedelta
+) -> None:
     response.set_cookie(
-        COOKIE,
-        await service.tokens.open_session(found),
-        max_age=int(SESSION.total_seconds()),
+        name,
+        value,
+        max_age=int(lasts.total_seconds()),
         httponly=True,
         samesite="lax",  # so that a link in a notification opens its gate
-        secure=request.url.scheme == "https" or public_url.startswith("https://"),
+        secure=_is_https(request, service),
     )
-    return response
+
+
+def _is_https(request: Request, service: Service) -> bool:
+    public_url = service.connection.settings.public_url
+    return request.url.scheme == "https" or public_url.startswith("https://")
 
 
 @router.post("/signout")

@@ -16,6 +16,7 @@ from smythe_temporal.spec.base import Budget, dollars
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.tokens import Tokens
+from smythe_temporal.web.sso import SingleSignOn
 
 MAX_REQUESTS = 1000
 WINDOW_S = 10
@@ -84,6 +85,7 @@ class Service:
     codec_origin: str = ""
     """Where Temporal's web UI is, if it may call the codec."""
     ceiling: Ceiling = field(default_factory=Ceiling)
+    sso: SingleSignOn | None = None
     closing: bool = False
     """Ends the event streams, which would otherwise keep the server from stopping."""
     snapshots: dict[str, tuple[RunState, list[Span]]] = field(default_factory=dict)

@@ -18,6 +18,7 @@ from tests.support.graphs import eventually, gate, graph, node
 from tests.web.site import HTML, NOBODY, api
 
 PUBLIC = {"GET /signin", "POST /signin", "POST /signout"}
+PUBLIC |= {"GET /signin/provider", "GET /signin/callback"}
 
 
 def role_of(method, route):
