@@ -317,7 +317,8 @@ class Journal(Model):
         if self.plan is None:
             self.cost_usd += plan.graph.planning_cost_usd
         self.plan, self.watched = plan, self.watched or plan.stream
-        self.reuse = self.reuse or (plan.reuse and ReuseSummary(run=plan.reuse.run))
+        if plan.reuse and not self.reuse:
+            self.reuse = ReuseSummary(run=plan.reuse.run)
 
     def node(self, path: str) -> NodeRecord:
         """Returns a node's record, which is made if there is none."""

@@ -43,7 +43,7 @@ class OidcSettings(Frozen):
         if not (given := {name: text.strip() for name, text in found.items() if text.strip()}):
             return None
         try:
-            return cls(**given)  # type: ignore[arg-type]
+            return cls(**given)
         except ValidationError as error:
             wrong = (f"{_PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
             example = json.dumps({"deal-team": ["submit", "approve"]})
