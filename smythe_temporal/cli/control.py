@@ -38,10 +38,37 @@ Tenant = Annotated[str | None, typer.Option(metavar="T", help="Only this tenant 
 
 @commands.command()
 def approve(
-    id: RunId, gate: GateName, by: By = None, comment: Comment = "", as_json: AsJson = False
+    id: RunId,
+    gate: GateName,
+    by: By = None,
+    comment: Comment = "",
+    edit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Approve this text in place of the draft.")
+    ] = None,
+    cells: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="ITEM/COLUMN=VALUE", help="Correct a cell. It may repeat."),
+    ] = None,
+    node: Annotated[
+        str | None, typer.Option(metavar="N", help="The input that is changed, if it has several.")
+    ] = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Let the work past a gate."""
-    _decide(id, gate, "approve", by, comment, as_json)
+    """Let the work past a gate, as it is or with your corrections."""
+    if node and not (edit or cells):
+        raise BadInput("An approval is of all of a gate's inputs. --node is for --edit and --set.")
+    edits = {"edit": edit and read_text(edit), "cells": _cells_in(cells or []), "node": node}
+    _decide(id, gate, "approve", by, comment, as_json, **edits)
+
+
+def _cells_in(settings: list[str]) -> dict[str, str]:
+    cells: dict[str, str] = {}
+    for each in settings:
+        found = re.fullmatch(r"(?s)(.+?/[^/=]+)=(.*)", each)
+        if not found or found[1] in cells:
+            raise BadInput(f"--set {each[:80]}: give each cell once, as ITEM/COLUMN=VALUE.")
+        cells[found[1]] = found[2]
+    return cells
 
 
 @commands.command()
@@ -58,7 +85,9 @@ def revise(
     gate: GateName,
     by: By = None,
     comment: Annotated[str, typer.Option(metavar="TEXT", help="What should change.")] = "",
-    node: Annotated[str | None, typer.Option(metavar="N", help="Only this input.")] = None,
+    node: Annotated[
+        str | None, typer.Option(metavar="N", help="Only this input, or one item: MAP/ITEM.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Send a gate's inputs back with a comment."""
@@ -101,15 +130,21 @@ def cancel(id: RunId, as_json: AsJson = False) -> None:
 def _decide(
     id: str, gate: str, decision: "Choice", by: str | None, comment: str, as_json: bool, **more: Any
 ) -> None:
+    from smythe_temporal.cli.display import changes
     from smythe_temporal.client.handle import AsyncRunHandle
     from smythe_temporal.runtime.settings import Settings
 
     handle = AsyncRunHandle(id, Settings.from_environment())
     state = run_async(handle.decide(gate, decision, by, comment, **more))
     news = f"Sent: {decision} {gate}."
-    for still_open in state.waiting_for:
-        if still_open.gate == gate and still_open.quorum:
-            news += f" It has {len(still_open.approved_by)} of {still_open.quorum} approvals."
+    made = next(each for each in reversed(state.decisions) if each.gate == gate)
+    if made.edits:
+        news = "\n".join([f"Sent: {decision} {gate}, with these changes.", *changes(made), ""])
+    for each in state.waiting_for:
+        is_next_round = made.edits and each.gate.partition("#")[0] == gate.partition("#")[0]
+        if each.quorum and (each.gate == gate or is_next_round):
+            name = f"As edited, {each.gate}" if is_next_round else " It"
+            news += f"{name} has {len(each.approved_by)} of {each.quorum} approvals."
     _report(state, news, as_json)
 
 

@@ -7,6 +7,7 @@ import shlex
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime
 
 from temporalio.client import (
     WorkflowExecutionStatus,
@@ -19,6 +20,7 @@ from smythe_temporal.client import workers
 from smythe_temporal.client.start import local_worker
 from smythe_temporal.client.status import (
     describe,
+    preview_state,
     state_of,
     summary_of,
     wait_for_the_task_under_way,
@@ -26,10 +28,12 @@ from smythe_temporal.client.status import (
 from smythe_temporal.client.toolbox import default_toolbox
 from smythe_temporal.runtime.catalogue import closing_activities
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.carry import Signal
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Decision, OpenGate, Vote, objection
 from smythe_temporal.spec.request import is_own_queue
 from smythe_temporal.spec.state import RunState
+from smythe_temporal.worker.history import HistoryReader
 from smythe_temporal.worker.temporal_calls import unless_gone
 
 CANCEL_PATIENCE_S = 15
@@ -59,7 +63,10 @@ async def decide(connection: Connection, run_id: str, vote: Vote) -> RunState:
     before = await state_of(connection, run_id)
     if reason := objection(gate := open_gate(before, vote.gate), vote):
         raise BadInput(reason)
-    await send(connection, run_id, vote.model_copy(update={"shown": gate.shown}))
+    vote = vote.model_copy(update={"shown": gate.shown})
+    if vote.has_edits or vote.decision == "revise":
+        await _rehearse(connection, run_id, vote)
+    await send(connection, run_id, vote)
     await wait_for_the_task_under_way(connection, run_id)
     after = await state_of(connection, run_id)
     made = [each for each in after.decisions[len(before.decisions) :] if each.gate == vote.gate]
@@ -67,6 +74,17 @@ async def decide(connection: Connection, run_id: str, vote: Vote) -> RunState:
     if all((each.decision, each.by, each.comment, each.value) != sent for each in made):
         raise BadInput(f"The decision did not count. {_why_not(before, after, made)}")
     return after
+
+
+async def _rehearse(connection: Connection, run_id: str, vote: Vote) -> None:
+    """Has a copy of the run judge the vote, so that one which it would refuse is never sent."""
+    if run := await describe(connection, run_id):
+        carry = (await HistoryReader(connection.client, run_id).execution(run.run_id)).left_open()
+        now = datetime.now(UTC)
+        carry.inbox.append(Signal(name="decide", args=[vote.model_dump()], at=now))
+        state = await preview_state(carry, run, connection.store.of(run_id))
+        if refused := [each for each in state.ignored_decisions if each.at == now]:
+            raise BadInput(refused[-1].reason)
 
 
 def _why_not(before: RunState, after: RunState, made: list[Decision]) -> str:

@@ -16,25 +16,29 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
+from smythe_temporal.engine.edits import EditChecker, check_on_a_worker, edit_to_check, plan_edit
 from smythe_temporal.engine.lifecycle import start_lifecycle_call
 from smythe_temporal.engine.retrying import is_asked_again
+from smythe_temporal.engine.revision import plan_sending_back
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.waits import Waits
 from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.carry import Signal
+from smythe_temporal.spec.edits import Edit
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Question, Vote, objection
-from smythe_temporal.spec.journal import Note
+from smythe_temporal.spec.journal import Note, Revision
 from smythe_temporal.spec.lifecycle import Notify, SignalTime
 from smythe_temporal.spec.parsing import parse
 
 IGNORED_KEPT = 20
+REASON_CHARS = 1500
 ANNOUNCED_AT_ONCE = 20
 FOR_HOURS = RetryPolicy(maximum_interval=timedelta(minutes=10), maximum_attempts=30)
 BUDGET: TypeAdapter[Budget] = TypeAdapter(Budget)
 
-SendBack = Callable[[list[str], str], None]
-"""Runs nodes again with a comment, or raises `BadInput` with the reason why not."""
+Revise = Callable[[Revision, set[str]], None]
+"""Carries out a revision, given every node that it touches."""
 
 
 @dataclass
@@ -66,8 +70,10 @@ class Ahead:
 class Gates:
     """Only the coroutines that the workflow starts touch Temporal, so a preview needs none."""
 
-    def __init__(self, live: LiveRun, waits: Waits) -> None:
-        self._live, self._waits = live, waits
+    def __init__(self, live: LiveRun, waits: Waits, revise: Revise) -> None:
+        self._live, self._waits, self._revise = live, waits, revise
+        self.check_edit: EditChecker = check_on_a_worker
+        """A preview puts its own in place of this."""
         self._closed: dict[str, asyncio.Future[None]] = {}
         self._carried: set[str] | None = None
         self._numbers: dict[str, count[int]] = defaultdict(count)
@@ -99,6 +105,8 @@ class Gates:
         journal = self._live.journal
         gate = journal.node(node).gates.get(key)
         if gate is None or is_asked_again(gate, question, journal.epoch, self._live.now()):
+            # A round that follows a rejection or a deadline starts with no votes.
+            editor = question.edited_by if gate is None else None
             gate = Gate(
                 node=node,
                 key=key,
@@ -106,6 +114,7 @@ class Gates:
                 epoch=journal.epoch,
                 question=question,
                 opened_at=self._live.now(),
+                approved_by=[editor] if editor else [],
             )
             if question.timeout_s:
                 gate.deadline = self._live.now() + timedelta(seconds=question.timeout_s)
@@ -125,13 +134,13 @@ class Gates:
         for task in self._announcing.values():
             task.cancel()
 
-    async def judge_next(self, send_back: SendBack) -> None:
+    async def judge_next(self) -> None:
         """Deals with the first signal or passed deadline in the inbox."""
         entry = self.inbox.popleft()
         if isinstance(entry, Received):
             try:
                 if entry.signal.name == "decide":
-                    await self._judge(entry, send_back)
+                    await self._judge(entry)
                 elif entry.signal.name == "send":
                     await self._waits.receive(entry.signal, partial(self._time_of, entry))
                 elif entry.signal.name == "set_budget":
@@ -238,7 +247,7 @@ class Gates:
         except (ValidationError, ValueError):
             raise BadInput("`set_budget` takes one amount of US dollars, or `none`.") from None
 
-    async def _judge(self, received: Received, send_back: SendBack) -> None:
+    async def _judge(self, received: Received) -> None:
         signal = received.signal
         if len(signal.args) != 1:
             raise BadInput("A decision is one JSON object with `gate`, `decision` and `by`.")
@@ -262,11 +271,23 @@ class Gates:
             signal.at = signal.at or await self._time_of(received)
             if signal.at > gate.deadline:
                 raise BadInput("It reached Temporal after the gate's deadline.")
+        edits = await self._edit(gate, vote) if vote.has_edits else []
         if vote.decision == "revise" and gate.question.kind == "approval":
-            send_back([vote.node] if vote.node else gate.question.about, vote.comment or "")
-        self._count(gate, vote, received)
+            self._revise(*plan_sending_back(self._live.journal, gate, vote))
+        self._count(gate, vote, received, edits)
 
-    def _count(self, gate: Gate, vote: Vote, received: Received) -> None:
+    async def _edit(self, gate: Gate, vote: Vote) -> list[Edit]:
+        """Puts a vote's edits in place, which ends the gate's round. With none, it is plain."""
+        edited = await self.check_edit(edit_to_check(self._live.journal, gate, vote))
+        if gate.name not in self._live.open_gates:
+            raise BadInput("The work was sent back while the edit was being checked.")
+        if edited.edits:
+            self._revise(*plan_edit(self._live.journal, gate, vote.by, edited))
+        elif reason := edited.refusal or objection(gate.view(), vote.without_edits()):
+            raise BadInput(reason)
+        return edited.edits
+
+    def _count(self, gate: Gate, vote: Vote, received: Received, edits: list[Edit]) -> None:
         if vote.decision == "approve":
             gate.approved_by.append(vote.by)
         if vote.decision != "approve" or len(gate.approved_by) >= (gate.question.quorum or 1):
@@ -276,7 +297,8 @@ class Gates:
         if gate.verdict and not withdrawn:
             self._close(gate)
         at = received.signal.at or self._live.now()
-        decision = Decision(**vote.model_dump(exclude={"shown"}), at=at, shown=gate.question.shown)
+        said = vote.model_dump(exclude={"shown", "edit", "cells"})
+        decision = Decision(**said, at=at, shown=gate.question.shown, edits=edits)
         number = len(self._live.journal.decisions)
         self._live.note(Note(gate=None if withdrawn else gate, decision=(number, decision)))
         if not received.signal.at:
@@ -299,7 +321,7 @@ class Gates:
     def _ignore(self, signal: Signal, reason: str) -> IgnoredDecision:
         received = ", ".join(reprlib.repr(arg) for arg in signal.args[:3])[:300]
         at = signal.at or self._live.now()
-        entry = IgnoredDecision(received=received, reason=reason[:300], at=at)
+        entry = IgnoredDecision(received=received, reason=reason[:REASON_CHARS], at=at)
         log = [*self._live.journal.ignored_decisions, entry]
         self._live.note(Note(ignored=log[-IGNORED_KEPT:]))
         return entry

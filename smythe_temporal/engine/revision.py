@@ -4,17 +4,27 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.gaps import ancestors
+from smythe_temporal.spec.gates import Gate, Vote, not_an_input
 from smythe_temporal.spec.journal import Journal, Revision, SavedConversation
+from smythe_temporal.spec.node import Node
 
 
 def plan_revision(
-    journal: Journal, targets: list[str], comment: str, reviewer: str | None
+    journal: Journal,
+    targets: list[str],
+    comment: str,
+    reviewer: str | None,
+    followers: Collection[str] = (),
 ) -> tuple[Revision, set[str]]:
-    """The revision, and every node that it touches, started or not."""
+    """The revision, and every node that it touches, started or not.
+
+    `followers` took in the targets' outputs without depending on them.
+    """
     records = journal.nodes
     targets = _without_notices(journal, targets)
     going_on = _going_on(journal, targets)
-    reset, reopened = reach(journal, targets, going_on)
+    reset, reopened = reach(journal, [*targets, *followers], going_on)
     downstream = [path for path in records if path in reset and path not in targets]
     for path in downstream:
         if records[path].acted:
@@ -29,13 +39,64 @@ def plan_revision(
         reviewer=reviewer,
         going_on=going_on,
         targets={path: records[path].output for path in targets},
-        downstream=[
-            path for path in downstream if records[path].status != "pending" or records[path].steps
-        ],
+        downstream=started(journal, reset - set(targets)),
         reopened=[path for path in records if path in reopened - reset],
     )
     revision.keep_counts = _peers_with_counts(journal, revision, reviewer) if reviewer else []
     return revision, reset | reopened
+
+
+def plan_sending_back(journal: Journal, gate: Gate, vote: Vote) -> tuple[Revision, set[str]]:
+    """The same for a person's `revise`: of the gate's inputs, of one, or of one item of a map."""
+    about, name, comment = gate.question.about, vote.node, vote.comment or ""
+    if not name or name in about:
+        return plan_revision(journal, [name] if name else about, comment, None)
+    for path in ancestors(name):
+        node = written_as(journal, path) if path in journal.nodes else None
+        leads_here = node and gate.node in reach(journal, [path])[0]
+        item = name.removeprefix(f"{path}/")
+        if node and leads_here and (part := node.part(item, path, journal.nodes)):
+            writers = [x for each in part.nodes for x in _writers(journal, each)]
+            revision, affected = plan_revision(journal, writers, comment, None, part.followers)
+            if gate.node in affected:
+                return revision, affected
+    raise BadInput(not_an_input(name, about))
+
+
+def _writers(journal: Journal, path: str) -> list[str]:
+    """The nodes that get the comment on this one: those inside it whose outputs it hands on."""
+    inside = [each for each in journal.node(path).hands_on if each.startswith(f"{path}/")]
+    return inside or [path]
+
+
+def written_as(journal: Journal, path: str) -> Node | None:
+    """The node of the run's graph that this one is, or is a copy of. None if a model made it."""
+    node, written = None, journal.plan.graph.nodes if journal.plan else []
+    for id in path.split("/"):
+        copied = next(iter(node.templates.values()), None) if node else None
+        if (node := next((each for each in written if each.id == id), copied)) is None:
+            break
+        written = node.children
+    return node
+
+
+def started(journal: Journal, paths: Collection[str]) -> list[str]:
+    """Those of the nodes that have something to reset, in the journal's order."""
+    return [
+        path
+        for path, record in journal.nodes.items()
+        if path in paths and (record.status != "pending" or record.steps)
+    ]
+
+
+def dependents_in(journal: Journal) -> dict[str, list[str]]:
+    """For each node, the siblings that depend on it."""
+    dependents = defaultdict(list)
+    for path, record in journal.nodes.items():
+        parent, slash, _ = path.rpartition("/")
+        for id in record.depends_on:
+            dependents[parent + slash + id].append(path)
+    return dependents
 
 
 def _going_on(journal: Journal, targets: list[str]) -> dict[str, SavedConversation | None]:
@@ -92,12 +153,9 @@ def reach(
 
     What is in a target that is `going_on` is left out.
     """
-    dependents, children = defaultdict(list), defaultdict(list)
-    for path, record in journal.nodes.items():
-        parent, slash, _ = path.rpartition("/")
-        children[parent].append(path)
-        for id in record.depends_on:
-            dependents[parent + slash + id].append(path)
+    dependents, children = dependents_in(journal), defaultdict(list)
+    for path in journal.nodes:
+        children[path.rpartition("/")[0]].append(path)
     reset: set[str] = set()
     reopened: set[str] = set()
     stack = list(targets)

@@ -13,6 +13,7 @@ from smythe_temporal.nodes.spec import (
 )
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.coverage import Quotes
+from smythe_temporal.spec.edits import EditorsApproval
 from smythe_temporal.spec.gates import GateKind, Question
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.values import preview
@@ -32,12 +33,17 @@ class ApprovalNode(DecidedNode):
     async def run(self, context: Context[Self]) -> Done:
         question = question_of(context, "approval", self.approvers)
         question.quorum = self.quorum
+        editor = _editors_approval(context)
 
         async def attempt() -> None:
-            question.quotes = await _count_quotes(context, question)
+            if editor:
+                question.edited_by, question.quotes = editor.by, editor.quotes
+            else:
+                question.quotes = await _count_quotes(context, question)
             await context.gate("approval", question)
 
-        await context.attempts(attempt)
+        if not (editor and question.panel.is_met_by([editor.by])):
+            await context.attempts(attempt)
         return Done(question.details) if context.is_item else Done(hands_on=context.inputs)
 
 
@@ -57,6 +63,13 @@ def question_of(context: Context[Any], kind: GateKind, approvers: list[str]) -> 
         question.details = context.values[ITEM]
         question.shown = digest(question.shown, question.details)
     return question
+
+
+def _editors_approval(context: Context[ApprovalNode]) -> EditorsApproval | None:
+    """The vote that came with an edit, unless some input has been written again since."""
+    approval, inputs = context.record.approval, context.inputs
+    shown = digest([(each.source, each.text, each.images) for each in inputs])
+    return approval if approval and approval.inputs == shown else None
 
 
 async def _count_quotes(context: Context[ApprovalNode], question: Question) -> Quotes | None:

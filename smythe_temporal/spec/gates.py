@@ -10,11 +10,15 @@ from pydantic import ConfigDict, Field
 from smythe_temporal.spec.answers import as_text, misfit
 from smythe_temporal.spec.base import AnySpelling, Frozen, Model, View
 from smythe_temporal.spec.coverage import Quotes
+from smythe_temporal.spec.edits import MAX_CELL_CHARS, MAX_CELLS, MAX_EDIT_CHARS, Edit
 from smythe_temporal.spec.values import Value
 
 Choice = Literal["approve", "reject", "revise", "answer"]
 GateKind = Literal["approval", "question", "unknown_outcome", "tool_call", "call", "plan", "grade"]
 """A `call` is that of an activity or a market callable, which no model is there to change."""
+
+
+_CELL = {"type": ["string", "number", "boolean", "null"], "maxLength": MAX_CELL_CHARS}
 
 
 def people(names: Iterable[str]) -> set[str]:
@@ -55,6 +59,8 @@ class Question(Model):
     timeout_s: float | None = None
     quotes: Quotes | None = None
     output_schema: dict[str, Any] | None = None
+    edited_by: str | None = None
+    """Who approved this very text in making it, so that it opens with their vote."""
 
     @property
     def panel(self) -> Panel:
@@ -73,6 +79,8 @@ class OpenGate(View):
     deadline: datetime | None = None
     quorum: int | None = None
     approved_by: list[str] = []
+    edited_by: str | None = None
+    """Whose edit ended the round before this one."""
     kind: str = "approval"
     details: Value | None = None
     """What is being asked about, where that is no node's output."""
@@ -86,6 +94,11 @@ class OpenGate(View):
     def can_revise(self) -> bool:
         """Whether `revise` is an answer to it."""
         return self.kind not in ("call", "question") and bool(self.about or self.kind != "approval")
+
+    @property
+    def can_edit(self) -> bool:
+        """Whether an approval may come with edits."""
+        return self.kind == "approval" and bool(self.about)
 
     @property
     def to_pass(self) -> Choice:
@@ -141,8 +154,8 @@ class Gate(Model):
         )
 
 
-class Vote(Model):
-    """The `decide` signal."""
+class _Ballot(Model):
+    """What a vote has in common with its entry in the log."""
 
     model_config = ConfigDict(str_strip_whitespace=True)
 
@@ -151,17 +164,37 @@ class Vote(Model):
     by: str = Field(min_length=1, max_length=200)
     comment: str | None = Field(default="", max_length=10_000)
     node: str | None = Field(default=None, max_length=1000)
-    """For `revise`: the one input to run again."""
+    """The one input that is edited or sent back, or for `revise` a map's item, as `MAP/ITEM`."""
     shown: str = Field(default="", max_length=64)
     """The gate's `shown`. With it, the decision counts only for that very text."""
     value: Any = None
     """For `answer`: any JSON value that fits the question's schema."""
 
 
-class Decision(Vote):
+class Vote(_Ballot):
+    """The `decide` signal."""
+
+    edit: str | None = Field(default=None, min_length=1, max_length=MAX_EDIT_CHARS)
+    """For `approve`: the text that takes the place of the one that is shown."""
+    cells: dict[str, Any] = Field(default={}, max_length=MAX_CELLS)
+    """For `approve`: new values for a table's cells, each under `ITEM/COLUMN`."""
+
+    @property
+    def has_edits(self) -> bool:
+        """Whether it would change what the gate shows."""
+        return self.edit is not None or bool(self.cells)
+
+    def without_edits(self) -> "Vote":
+        """Returns the plain vote."""
+        return self.model_copy(update={"edit": None, "cells": {}})
+
+
+class Decision(_Ballot):
     """A vote that counted."""
 
     at: datetime
+    edits: list[Edit] = []
+    """What the person changed before approving. `shown` is of the text before that."""
 
     @property
     def remark(self) -> str:
@@ -185,6 +218,8 @@ def objection(gate: OpenGate, vote: Vote) -> str | None:
         return "The gate shows another text than the one that was decided on. Read it again."
     if gate.approvers and not who <= people(gate.approvers):
         return f"{vote.by!r} is not an approver. Ask one of: {', '.join(gate.approvers)}."
+    if vote.has_edits:
+        return _objection_to_edits(gate, vote)
     if gate.kind == "question" and vote.decision not in ("answer", "reject"):
         return "This gate asks for a value. Answer or reject it."
     if vote.decision == "answer":
@@ -201,6 +236,30 @@ def objection(gate: OpenGate, vote: Vote) -> str | None:
         return "This gate has no input to send back. Approve or reject it."
     if not vote.comment:
         return "`revise` needs a comment that says what to change."
-    if vote.node and vote.node not in gate.about:
-        return f"{vote.node!r} is not an input of this gate. Name one of: {', '.join(gate.about)}."
+    is_an_item = "/" in (vote.node or "") and gate.kind == "approval"
+    if vote.node and vote.node not in gate.about and not is_an_item:
+        return not_an_input(vote.node, gate.about)
+    return None
+
+
+def not_an_input(name: str, about: list[str]) -> str:
+    """The objection to sending back what a gate does not ask about."""
+    return (
+        f"{name!r} is not an input of this gate. Name one of: {', '.join(about[:20])}. "
+        "One item of a map is MAP/ITEM."
+    )
+
+
+def _objection_to_edits(gate: OpenGate, vote: Vote) -> str | None:
+    """Someone who has approved may still edit, since that voids their vote."""
+    if vote.decision != "approve" or vote.value is not None:
+        return "Only `approve` takes an edit, and it takes no `value`."
+    if not gate.can_edit:
+        return "Only the inputs of an `approval` node can be edited. Decide with no edit."
+    for place, value in vote.cells.items():
+        if misfit(value, _CELL):
+            return (
+                f"The value for {place[:200]!r} must be a number, true, false, null, or a text of "
+                f"at most {MAX_CELL_CHARS:,} characters."
+            )
     return None
