@@ -1,6 +1,7 @@
 """A run's state in words."""
 
 import shlex
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,12 +9,13 @@ from smythe_temporal.cli.common import columns
 from smythe_temporal.client.status import most_urgent
 from smythe_temporal.spec.answers import described
 from smythe_temporal.spec.base import counted, dollars
-from smythe_temporal.spec.gates import OpenGate
+from smythe_temporal.spec.gates import Decision, OpenGate
 from smythe_temporal.spec.state import NodeState, RunState
 from smythe_temporal.spec.waits import OpenWait
 
 MOST_NODES = 40
 MOST_GAPS = 5
+MOST_CHANGES = 5
 MOST_WAITS = 10
 
 
@@ -82,6 +84,8 @@ def question(gate: OpenGate) -> str:
         lines.append(f"  Quotes: {gate.quotes}")
     if gate.output_schema:
         lines.append(f"  Answer with: {described(gate.output_schema)}")
+    if gate.edited_by:
+        lines.append(f"  Edited by: {gate.edited_by}")
     if gate.approvers:
         lines.append(f"  Approvers: {', '.join(gate.approvers)}")
     if gate.quorum:
@@ -120,6 +124,20 @@ def how_to_send(run_id: str, wait: OpenWait) -> str:
     return f"{wait}\n  {command} JSON" if wait.event else str(wait)
 
 
+def changes(decision: Decision) -> list[str]:
+    """Words the first few things that a person changed before approving."""
+    pairs = [(edit.place, *change) for edit in decision.edits for change in edit.changes]
+    lines = [
+        f"  {place}: {_brief(old)} → {_brief(new)}" for place, old, new in pairs[:MOST_CHANGES]
+    ]
+    more = len(pairs[MOST_CHANGES:]) + sum(edit.more_passages for edit in decision.edits)
+    return [*lines, f"  … and {more:,} more, which the report has"] if more else lines
+
+
+def _brief(text: str) -> str:
+    return textwrap.shorten(text, 100, placeholder=" …") or "(nothing)"
+
+
 def tally(nodes: Sequence[NodeState]) -> str:
     """Words how many of the nodes are done."""
     statuses = Counter(node.status for node in nodes)
@@ -156,6 +174,8 @@ def overview(state: RunState) -> str:
             for each in state.decisions
         ]
     )
+    for each in (each for each in state.decisions if each.edits):
+        lines += [f"Changed by {each.by} at {each.gate}:", *changes(each)]
     lines += [f"  ignored {each.received}: {each.reason}" for each in state.ignored_decisions]
     return "\n".join(lines)
 

@@ -1,7 +1,7 @@
 """A run in progress, from Python."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any, Self, TypeVar
 
@@ -94,12 +94,24 @@ class AsyncRunHandle:
         """Yields the reply text of every node, or of one. A reply ends before the next begins."""
         return text_of(self.stream_typed(), node)
 
-    async def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+    async def approve(
+        self,
+        gate: str,
+        by: str | None = None,
+        comment: str = "",
+        *,
+        edit: str | None = None,
+        cells: Mapping[str, Any] | None = None,
+        node: str | None = None,
+    ) -> RunState:
         """Lets the work past an open gate, and returns the state after that.
 
         `by` is who decides, this account by default. A vote that cannot count raises `BadInput`.
+        `edit` replaces the text that is shown, and `cells` sets values in a table, each under
+        `ITEM/COLUMN`. `node` says of which input, if the gate has several.
         """
-        return await self.decide(gate, "approve", by, comment)
+        edits = {"edit": edit, "cells": as_json_value(dict(cells or {})), "node": node}
+        return await self.decide(gate, "approve", by, comment, **edits)
 
     async def reject(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
         """Refuses at an open gate, and returns the state after that."""
@@ -108,7 +120,7 @@ class AsyncRunHandle:
     async def revise(
         self, gate: str, comment: str, by: str | None = None, node: str | None = None
     ) -> RunState:
-        """Sends a gate's inputs, or only `node`, back with a comment, and returns the state."""
+        """Sends back a gate's inputs, or only `node`, which may be a map's item: `MAP/ITEM`."""
         return await self.decide(gate, "revise", by, comment, node=node)
 
     async def answer(
@@ -228,12 +240,23 @@ class RunHandle:
         """Yields the reply text of every node, or of one. A reply ends before the next begins."""
         return _each_of(self._handle.stream_text(node))
 
-    def approve(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
+    def approve(
+        self,
+        gate: str,
+        by: str | None = None,
+        comment: str = "",
+        *,
+        edit: str | None = None,
+        cells: Mapping[str, Any] | None = None,
+        node: str | None = None,
+    ) -> RunState:
         """Lets the work past an open gate, and returns the state after that.
 
         `by` is who decides, this account by default. A vote that cannot count raises `BadInput`.
+        `edit` replaces the text that is shown, and `cells` sets values in a table, each under
+        `ITEM/COLUMN`. `node` says of which input, if the gate has several.
         """
-        return block_on(self._handle.approve(gate, by, comment))
+        return block_on(self._handle.approve(gate, by, comment, edit=edit, cells=cells, node=node))
 
     def reject(self, gate: str, by: str | None = None, comment: str = "") -> RunState:
         """Refuses at an open gate, and returns the state after that."""
@@ -242,7 +265,7 @@ class RunHandle:
     def revise(
         self, gate: str, comment: str, by: str | None = None, node: str | None = None
     ) -> RunState:
-        """Sends a gate's inputs, or only `node`, back with a comment, and returns the state."""
+        """Sends back a gate's inputs, or only `node`, which may be a map's item: `MAP/ITEM`."""
         return block_on(self._handle.revise(gate, comment, by, node))
 
     def answer(self, gate: str, value: Any, by: str | None = None, comment: str = "") -> RunState:

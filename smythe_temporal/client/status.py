@@ -45,6 +45,7 @@ from smythe_temporal.spec.state import (
 )
 from smythe_temporal.spec.steps import Pulse
 from smythe_temporal.storage.errors import MissingKey, StoreError
+from smythe_temporal.storage.values import Values
 from smythe_temporal.worker.history import HistoryReader
 from smythe_temporal.worker.temporal_calls import ALL_RUNS, OPEN_RUNS, literal
 
@@ -167,9 +168,11 @@ async def input_of(connection: Connection, run: WorkflowExecution) -> Carry:
     return await HistoryReader(connection.client, run.id).input_of(first)
 
 
-async def preview_state(carry: Carry, run: WorkflowExecution) -> RunState:
+async def preview_state(
+    carry: Carry, run: WorkflowExecution, values: Values | None = None
+) -> RunState:
     """Returns the state that a journal gives, with the votes that wait for a worker taken in."""
-    return await asyncio.to_thread(lambda: preview(carry, run.id, run.task_queue).state())
+    return await asyncio.to_thread(lambda: preview(carry, run.id, run.task_queue, values).state())
 
 
 async def _open_state(connection: Connection, run: WorkflowExecutionDescription) -> RunState:
@@ -179,7 +182,7 @@ async def _open_state(connection: Connection, run: WorkflowExecutionDescription)
     except NewerRun as error:
         summary.stalled = str(error)
         return summary
-    state = await preview_state(execution.left_open(), run)
+    state = await preview_state(execution.left_open(), run, connection.store.of(run.id))
     working = {step.ticket.node for step in execution.in_flight}
     for node in state.nodes:
         node.status = "running" if node.id in working and node.status == "pending" else node.status
@@ -211,7 +214,9 @@ async def _rebuilt_state(connection: Connection, run: WorkflowExecutionDescripti
     """A terminated run had no chance to write its state down."""
     reader = HistoryReader(connection.client, run.id)
     events = await reader.events(run.run_id)
-    state = await preview_state((await reader.read(events)).settled(), run)
+    state = await preview_state(
+        (await reader.read(events)).settled(), run, connection.store.of(run.id)
+    )
     reason = events[-1].workflow_execution_terminated_event_attributes.reason
     error = f"It was ended from outside{f' ({reason})' if reason else ''}."
     error += f" To go on: {resume_command(run.id, run.task_queue)}"

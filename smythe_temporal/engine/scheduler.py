@@ -18,7 +18,7 @@ from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.siblings import Siblings, Withheld
 from smythe_temporal.engine.waits import Waits
 from smythe_temporal.spec.gaps import ancestors
-from smythe_temporal.spec.journal import Note
+from smythe_temporal.spec.journal import Note, Revision
 from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.shape import leaves, ranks
 from smythe_temporal.spec.values import Input
@@ -59,7 +59,7 @@ class Scheduler:
         self.live = live
         self.dispatcher = Dispatcher(live)
         self.waits = Waits(live)
-        self.gates = Gates(live, self.waits)
+        self.gates = Gates(live, self.waits, self._revise)
         self._families: list[Family] = []
         self._arrivals = count()
         self.capacity = MAX_RUN_NODES
@@ -92,12 +92,16 @@ class Scheduler:
 
     def send_back(self, targets: list[str], comment: str, reviewer: str | None = None) -> None:
         """Revises these nodes: they, and all that came after them, run again."""
-        revision, affected = plan_revision(self.live.journal, targets, comment, reviewer)
+        self._revise(*plan_revision(self.live.journal, targets, comment, reviewer))
+
+    def _revise(self, revision: Revision, affected: set[str]) -> None:
         self.gates.withdraw(affected)
         self.waits.withdraw(affected)
         self.live.note(Note(revision=revision))
         for path in [*revision.targets, *revision.downstream, *revision.reopened]:
             self.live.mark(path, "pending")
+        for path in revision.edited:
+            self.live.mark(path, "completed")  # so that those who watch get its new output
         for family in list(self._families):
             for path in [path for path in family.tasks if path in affected]:
                 family.tasks.pop(path).cancel()

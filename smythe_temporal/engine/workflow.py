@@ -228,7 +228,7 @@ class Workflow:
             if self._was_reset:
                 return
             if gates.inbox:
-                await gates.judge_next(self._scheduler.send_back)
+                await gates.judge_next()
             elif self._scheduler.waits.are_due:
                 self._scheduler.waits.end_those_due()
             elif self._must_cut_off():

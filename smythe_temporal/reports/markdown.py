@@ -35,11 +35,11 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "## Decisions"
         yield _table(
             ["When", "Gate", "Decision", "By", "Comment"],
-            (
-                [words.moment(d.at), d.gate, words.VERDICTS[d.decision], d.by, d.remark]
-                for d in run.decisions
-            ),
+            ([words.moment(d.at), d.gate, words.verdict(d), d.by, d.remark] for d in run.decisions),
         )
+    for each in (each for each in run.decisions if each.edits):
+        yield f"Changed by {_plain(each.by)} at {_plain(each.gate)}:"
+        yield _table(["Where", "Before", "After"], words.changes(each))
     yield f"## Work and cost\n\n{_plain(words.spend(run))}"
     yield _table(
         ["Node", "Status", "By", "Time", "Cost"],

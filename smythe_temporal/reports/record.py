@@ -60,6 +60,8 @@ async def gather_report(
     state = state.model_copy(deep=True)
     for node in state.nodes if every_output else []:
         node.output = node.output and await values.text(node.output)
+    for edit in (edit for each in state.decisions for edit in each.edits if every_output):
+        edit.before, edit.after = await values.text(edit.before), await values.text(edit.after)
     return Report(
         written_at=datetime.now(UTC),
         goal=goal,

@@ -8,6 +8,7 @@ from smythe_temporal.client.quotes import Source, visible
 from smythe_temporal.documents.spec import FileInfo
 from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.gaps import Gap, file_gap, node_gaps, unfinished_files
+from smythe_temporal.spec.gates import Decision
 from smythe_temporal.spec.state import NodeState, RunState
 
 VERDICTS = {
@@ -21,6 +22,21 @@ WHAT_A_CHECK_PROVES = (
     "not that they support the claim: read the passage around them."
 )
 UNFINISHED = "Its readers have not finished."
+
+
+def verdict(decision: Decision) -> str:
+    """Words what was decided, as in `Edited and approved`."""
+    return "Edited and approved" if decision.edits else VERDICTS[decision.decision]
+
+
+def changes(decision: Decision) -> list[list[str]]:
+    """Returns what a person changed, as rows of the place, what was there and what is."""
+    rows = []
+    for edit in decision.edits:
+        rows += [[edit.place, old, new] for old, new in edit.changes]
+        if edit.more_passages:
+            rows.append([edit.place, f"And {edit.more_passages:,} more: see the JSON record.", ""])
+    return [[visible(text) for text in row] for row in rows]
 
 
 def moment(at: datetime) -> str:

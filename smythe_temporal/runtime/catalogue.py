@@ -12,7 +12,7 @@ from smythe_temporal.nodes.map import activities as maps
 from smythe_temporal.planning import activities as planning
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.tools import activities as tools
-from smythe_temporal.worker import begin, lifecycle, model_call, transcripts
+from smythe_temporal.worker import begin, edits, lifecycle, model_call, transcripts
 from smythe_temporal.worker.attempts import lifecycle_call, recovery, step
 from smythe_temporal.worker.call import Activity, Call, Site
 
@@ -48,5 +48,5 @@ def closing_activities(site: Site) -> list[Activity]:
 
 
 def _closing(site: Site) -> list[Activity]:
-    calls = (lifecycle.signal_time, lifecycle.notify, lifecycle.close)
+    calls = (lifecycle.signal_time, edits.check_edit, lifecycle.notify, lifecycle.close)
     return [recovery(site), *(lifecycle_call(site, each) for each in calls)]

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from smythe_temporal.engine.run_state import LiveRun
@@ -13,14 +14,17 @@ from smythe_temporal.spec.carry import Carry, Signal
 from smythe_temporal.spec.journal import ENGINE_REVISION, Journal, Note
 from smythe_temporal.spec.node import FailurePolicy, walk
 from smythe_temporal.spec.state import RunStatus
+from smythe_temporal.storage.values import Values
+from smythe_temporal.worker.edits import check_without_a_worker
 
 
-def preview(carry: Carry, id: str, task_queue: str) -> LiveRun:
+def preview(carry: Carry, id: str, task_queue: str, values: Values | None = None) -> LiveRun:
     """What an execution that began now would show before its first step.
 
-    It changes `carry`, and runs an event loop of its own, so call it in a thread.
+    It changes `carry`, and runs an event loop of its own, so call it in a thread. An edit that
+    no worker has seen is taken in only if the run's `values` are given.
     """
-    return _previewed(carry, id, task_queue).live
+    return _previewed(carry, id, task_queue, values).live
 
 
 def waits_of(carry: Carry) -> Waits:
@@ -28,9 +32,10 @@ def waits_of(carry: Carry) -> Waits:
     return _previewed(carry, "", "").waits
 
 
-def _previewed(carry: Carry, id: str, task_queue: str) -> Scheduler:
+def _previewed(carry: Carry, id: str, task_queue: str, values: Values | None = None) -> Scheduler:
     now = datetime.now(UTC)
-    return _run_through(LiveRun(id, task_queue, upgraded(carry).journal, lambda: now), carry.inbox)
+    live = LiveRun(id, task_queue, upgraded(carry).journal, lambda: now)
+    return _run_through(live, carry.inbox, values)
 
 
 def upgraded(carry: Carry) -> Carry:
@@ -78,8 +83,9 @@ class _Loop(asyncio.SelectorEventLoop):
         return super().call_soon(callback, *args, context=context)
 
 
-def _run_through(live: LiveRun, inbox: list[Signal]) -> Scheduler:
+def _run_through(live: LiveRun, inbox: list[Signal], values: Values | None = None) -> Scheduler:
     scheduler = Scheduler(live)
+    scheduler.gates.check_edit = partial(check_without_a_worker, values)
     with asyncio.Runner(loop_factory=_Loop) as runner:
         # Held until the runner cancels them, since a loop refers to its tasks weakly.
         _waiting = runner.run(_drive(scheduler, inbox))
@@ -94,7 +100,7 @@ async def _drive(scheduler: Scheduler, inbox: list[Signal]) -> set[asyncio.Task[
     await _until_all_wait()
     while scheduler.gates.inbox or scheduler.waits.are_due:
         if scheduler.gates.inbox:
-            await scheduler.gates.judge_next(scheduler.send_back)
+            await scheduler.gates.judge_next()
         else:
             scheduler.waits.end_those_due()
         await _until_all_wait()

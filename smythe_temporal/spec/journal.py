@@ -12,6 +12,7 @@ from pydantic import Field, NonNegativeInt
 
 from smythe_temporal.spec.base import Budget, Model, Usd
 from smythe_temporal.spec.coverage import Coverage
+from smythe_temporal.spec.edits import EditedOutput, EditorsApproval
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Panel
 from smythe_temporal.spec.graph import Topology
 from smythe_temporal.spec.node import Node
@@ -152,6 +153,8 @@ class NodeRecord(NodeResult):
     """It was sent back after it had acted, so a further call that acts waits for a person."""
     panels: list[Panel] = Field(default_factory=list)
     """Who decides at this approval node, or at those inside it, unless anyone may."""
+    approval: EditorsApproval | None = None
+    """For an approval node: the vote of the person who has edited its inputs."""
     revision: int = 0
     epoch: int = 0
     """Of its last step, or of its last reset."""
@@ -196,6 +199,9 @@ class Revision(Model):
     """Other reviewers that are reset, but get no fresh `max_revisions`."""
     going_on: dict[str, SavedConversation | None] = {}
     """The targets that have acted, themselves or through their children, which are not reset."""
+    edited: dict[str, EditedOutput] = {}
+    """The nodes whose outputs a person has changed. They do not run again."""
+    approval: EditorsApproval | None = None
 
 
 class Planned(Model):
@@ -430,6 +436,7 @@ class Journal(Model):
                 revision=old.revision + 1,
                 epoch=self.epoch,
                 file=old.file,
+                panels=old.panels,
                 sent_back=counts.get(path, []),
                 acted_before=old.acted or path in revision.going_on,
                 conversation=revision.going_on.get(path),
@@ -438,6 +445,11 @@ class Journal(Model):
         for path, output in revision.targets.items():
             self.nodes[path].feedback.append(revision.comment)
             self.nodes[path].earlier_output = output
+        for path, edited in revision.edited.items():
+            record = self.nodes[path]
+            record.output, record.earlier_output, record.gap = edited.text, edited.text, edited.gap
+        if revision.approval:
+            self.nodes[revision.approval.node].approval = revision.approval
         if revision.reviewer:
             self.nodes[revision.reviewer].sent_back = [*counts[revision.reviewer], self.epoch]
         for path in revision.reopened:

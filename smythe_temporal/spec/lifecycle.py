@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Literal
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.coverage import Quotes
-from smythe_temporal.spec.gates import OpenGate
+from smythe_temporal.spec.gates import OpenGate, Vote
 from smythe_temporal.spec.journal import ENGINE_REVISION
+from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import RunState
-from smythe_temporal.spec.values import Input, Value
+from smythe_temporal.spec.values import Input, Ref, Value
 
 
 class LifecycleCall(Model):
@@ -71,6 +72,28 @@ class SignalTime(LifecycleCall):
     name: str = "decide"
 
 
+class Shown(Model):
+    """An output that a gate shows."""
+
+    path: str
+    text: Value
+    gap: str | None = None
+    node: Node | None = None
+    """As the graph has it. None if a model made it."""
+    is_a_remark: bool = False
+    """It only comes beside the work that its node hands on, as a reviewer's verdict does."""
+
+
+class CheckEdit(LifecycleCall):
+    """Checks the edits in a vote, and returns `Edited`."""
+
+    activity = "smythe.check_edit"
+
+    vote: Vote
+    shown: list[Shown]
+    room: Ref | None = None
+
+
 class Notify(LifecycleCall):
     """Posts to the webhook, and returns whether the worker has one."""
 
@@ -100,4 +123,4 @@ class Closed(Model):
     notify: bool = False
 
 
-LIFECYCLE_CALLS = {message.activity for message in (Begin, SignalTime, Notify, Close)}
+LIFECYCLE_CALLS = {message.activity for message in (Begin, SignalTime, CheckEdit, Notify, Close)}

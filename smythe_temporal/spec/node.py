@@ -1,7 +1,7 @@
 """What every node of a graph has, and all that the rest of the program may ask of its kind."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import StrEnum
 from functools import cache, reduce
@@ -27,6 +27,7 @@ from smythe_temporal.spec.gates import Panel
 if TYPE_CHECKING:
     from smythe_temporal.engine.context import Context, Done
     from smythe_temporal.spec.compiler import Compiler
+    from smythe_temporal.spec.journal import NodeRecord
     from smythe_temporal.spec.request import Plan
     from smythe_temporal.spec.waits import Awaited
 
@@ -50,6 +51,14 @@ class Review(NamedTuple):
 
     node: str
     times: int
+
+
+class Part(NamedTuple):
+    """The nodes that did one part of their parent's work, by their paths."""
+
+    nodes: list[str]
+    followers: list[str]
+    """Their siblings that took in their outputs."""
 
 
 class Node(Model):
@@ -184,6 +193,10 @@ class Node(Model):
     def templates(self) -> "dict[str, Node]":
         """The nodes that it runs copies of, by the keys that hold them."""
         return {}
+
+    def part(self, name: str, path: str, records: "Mapping[str, NodeRecord]") -> Part | None:
+        """What a person sends back as `PATH/NAME`, if its work has parts. May raise `BadInput`."""
+        return None
 
     def hands_on(self, child: "Node") -> bool:
         """Whether this child's text, if no other child takes it, goes on as the node's own."""

@@ -220,9 +220,9 @@ async def read_gate(runs: Viewing, id: str, gate: str) -> GateView:
     )
 
 
-@router.post(GATE)
+@router.post(GATE, max_body_size=uploads.MAX_REQUEST_BYTES)
 async def decide(runs: Approving, id: str, gate: str, verdict: Verdict) -> RunState:
-    """Approves, rejects, revises or answers at a gate.
+    """Approves, with any edits, or rejects, revises or answers at a gate.
 
     A gate's name includes its round (`signoff%232`), so a late decision gives 409.
     """

@@ -18,6 +18,7 @@ from smythe_temporal.client.status import describe, list_runs, state_of, summary
 from smythe_temporal.client.submission import Files
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Budget, Model, Names, digest
+from smythe_temporal.spec.edits import MAX_CELLS, MAX_EDIT_CHARS
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Choice, Vote
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText, Task
@@ -73,11 +74,15 @@ class Verdict(RequestBody):
     decision: Choice
     comment: str = Field(default="", max_length=10_000)
     node: str | None = Field(default=None, max_length=1000)
-    """For `revise`: the one input to run again."""
+    """The one input that is edited or sent back, or for `revise` a map's item, as `MAP/ITEM`."""
     shown: str = Field(default="", max_length=64)
     """The gate's `shown`, so that the decision counts only for the text that was read."""
     value: Any = None
     """For `answer`: the value that the question asks for."""
+    edit: str | None = Field(default=None, min_length=1, max_length=MAX_EDIT_CHARS)
+    """For `approve`: the text that takes the place of the one that is shown."""
+    cells: dict[str, Any] = Field(default={}, max_length=MAX_CELLS)
+    """For `approve`: new values for a table's cells, each under `ITEM/COLUMN`."""
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class Run:
         for args in [None, *signals]:
             if args:
                 scheduler.gates.receive(Signal(name="decide", args=[args], at=live.now()))
-                await scheduler.gates.judge_next(scheduler.send_back)
+                await scheduler.gates.judge_next()
             for _ in range(200):
                 await asyncio.sleep(0)
         self.status = live.ending[0] if live.ending else "completed" if work.done() else "waiting"

@@ -127,5 +127,5 @@ async def test_bodies_have_limits(site):
             yield b" " * 2**20
 
     assert (await site.http.post(api(), content=endless())).status_code == 413
-    comment = "x" * uploads.MAX_BODY_BYTES
+    comment = "x" * uploads.MAX_REQUEST_BYTES
     assert (await site.decide("a", "g", "approve", comment=comment)).status_code == 413

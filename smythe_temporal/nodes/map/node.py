@@ -1,6 +1,6 @@
 """One child node for each item, then their results in input order, collected or reduced."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, Self
 
 from smythe_temporal.documents.workflow import room_of
@@ -11,6 +11,7 @@ from smythe_temporal.nodes.agent.briefing import WORTH_CACHING_BYTES, fixed_part
 from smythe_temporal.nodes.agent.condensing import space_for_inputs
 from smythe_temporal.nodes.agent.node import AgentNode
 from smythe_temporal.nodes.map.reducing import REDUCER, is_reducer, reduce
+from smythe_temporal.nodes.map.sending_back import item_named
 from smythe_temporal.nodes.map.spec import Collect, Item, ItemResult, Items, Split
 from smythe_temporal.nodes.spec import (
     DOCS,
@@ -21,8 +22,8 @@ from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.compiler import Compiler
 from smythe_temporal.spec.errors import Mistake, Place
 from smythe_temporal.spec.gaps import ancestors, node_gaps
-from smythe_temporal.spec.journal import Discovery
-from smythe_temporal.spec.node import Node, walk
+from smythe_temporal.spec.journal import Discovery, NodeRecord
+from smythe_temporal.spec.node import Node, Part, walk
 from smythe_temporal.spec.prose import listing
 from smythe_temporal.spec.steps import bytes_in
 from smythe_temporal.spec.validation import node_mistakes
@@ -58,6 +59,9 @@ class MapNode(Node):
     @property
     def remarks(self) -> list[str]:
         return [self.kind, *([f"over {self.over}"] if isinstance(self.over, str) else [])]
+
+    def part(self, name: str, path: str, records: Mapping[str, NodeRecord]) -> Part | None:
+        return item_named(name, path, records) if self.each else None
 
     def hands_on(self, child: Node) -> bool:
         return self.reduce is not None and child.id == self.reduce.id
