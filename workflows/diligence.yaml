@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=graph.schema.json
 #
-# From a data room to a memo whose every quote is checked, behind a sign-off:
+# From a data room to a memo whose every quote and figure is checked, behind a sign-off:
 #
 #   smythe-temporal run diligence.yaml --docs ./data-room --input company=Acme --budget 20
 
@@ -106,7 +106,8 @@ nodes:
     failure_policy: retry
     label: >-
       Draft the diligence memo from the three reports. Rank the findings, keep their citations,
-      show where issues compound, settle or state any disagreement, and recommend a course.
+      show where issues compound, settle or state any disagreement, and recommend a course. End
+      with one list of the documents that the reports still need, and why.
 
   - id: red-team
     depends_on: [draft]
@@ -119,19 +120,22 @@ nodes:
       behind each finding that the recommendation rests on, and look for the exception, cap,
       amendment or later document that changes it. Redo the arithmetic. Search for risks that the
       draft left out. List each objection with its evidence and the correction that it calls for.
+      End with the documents that the room refers to but lacks, or that could not be read.
 
   - id: memo
     depends_on: [draft, red-team]
     agent: *partner
-    cite: true
+    cite: judged # a model also says whether each passage supports its claim
     coverage: true
     max_tokens: 16000
     failure_policy: retry
     label: >-
-      Write the final memo in Markdown, with the sections Summary, Findings, Risks and
-      Recommendation. Meet each of the red team's objections: correct the memo, or say under Risks
-      why you disagree. Cite every finding. Recommend go, go on conditions, or no go, with the
-      conditions and the open requests. Write no section on coverage: one is added for you.
+      Write the final memo in Markdown, with the sections Summary, Findings, Risks, Recommendation
+      and Documents to request. Meet each of the red team's objections: correct the memo, or say
+      under Risks why you disagree. Cite every finding. Recommend go, go on conditions, or no go,
+      with the conditions. Make the last section a table that could be sent to the seller: each
+      document, the question that it would settle, and its priority. Write no section on coverage:
+      one is added for you.
 
   - id: signoff
     kind: approval

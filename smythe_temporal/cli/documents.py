@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,13 +14,17 @@ from smythe_temporal.spec.errors import BadInput
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
     from smythe_temporal.documents.intake import Readers
-    from smythe_temporal.documents.spec import Section
+    from smythe_temporal.documents.spec import Check, Section
 
 commands = typer.Typer()
 
 PROBLEMS_SHOWN = 10
 A_REPORTS_WORDS = "Written by smythe-temporal on"
 _PLAIN_LINE = re.compile(r'^[^][\n"“”]*$', re.MULTILINE)
+# What a run's report adds to its memo is the documents' own text, and the run's cost.
+_A_REPORT = re.compile(
+    r"\A# .*\n\n(?:.*\n\n)?Run \S+ \w+\. Written .*\n((?s:.*))\n## Sources\n(?s:.*)"
+)
 _FORMATTED = (".doc", ".docx", ".htm", ".html", ".odt", ".pdf", ".rtf")
 
 
@@ -75,24 +80,46 @@ def check(
     app: App = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check that each quote of a memo stands in its file. Exits 1 if one does not."""
+    """Check a memo's quotes, and trace its figures to their passages.
+
+    Exits 1 if a quote fails, if arithmetic is wrong, or if the memo cites nothing.
+    """
     from smythe_temporal.documents import open_folder
+    from smythe_temporal.documents.spec import count_quotes, untraced_in
     from smythe_temporal.documents.verdicts import marked
 
     text = _read_memo(memo)
     with open_folder(docs, _readers(app)) as room:
         checks = marked(text, room)[1]
         _tell_problems(room)
-    if as_json:
-        emit(json.dumps([each.model_dump(exclude={"span", "location"}) for each in checks]))
-    for each in [] if as_json else checks:
-        where = each.file + (f" p.{each.page}" if each.page else "")
-        verdict = "ok    " if each.verified else "FAILED"
-        emit(" ".join([verdict, *f'{where}: "{each.quote}" {each.reason}'.split()]))
-    verified = sum(each.verified for each in checks)
-    none = 'The memo has no citation. One is written [FILE p.12: "quote"].'
-    say(f"{verified} of {len(checks)} quotes are verified." if checks else none)
-    raise typer.Exit(0 if verified == len(checks) else 1)
+    emit(json.dumps(list(map(_entry, checks))) if as_json else "\n".join(_lines(checks)))
+    quotes = count_quotes(checks)
+    none = 'The memo cites nothing, so none of it was checked. Cite as [FILE p.12: "quote"].'
+    say(f"Quotes: {quotes}." if checks else none)
+    is_wrong = quotes.failed or any(each.miscalculated for each in untraced_in(checks))
+    raise typer.Exit(1 if is_wrong or not checks else 0)
+
+
+def _entry(verdict: "Check") -> dict[str, object]:
+    return {
+        **verdict.model_dump(include={"file", "page", "quote", "verified", "reason"}),
+        "untraced": verdict.untraced,
+        "untraced_reasons": [each.reason for each in verdict.figures],
+    }
+
+
+def _lines(checks: list["Check"]) -> Iterator[str]:
+    told = set()
+    for each in checks:
+        where = (each.file or "no document") + (f" p.{each.page}" if each.page else "")
+        lines = [("ok" if each.verified else "FAILED", f'{where}: "{each.quote}" {each.reason}')]
+        lines = lines * each.is_a_quote + [
+            ("WRONG" if x.miscalculated else "UNTRACED", f"{x.written}: {x.reason}")
+            for x in each.figures
+            if x not in told
+        ]
+        told |= set(each.figures)
+        yield from (f"{verdict:8} {' '.join(words.split())}" for verdict, words in lines)
 
 
 def _readers(app: str | None) -> "Readers":
@@ -104,7 +131,7 @@ def _read_memo(path: Path) -> str:
     from smythe_temporal.documents import read_path
 
     if path.suffix.lower() not in _FORMATTED:
-        return read_text(path)
+        return _A_REPORT.sub(r"\1", read_text(path))
     memo, *attachments = read_path(path)
     if problems := [problem for each in (memo, *attachments) for problem in each.problems]:
         raise BadInput(str(problems[0]))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pydantic_core
 from pydantic import Field
 
-from smythe_temporal.documents.spec import Check, FileInfo, Passage
+from smythe_temporal.documents.spec import Check, FileInfo, Passage, untraced_in
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.gates import OpenGate
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from smythe_temporal.documents import Room
 
 MOST_NESTING = 10
+_PLACING = {"span", "miscalculated"}
 PLACEHOLDER = re.compile("\ue000([0-9]+)\ue001")
 _UNSHOWN = re.compile("[\ue000\ue001\u202a-\u202e\u2066-\u2069]")
 """Would forge a placeholder, or make text read in another order than it is stored."""
@@ -69,12 +70,25 @@ class Source(Model):
 
     number: int
     file: str
+    """Empty for a quotation that is in no document."""
     page: int | None
     quote: str
     verified: bool
     reason: str
     """Why it failed, or what was corrected."""
     passage: Passage | None
+    marks: str = Field(default="", exclude=True)
+    """What follows it in a checked text."""
+    is_a_quotation: bool = Field(default=False, exclude=True)
+    """Its words are part of a sentence, which cannot do without them."""
+
+
+class UntracedFigure(Model):
+    """A figure that no cited passage gives."""
+
+    written: str
+    reason: str
+    claim: str
 
 
 class CitedText(Model):
@@ -84,6 +98,7 @@ class CitedText(Model):
     """None for the output of the run as a whole."""
     text: str
     sha256: str
+    untraced: list[UntracedFigure] = []
     body: Any = Field(default="", exclude=True)
     """The text, or the JSON value that it spells, with a placeholder for each citation."""
 
@@ -93,7 +108,7 @@ class Sources:
 
     def __init__(self, room: "Room | None") -> None:
         self._room = room
-        self._known: dict[tuple[str, int | None, str], Source] = {}
+        self._known: dict[tuple[str | None, int | None, str, bool], Source] = {}
 
     @property
     def all(self) -> list[Source]:
@@ -102,41 +117,50 @@ class Sources:
 
     async def read(self, node: str | None, text: str) -> CitedText:
         """Checks and numbers the citations in a node's text."""
-        body = await asyncio.to_thread(self._placed, _parsed(text))
+        checks: list[Check] = []
+        body = await asyncio.to_thread(self._placed, _parsed(text), checks)
         digest = hashlib.sha256(text.encode()).hexdigest()
-        return CitedText(node=node, text=text, sha256=digest, body=body)
+        untraced = [UntracedFigure(**x.model_dump(exclude=_PLACING)) for x in untraced_in(checks)]
+        return CitedText(node=node, text=text, sha256=digest, untraced=untraced, body=body)
 
-    def _placed(self, value: Any) -> Any:
-        from smythe_temporal.documents import check
+    def _placed(self, value: Any, checks: list[Check]) -> Any:
+        from smythe_temporal.documents.checks import check, figure_marks, spliced
 
         if isinstance(value, dict):
-            return {self._placed(key): self._placed(item) for key, item in value.items()}
+            return {
+                self._placed(k, checks): self._placed(item, checks) for k, item in value.items()
+            }
         if isinstance(value, list):
-            return [self._placed(item) for item in value]
+            return [self._placed(item, checks) for item in value]
         if not isinstance(value, str):
             return value
-        pieces, done = [], 0
-        for verdict in check(value, self._room) if self._room else []:
-            start, end = verdict.span
-            number = self._source(verdict, value[start:end]).number
-            pieces += [visible(value[done:start]), f"\ue000{number}\ue001"]
-            done = end
-        return "".join([*pieces, visible(value[done:])])
+        if self._room is None:
+            return visible(value)
+        checks += (found := check(value, self._room))
+        places = [
+            (*each.span, f"\ue000{self._source(each, value[slice(*each.span)]).number}\ue001")
+            for each in found
+            if each.is_a_quote
+        ]
+        return spliced(visible(value), [*places, *figure_marks(value, found)])
 
     def _source(self, verdict: Check, written: str) -> Source:
-        from smythe_temporal.documents import passage
+        from smythe_temporal.documents.checks import marks_of, passage
 
         assert self._room
         # Something that only looks like a citation has no quote, and none of it may be lost.
         quote = verdict.quote or written.removesuffix(" [UNVERIFIED]")
-        key = (verdict.file, verdict.page, quote)
+        key = (verdict.file, verdict.page, quote, verdict.verified)
         if key not in self._known:
             self._known[key] = Source(
                 number=len(self._known) + 1,
+                file=verdict.file or "",
                 quote=quote,
                 passage=passage(self._room, verdict),
-                **verdict.model_dump(include={"file", "page", "verified", "reason"}),
+                marks=marks_of(verdict, written),
+                **verdict.model_dump(include={"page", "verified", "reason"}),
             )
+        self._known[key].is_a_quotation |= not written.startswith("[")
         return self._known[key]
 
 

@@ -12,25 +12,32 @@ from smythe_temporal.documents.readers.formats import READERS
 from smythe_temporal.documents.readers.render import LABEL
 
 MARK, OCR_MARK = " [UNVERIFIED]", " [OCR]"
+UNSUPPORTED = re.compile(r"\[UNSUPPORTED: ([^\[\]\n]{1,300})\]")
+"""A model's verdict. No check could make it again, so this mark alone is kept."""
 
 _OPEN, _CLOSE = '["“”„«]', '["”“»]'
 _PAGES = (
     r"(?:(?:pp?|pg)\.?\s{0,2}|(?:page|slide)s?\s{1,2})(?P<first>\d{1,6})"
     r"(?: ?[-\u2013\u2014]\s{0,2}(?:p\.)?(?P<last>\d{1,6}))?"
 )
-_NAME = r'(?:[^\[\]"\n]|\n(?![\r\n])|\[(?!UNVERIFIED\]|OCR\])[^\[\]"\n]{0,100}\]){0,400}?'
+_A_MARK = r"UN(?:VERIFIED\]|TRACED\]|SUPPORTED:)|OCR\]"
+_NAME = rf'(?:[^\[\]"\n]|\n(?![\r\n])|\[(?!{_A_MARK})[^\[\]"\n]{{0,100}}\]){{0,400}}?'
 _HEAD = re.compile(
     rf"\[(?P<file>{_NAME})(?P<pages>,?\s{_PAGES})? ?:[\s>]{{0,8}}(?P<escaped>\\)?{_OPEN}", re.I
 )
 _CLOSER = re.compile(rf"\\?{_CLOSE}[ .,;]{{0,3}}\]")
 # Whatever verdict follows a citation is the checker's to write, so the author's is replaced.
 _MARKS = re.compile(
-    r"(?: ?(?:\[(?:(?:un)?verified|ocr)\]|\((?:un)?verified\)|[✓✔✅]\ufe0f?))*", re.I
+    rf"(?: ?(?:\[(?:(?:un)?verified|ocr)\]|\((?:un)?verified\)|[✓✔✅]\ufe0f?"
+    rf"|{UNSUPPORTED.pattern}))*",
+    re.I,
 )
 
 # `.text` is far more often an attribute in quoted code than the end of a file's name.
 _FILE_TYPES = sorted(suffix[1:] for suffix in {*READERS, ".ppt"} - {".text"})
 _SUFFIX = rf"(?<=[^\s.])\.(?:{'|'.join(_FILE_TYPES)})\b"
+FILE_NAME = rf"(?<![\w./-])[\w./-]{{0,200}}[\w)]{_SUFFIX}"
+"""The last word of a file's name."""
 _PAGE = r"\bpp?\. ?\d"
 _SOURCE = re.compile(f"{_SUFFIX}|{_PAGE}", re.I)
 _IN_PARENS = r"[^()\[\]]{0,400}"
@@ -56,14 +63,15 @@ class Citation:
     page: int | None = None
     last_page: int | None = None
     pages_at: tuple[int, int] | None = None
-    """Where the page is written, or would be. None for a malformed citation."""
-    quote_end: int = 0
+    """Where the page is written, or would be. None for a malformed citation, or a quotation."""
     marks_end: int = 0
+    is_a_quotation: bool = False
+    """It is quoted words with no citation. `file` is then whatever attributes them, if anything."""
 
     @property
     def malformed(self) -> bool:
         """Whether it only looks like a citation, and cannot be checked."""
-        return self.pages_at is None
+        return self.pages_at is None and not self.is_a_quotation
 
 
 def parse_citations(text: str) -> list[Citation]:
@@ -74,6 +82,12 @@ def parse_citations(text: str) -> list[Citation]:
         found += [*_unbracketed(text, done, citation.start), citation]
         done = citation.marks_end
     return [*found, *_unbracketed(text, done, len(text))]
+
+
+def marks_end(text: str, at: int) -> int:
+    """Returns the offset after any verdicts that are written here."""
+    marks = _MARKS.match(text, at)
+    return marks.end() if marks else at
 
 
 class _Brackets:
@@ -135,7 +149,6 @@ class _Brackets:
             end=end,
             file=head["file"].strip(),
             quote=self._quote(head, self._closers[end]),
-            quote_end=self._closers[end],
             page=first,
             last_page=int(head["last"]) if head["last"] else first,
             pages_at=(head.end("file"), max(head.end("file"), head.end("pages"))),
@@ -191,5 +204,4 @@ def _label(said: str) -> str:
 
 
 def _with_marks(text: str, citation: Citation) -> Citation:
-    marks = _MARKS.match(text, citation.end)
-    return replace(citation, marks_end=marks.end() if marks else citation.end)
+    return replace(citation, marks_end=marks_end(text, citation.end))

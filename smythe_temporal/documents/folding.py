@@ -2,6 +2,7 @@
 
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Iterable
 from itertools import accumulate
 
 HYPHENS = "-\u2010\u2011\ufe63\uff0d\ufffe"
@@ -48,6 +49,16 @@ def gaps(text: str) -> dict[int, str]:
         else:
             found.setdefault(position, []).append(char)
     return {position: "".join(run) for position, run in found.items()}
+
+
+def blanked(text: str, spans: Iterable[tuple[int, int]], filler: str = " ") -> str:
+    """Returns the text with these spans filled in, so that its offsets hold."""
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        if end > done:
+            parts += [text[done:start], filler * (end - max(start, done))]
+            done = end
+    return "".join([*parts, text[done:]])
 
 
 class Folded:

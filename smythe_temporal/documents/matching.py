@@ -7,10 +7,11 @@ candidate is then compared with the quote on what was dropped, and on where it s
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
-from smythe_temporal.documents.folding import DASHES, HYPHENS, Folded, fold, gaps
+from smythe_temporal.documents.folding import DASHES, HYPHENS, Folded, blanked, fold, gaps
+from smythe_temporal.documents.numerals import SCALE_WORD
 from smythe_temporal.documents.pieces import located, place_of
 from smythe_temporal.documents.readers.render import LABEL, LABELS, open_label
 from smythe_temporal.documents.spec import Aside, Document, Location, Section
@@ -31,9 +32,25 @@ _UNBROKEN = [
     )
 ]
 _NEGATION = re.compile(r"\b(?:no|not|nor|cannot|nowhere)\b", re.IGNORECASE)
+_NEGATED = re.compile(
+    r"(?:(?<!whether or )(?<!\| )\b(?:not?(?! ?\n(?-i:[A-Z]))"
+    r"|never|nor|neither|cannot|without|none of)"
+    r"|n['\u2019]t|\b(?:in|under) no (?:event|case|circumstances?),? (?:shall|will|may))"
+    r"(?:\s+(?:be|to|been|have|longer))?\s+\Z",
+    re.IGNORECASE,
+)
+# Each is what a quote ends with, and what it may then not leave out.
+_CUT_SHORT = [
+    (re.compile(rf"(?i)(?:{last})\Z"), re.compile(rf"(?i)[\s-]+(?:{following})\b"))
+    for last, following in (
+        (r"[\d)]|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty"
+         r"|hundred|half a)", rf"hundred|{SCALE_WORD}"),
+        (r"\b(?:shall|will|may|must|can|[wc]ould|should|is|are|was|were|ha[sd]|have|do|does|did)",
+         "not?|never|neither"),
+    )
+]  # fmt: skip
 _BLANK = "\u2060"  # It has no width, so the two halves of "$1[struck: 5]00" make one number.
 _WINDOW = 48
-_LONG_QUOTE = 80
 _PAGE_BREAK_CHARS = 2500
 # Without these, a repetitive quote in a repetitive text would take quadratic time.
 _MAX_CANDIDATES, _MAX_COMPARED = 2000, 200_000
@@ -80,15 +97,21 @@ class Finder:
                         return f"{passage}]" if self._label_at(end) else passage
         return None
 
+    def cut_off(self, quote: str) -> str | None:
+        """For a quote that fails only for what it leaves out at one end, returns those words."""
+        for wording in _wordings(quote):
+            for text in self._texts(frozenset()):
+                for start, end in self._stretches(text, wording, 0):
+                    if words := self._left_out(start, end):
+                        return words
+        return None
+
     def _locations(self, quote: str, start: int) -> Iterator[Location]:
         for wording in _wordings(quote):
             for at in dict.fromkeys((start, 0)):
                 for spans in self._searches(wording, at):
                     if span := next(spans, None):
                         yield self._location(*span)
-        if rest := _rest_of_last_word(self._whole, quote):
-            for found in self._locations(f"{quote}{rest} ", start):
-                yield found.model_copy(update={"completion": rest})
 
     def _searches(self, quote: str, offset: int) -> Iterator[Iterator[tuple[int, int]]]:
         """Yields each way to look for a quote, as the matches that it gives."""
@@ -110,6 +133,20 @@ class Finder:
         return open_label(self._document.sections[index], offset - self._offsets[index])
 
     def _matches(self, text: Folded, quote: str, offset: int) -> Iterator[tuple[int, int]]:
+        return (span for span in self._stretches(text, quote, offset) if not self._left_out(*span))
+
+    def _left_out(self, start: int, end: int) -> str | None:
+        """A negation or a scale word that stands beside these words, in the live text."""
+        text = (self._view(frozenset()) or self._whole).original
+        before = _closed_up(text[max(start - _PAGE_BREAK_CHARS, 0) : start][::-1])[::-1]
+        if negation := _NEGATED.search(before):
+            return " ".join(negation[0].split())
+        last = _plain(text[max(start, end - 12) : end])
+        after = _closed_up(text[end : end + _PAGE_BREAK_CHARS])
+        cut = (following.match(after) for ending, following in _CUT_SHORT if ending.search(last))
+        return next((each[0].strip() for each in cut if each), None)
+
+    def _stretches(self, text: Folded, quote: str, offset: int) -> Iterator[tuple[int, int]]:
         wanted = fold(quote)
         position = text.from_original(offset) - 1
         for _ in range(min(_MAX_CANDIDATES, _MAX_COMPARED // len(wanted) + 1) if wanted else 0):
@@ -141,7 +178,7 @@ class Finder:
             return None
         kept = {*carried, "proposed deletion"}
         skipped = ((each.start, each.end) for each in self._asides if each.kind not in kept)
-        return Folded(_blank("\n".join(map(_body, sections)), skipped))
+        return Folded(blanked("\n".join(map(_body, sections)), skipped, _BLANK))
 
     @cached_property
     def _unlabelled(self) -> list[Folded]:
@@ -157,7 +194,7 @@ class Finder:
 
         gone = ("struck", "hidden", "comment")
         readings = [(), (*gone, "proposed deletion"), (*gone, "proposed insertion")]
-        return [Folded(_blank(self._whole.original, without(*kinds))) for kinds in readings]
+        return [Folded(blanked(self._whole.original, without(*x), _BLANK)) for x in readings]
 
     def _location(self, start: int, end: int) -> Location:
         first, last = (bisect_right(self._offsets, at) - 1 for at in (start, end - 1))
@@ -179,38 +216,12 @@ def _body(section: Section) -> str:
     return (" " * section.header + body).ljust(len(section.text))
 
 
-def _blank(text: str, spans: Iterable[tuple[int, int]]) -> str:
-    parts, done = [], 0
-    for start, end in sorted(spans):
-        if end > done:
-            parts += [text[done:start], _BLANK * (end - max(start, done))]
-            done = end
-    return "".join([*parts, text[done:]])
-
-
 def _wordings(quote: str) -> list[str]:
     """A writer fits a quote to the sentence: its first letter's case, and the closing stop."""
     quote = quote.strip()
     bare = quote.removeprefix("...").removeprefix("…").rstrip(" .,;…").lstrip()
     recased = bare[:1].swapcase() + bare[1:]
     return [each for each in dict.fromkeys((quote, bare, recased)) if any(map(str.isalnum, each))]
-
-
-def _rest_of_last_word(text: Folded, quote: str) -> str:
-    """A long selection may stop just short, as in "Locatio", or take in the next capital.
-
-    A stub that could be a word itself is refused: a short one, or one that the document uses.
-    """
-    stub = re.search(r"(?<=\s)[A-Za-z]{7,}\Z|(?<=\.\s)[A-Z]\Z", quote[-_WINDOW:])
-    wanted = fold(quote)
-    if not stub or len(wanted) < _LONG_QUOTE or (position := text.text.find(wanted)) < 0:
-        return ""
-    end = text.to_original(position + len(wanted) - 1) + 1
-    rest = re.split("[^a-z]", text.original[end : end + _WINDOW])[0]
-    if len(stub[0]) == 1:
-        return rest
-    is_a_word = re.search(rf"(?i)\b{stub[0]}\b", text.original)
-    return rest if len(rest) in (2, 3) and not is_a_word else ""
 
 
 def _with_dashes(text: str, start: int, end: int, quote: str) -> tuple[int, int]:

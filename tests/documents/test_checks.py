@@ -6,10 +6,9 @@ from smythe_temporal.documents import annotate, check, parse_citations, passage
 from smythe_temporal.documents.verdicts import marked as marked_output
 from tests.documents.files import pdf, room_of
 
-LONG = "The reseller shall sell the goods that are listed in the schedule, and no other goods " * 2
 FILES = {
     "a.pdf": pdf("Rent is due.", "The cap is $5 million and", "never more. Rent is due."),
-    "b.txt": f"One\nSays the “Buyer”:\n pay [***] now, please.\n{LONG}at the Locations",
+    "b.txt": "One\nSays the “Buyer”:\n pay [***] now, please.",
     "c.csv": "name,debt\nAcme,5\nBolt,7",
     "long name-two.txt": 'The "rent" is due',
     "locked.pdf": pdf("Secret", password="x"),
@@ -123,10 +122,6 @@ def test_a_wrong_page_is_corrected(room, written, right, quote):
     assert marked(f'[{written}: "{quote}"]', room) == f'[{right}: "{quote}"]'
 
 
-def test_a_long_quote_cut_off_in_a_word_is_completed(room):
-    assert marked(f'[b.txt: "{LONG}at the Locatio"]', room) == f'[b.txt: "{LONG}at the Locations"]'
-
-
 @pytest.mark.parametrize(
     ("citation", "reason"),
     [
@@ -134,6 +129,8 @@ def test_a_long_quote_cut_off_in_a_word_is_completed(room):
         ('[a.pfd: "Rent is due"]', "Did you mean 'a.pdf'"),
         ('[locked.pdf p.1: "Secret"]', "password"),
         ('[a.pdf p.2: "The cap ... million"]', "leaves words out"),
+        ('[a.pdf p.2: "The cap is $5"]', "cuts off `million`"),
+        ('[a.pdf p.3: "more. Rent is due"]', "cuts off `never`"),
     ],
 )
 def test_a_failure_says_why(room, citation, reason):

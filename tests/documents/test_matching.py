@@ -6,8 +6,6 @@ from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.spec import Document, Section
 from tests.documents.files import pdf, read_document
 
-LONG = "The reseller shall sell the goods that are listed in the schedule, and no other goods " * 2
-
 
 def find(text, quote):
     return Finder(Document(name="a", sections=[Section(text=text)])).find(quote)
@@ -39,6 +37,10 @@ def find(text, quote):
         ("-13-\n\nNeither party", "Neither party"),
         ("任何一方均可\n终止本合同", "均可终止"),
         ("价格为500元", "500元"),
+        ("may not assign, but Bolt may assign", "assign"),
+        ("whether or not it is paid", "it is paid"),
+        ("Consent | No\nTerm | 5", "Term 5"),
+        ("It is payable not later than May", "It is payable"),
     ],
 )
 def test_what_extraction_changes_is_forgiven(text, quote):
@@ -96,17 +98,17 @@ def test_what_extraction_changes_is_forgiven(text, quote):
         ("the Cafe\u0301", "the Cafe"),
         ("यह किताब", "यह क"),
         ("the Licensee", "the Licens"),
-        (f"{LONG}to the Licensee", f"{LONG}to the License"),
-        (f"{LONG}on notice, or not", f"{LONG}on not"),
-        (f"{LONG}for 5000", f"{LONG}for 50"),
-        (f"{LONG}for $1,000,000", f"{LONG}for $1,000"),
-        (f"{LONG}and cannot", f"{LONG}and can"),
-        (f"{LONG}as meaningless", f"{LONG}as meaning"),
-        (f"No transfer. {LONG}to a transferee", f"{LONG}to a transfer"),
-        (f"{LONG}as worthless", f"{LONG}as worth"),
-        (f"{LONG}for sixteen days", f"{LONG}for six"),
-        (f"{LONG}under Art. IV", f"{LONG}under Art. I"),
-        (f"Unless {LONG}", f"less {LONG}"),
+        ("at the Locations", "at the Locatio"),
+        ("under Art. IV", "under Art. I"),
+        ("The penalty is $5 million", "The penalty is $5"),
+        ("pay five\nhundred dollars", "pay five"),
+        ("shall not be liable for loss", "be liable for loss"),
+        ("shall not be liable for loss", "liable for loss"),
+        ("shall **NOT**\nassign it", "assign it"),
+        ("it won't renew the lease", "renew the lease"),
+        ("No party may assign", "party may assign"),
+        ("In no event shall Acme be liable", "Acme be liable"),
+        ("The Seller shall not pay", "The Seller shall"),
         ("we can**not** pay", "we can"),
         ("an *un*limited right", "limited right"),
         ("some, text", ""),
