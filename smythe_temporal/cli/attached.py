@@ -168,7 +168,7 @@ class GatePrompter:
             self._declined.add(gate.gate)
             lines = [
                 f"--yes does not approve {gate.gate}: {counted(count, 'quote')} failed the check.",
-                *(f'  {c.file}: "{c.quote[:200]}" {c.reason}' for c in failed[:QUOTES_SHOWN]),
+                *(f"  {each}" for each in failed[:QUOTES_SHOWN]),
             ]
             say("\n".join([*lines, display.how_to_decide(self._handle.id, gate)]))
             return

@@ -99,7 +99,7 @@ def result(
         drawn = {} if gate else await results.images_of(state, connection.store.of(id))
         wanted = {name: each for name, each in drawn.items() if node in (None, name)}
         _write_images(wanted, images or Path(f"{_file_name(id)}-images"))
-        if state.gaps or state.quotes.failed:
+        if state.gaps or state.quotes.failed or state.quotes.untraced:
             say("\n".join(coverage(state)))
         return state.model_dump_json() if as_json else str(state.output)
 

@@ -21,6 +21,7 @@ from smythe_temporal.documents.folding import QUOTE_MARKS
 from smythe_temporal.documents.index import FORMAT, build_index
 from smythe_temporal.documents.intake import Readers, read_folder
 from smythe_temporal.documents.matching import Finder
+from smythe_temporal.documents.passages import Passages
 from smythe_temporal.documents.pieces import located, pieces
 from smythe_temporal.documents.spec import Document, FileInfo, Hit, Location, Piece
 from smythe_temporal.spec.coverage import Problem
@@ -41,6 +42,10 @@ _HIT = """
     SELECT name, page, place, start, text_zlib FROM excerpts JOIN files ON files.id = file
     WHERE excerpts.id = ?
 """
+_HOLDERS = """
+    SELECT name FROM (SELECT rowid, rank FROM words WHERE words MATCH ? ORDER BY rank LIMIT 20) hits
+    JOIN excerpts ON excerpts.id = hits.rowid JOIN files ON files.id = file ORDER BY hits.rank
+"""
 _COPIES = "SELECT name, json_extract(info, '$.copy_of') AS original FROM files WHERE original > ''"
 
 
@@ -60,6 +65,7 @@ class Room:
         self._vectors: dict[str, reranking.Vector] = {}
         self._load = lru_cache(maxsize=4)(self._unpack)
         self._finder = lru_cache(maxsize=4)(lambda name: Finder(self.document(name)))
+        self._passages = lru_cache(maxsize=4)(lambda name: Passages(self.document(name)))
 
     def __enter__(self) -> Self:
         return self
@@ -103,9 +109,13 @@ class Room:
             for file in files
         }
 
+    def files_named(self, file: str) -> list[str]:
+        """Returns each exact name that `resolve` could take this one for."""
+        return [file] if file in self._ids else self._aliases.get(loose(file), [])
+
     def resolve(self, file: str) -> str:
         """Returns a file's exact name. Its case may differ, and its folders be left out."""
-        names = [file] if file in self._ids else self._aliases.get(loose(file), [])
+        names = self.files_named(file)
         if "/" in file:  # a whole path fits better than the end of a longer one
             names = [name for name in names if loose(name) == loose(file)] or names
         if len(texts := {self._original(name) for name in names}) == 1:
@@ -160,6 +170,14 @@ class Room:
     def locate(self, file: str, quote: str, page: int | None = None) -> Location | None:
         """Where the file holds this quote: on the given page if it does there, else first."""
         return self._finder(self.resolve(file)).find(quote, page)
+
+    def files_likely_to_hold(self, quote: str) -> list[str]:
+        """Returns the few files that are worth searching for a quote, the likeliest first."""
+        return list(dict.fromkeys(name for (name,) in self._rows(_HOLDERS, terms.runs(quote))))[:5]
+
+    def passages(self, file: str) -> Passages:
+        """Returns a file's text, prepared for reading round its quotes."""
+        return self._passages(self.resolve(file))
 
     def _original(self, name: str) -> str:
         return self._originals.get(name, name)

@@ -12,6 +12,10 @@ from smythe_temporal.spec.steps import Step
 from smythe_temporal.spec.values import Ref, Value
 
 PARTS_NAMED = 10
+COMPLAINT_BYTES = 24_000
+"""The most that an author is told about what failed."""
+JUDGED_CLAIMS, JUDGED_BYTES, JUDGES_CALLS = 40, 48_000, 8
+"""The most that one call of a judge is shown, and the most calls for one text."""
 
 Label = Literal["struck", "hidden", "proposed insertion", "proposed deletion", "comment"]
 """The states of text that is shown under a label, as in `[struck: 30]`."""
@@ -130,33 +134,68 @@ class Location(Frozen):
     place: str
     first_page: int | None
     last_page: int | None
-    completion: str = ""
-    """The rest of the last word, if a long quote was cut off inside it."""
     ocr: bool = False
     """Whether any of the quote stands in text that was recognised in a picture."""
 
 
-class Check(Frozen):
-    """The verdict on one citation."""
+class Untraced(Frozen):
+    """A figure that none of its claim's passages gives, and that no arithmetic does."""
 
-    file: str
-    page: int | None
+    written: str
+    reason: str
+    claim: str = Field(repr=False)
+    span: tuple[int, int]
+    """The figure in the checked text, with any arithmetic that follows it."""
+    miscalculated: bool = False
+    """Its arithmetic comes to something else."""
+
+
+class Check(Frozen):
+    """The verdict on one citation or quotation, and on the figures of its claim.
+
+    A claim that cites nothing has one only if it has untraced amounts, with no file and no quote.
+    """
+
+    file: str | None
+    """None for a quotation that is in no document."""
+    page: int | None = None
     """The right page if the quote is verified, else the cited one."""
     quote: str
     verified: bool
-    reason: str
+    reason: str = ""
     """Why it failed or what was corrected, in words for the author. Else empty."""
     span: tuple[int, int]
     """The citation in the checked text, with any mark that follows it."""
     location: Location | None = None
+    figures: tuple[Untraced, ...] = ()
+    """Those of its claim that are untraced."""
+
+    def __str__(self) -> str:
+        return f'{self.file or "No citation"}: "{self.quote[:300]}" {self.reason}'
+
+    @property
+    def untraced(self) -> list[str]:
+        """The untraced figures, as they are written."""
+        return [each.written for each in self.figures]
+
+    @property
+    def is_a_quote(self) -> bool:
+        """False for the entry of a claim that cites nothing."""
+        return self.file is not None or bool(self.quote)
+
+
+def untraced_in(checks: Iterable[Check]) -> list[Untraced]:
+    """Returns the untraced figures of these verdicts. A claim that is made twice counts once."""
+    return list({(x.claim, x.written): x for each in checks for x in each.figures}.values())
 
 
 def count_quotes(checks: Iterable[Check]) -> Quotes:
     """The counts of these verdicts."""
+    checks = list(checks)
     # What only looks like a citation has no quote to be told apart by.
-    distinct = {(c.file, c.page, c.quote or c.span): c.verified for c in checks}
-    verified = sum(distinct.values())
-    return Quotes(verified=verified, failed=len(distinct) - verified)
+    distinct = {(c.file, c.page, c.quote or c.span, c.verified) for c in checks if c.is_a_quote}
+    verified, untraced = sum(each[-1] for each in distinct), len(untraced_in(checks))
+    return Quotes(verified=verified, failed=len(distinct) - verified, untraced=untraced)
 
 
 class Passage(Frozen):
@@ -237,7 +276,7 @@ class Checked(Model):
     """A text whose quotes have been checked."""
 
     text: Value
-    """With pages corrected and failures marked."""
+    """With pages corrected, and failed quotes and untraced figures marked."""
     complaint: Value = ""
     quotes: Quotes | None = None
     """None in a result that was stored before quotes were counted."""
@@ -251,4 +290,44 @@ class CheckQuotes(Step[Checked]):
 
     room: Ref
     text: Value
+    inline: bool = False
+
+
+class ClaimBatch(Model):
+    """The claims that one call judges, numbered from 1, each with its passages."""
+
+    ids: list[str]
+    text: Value
+
+
+class ClaimBatches(Model):
+    """A text's claims, ready for a judge."""
+
+    batches: list[ClaimBatch]
+    left_out: int = 0
+    """Claims for which the calls had no room."""
+
+
+class ListClaims(Step[ClaimBatches]):
+    """Sets a text's cited claims beside their passages."""
+
+    activity = "smythe.list_claims"
+    returns = ClaimBatches
+
+    room: Ref
+    text: Value
+    judged: list[str] = []
+    """The ids of claims that need no second verdict."""
+
+
+class MarkClaims(Step[Checked]):
+    """Marks the claims that a judge has found unsupported."""
+
+    activity = "smythe.mark_claims"
+    returns = Checked
+
+    room: Ref
+    text: Value
+    objections: dict[str, str]
+    """By the claim's id."""
     inline: bool = False

@@ -25,6 +25,14 @@ def expressions(query: str) -> tuple[str, str]:
     return " OR ".join(words) or '""', " OR ".join(near) or '""'
 
 
+def runs(quote: str) -> str:
+    """Returns what matches a quote, or a run of its words: a page's end may break the rest."""
+    words = words_of(quote[:MAX_CHARS])[:_MAX_TERMS]
+    length = min(max(len(words) // 2, 1), 5)
+    parts = [words, *(words[at : at + length] for at in range(0, len(words) - length + 1, length))]
+    return " OR ".join(f'"{" ".join(part)}"' for part in parts)
+
+
 def phrases(query: str) -> list[str]:
     """Returns the query's words that count, quoted so that FTS5 takes none for syntax."""
     words = words_of(query[:MAX_CHARS])

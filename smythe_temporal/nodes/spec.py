@@ -1,7 +1,7 @@
 """The fields that several kinds share, and the message that closes a run."""
 
 from collections.abc import Collection, Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -84,8 +84,9 @@ class ModelNode(ActingNode):
     """How long one tool call may take."""
     docs: bool = False
     """The agent may list, search and read the run's documents."""
-    cite: bool = False
-    """The agent must cite the documents, and gets one chance to mend quotes that fail."""
+    cite: bool | Literal["judged"] = False
+    """The agent must cite the documents, and gets one chance to mend failed quotes and untraced
+    figures. With `judged`, a model also says whether each claim's passages support it."""
     coverage: bool = False
     """The engine ends the output with a section on what was read, and what was not."""
 
@@ -96,7 +97,7 @@ class ModelNode(ActingNode):
     @property
     def rules(self) -> list[str]:
         """What follows the persona in the system prompt."""
-        return [*[prompts.DOCUMENTS] * self.docs, *[prompts.CITING] * self.cite]
+        return [*[prompts.DOCUMENTS] * self.docs, *[prompts.CITING] * bool(self.cite)]
 
     @property
     def draws(self) -> bool:
@@ -128,7 +129,7 @@ class ModelNode(ActingNode):
 
     @property
     def needs_documents(self) -> bool:
-        return self.docs or self.cite or self.coverage
+        return self.docs or bool(self.cite) or self.coverage
 
 
 class TeamNode(ModelNode):

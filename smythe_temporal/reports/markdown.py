@@ -22,7 +22,7 @@ def _blocks(report: Report) -> Iterator[str]:
     yield f"# {_plain(run.name or report.goal or run.id)}"
     yield _plain(report.goal) if run.name else ""
     yield f"Run {_plain(run.id)}: {run.status}. Written {words.moment(report.written_at)}."
-    yield from (f"**{_plain(each)}**" for each in words.warnings(run, sources))
+    yield from (f"**{_plain(each)}**" for each in words.warnings(run, sources, report.memo))
     for output in report.memo:
         yield f"## {_plain(output.node)}" if output.node else ""
         yield _text(output, sources)
@@ -64,9 +64,8 @@ def _text(output: CitedText, sources: Sequence[Source]) -> str:
     def citation(found: re.Match[str]) -> str:
         source = sources[int(found[1]) - 1]
         page = f" p.{source.page}" if source.page else ""
-        mark = "" if source.verified else " [UNVERIFIED]"
-        mark += " [OCR]" if source.passage and source.passage.ocr else ""
-        written = f'[{source.file}{page}: "{" ".join(visible(source.quote).split())}"]{mark}'
+        quote = f'"{" ".join(visible(source.quote).split())}"'
+        written = (f"[{source.file}{page}: {quote}]" if source.file else quote) + source.marks
         return written.replace("|", "\\|")
 
     text = PLACEHOLDER.sub(citation, "\n".join(_outline(output.body)))
@@ -87,10 +86,11 @@ def _outline(value: Any) -> list[str]:
 
 def _source(source: Source) -> str:
     head = f"{source.number}. **{_plain(words.place(source))}**"
+    head += "" if source.verified else f" UNVERIFIED. {_plain(source.reason)}"
     if found := source.passage:
         quoted = f"{_plain(found.before)}**{_plain(found.quote)}**{_plain(found.after)}"
         return f"{head}\n\n    > {quoted}"
-    return f"{head} UNVERIFIED. {_plain(source.reason)}\n\n    > {_plain(source.quote)}"
+    return f"{head}\n\n    > {_plain(source.quote)}"
 
 
 def _table(heads: list[str], rows: Iterable[list[str]]) -> str:

@@ -119,6 +119,9 @@ class _Parser(MarkdownIt):
 
 
 class _Renderer(RendererHTML):
+    def text(self, tokens: Sequence[Token], index: int, *_: Any) -> str:
+        return str(escape(tokens[index].content)).replace("[UNTRACED]", "<mark>[UNTRACED]</mark>")
+
     def link_open(self, tokens: Sequence[Token], index: int, *_: Any) -> str:
         self._link = tokens[index]
         return ""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from smythe_temporal.client.quotes import Source, visible
+from smythe_temporal.client.quotes import CitedText, Source, visible
 from smythe_temporal.documents.spec import FileInfo
 from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.gaps import Gap, file_gap, node_gaps, unfinished_files
@@ -18,8 +18,8 @@ VERDICTS = {
     "answer": "Answered",
 }
 WHAT_A_CHECK_PROVES = (
-    "Each quote was looked up in its file, with no model. That proves that the words are there, "
-    "not that they support the claim: read the passage around them."
+    "Each quote was looked up in its file, and each figure beside it in that passage, with no "
+    "model. That proves that they are there, not that they support the claim: read the passage."
 )
 UNFINISHED = "Its readers have not finished."
 
@@ -66,7 +66,7 @@ def node_of(gate: str) -> str:
 def place(source: Source) -> str:
     """Words the file of a quote, and the place in it."""
     where = source.passage.place if source.passage else source.page and f"p.{source.page}"
-    return f"{source.file}, {where}" if where else source.file
+    return f"{source.file}, {where}" if where else source.file or "No document"
 
 
 def tally(nodes: Sequence[NodeState]) -> str:
@@ -81,13 +81,21 @@ def verified(sources: Sequence[Source]) -> str:
     return f"{sum(source.verified for source in sources):,} of {len(sources):,} verified"
 
 
-def warnings(state: RunState, sources: Sequence[Source]) -> list[str]:
+def untraced(*texts: CitedText) -> str | None:
+    """Returns the warning that stands above texts with untraced figures."""
+    figures = [each.written for text in texts for each in text.untraced]
+    listed = "; ".join(figures[:10]) + ("; and more" if figures[10:] else "")
+    told = f"{counted(len(figures), 'figure')} could not be traced to the documents: {listed}."
+    return visible(told) if figures else None
+
+
+def warnings(state: RunState, sources: Sequence[Source], memo: Sequence[CitedText]) -> list[str]:
     """Returns all that a reader must know before the memo."""
     failed = sum(not source.verified for source in sources)
     doubts = failed and f"{counted(failed, 'quote')} of {len(sources):,} could not be verified."
     lacking = gaps_warning(state)
     found = [unfinished_warning(state), lacking and f"{lacking} See Coverage, below.", doubts]
-    return [each for each in found if each]
+    return [each for each in [*found, untraced(*memo)] if each]
 
 
 def gaps_warning(state: RunState) -> str | None:

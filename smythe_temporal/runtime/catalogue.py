@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from smythe_temporal.documents import activities as documents
+from smythe_temporal.documents import judging
 from smythe_temporal.documents.ocr import activities as ocr
 from smythe_temporal.market import activities as market
 from smythe_temporal.memory import activities as memory
@@ -24,6 +25,7 @@ STEPS: list[Callable[[Call, Any], Awaitable[Outcome]]] = [
     *(tools.join, tools.list_tools, tools.read_part),
     *(documents.snapshot, documents.read_batch, documents.batch_attachments),
     *(documents.index, documents.check_quotes),
+    *(judging.list_claims, judging.mark_claims),
     *(ocr.recognise, ocr.add_recognised),
     *(memory.hydrate, memory.extract, memory.consolidate, memory.withdraw),
     *(market.hold, market.call_agent, market.count),

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from smythe_temporal.spec.base import Frozen, View
+from smythe_temporal.spec.base import Frozen, View, counted
 from smythe_temporal.spec.prose import listing
 from smythe_temporal.spec.values import Ref
 
@@ -58,7 +58,8 @@ class Quotes(View):
 
     def __str__(self) -> str:
         failed = f", {self.failed:,} failed" if self.failed else ""
-        return f"{self.verified:,} of {self.total:,} verified{failed}"
+        untraced = f", {counted(self.untraced, 'figure')} untraced" if self.untraced else ""
+        return f"{self.verified:,} of {self.total:,} verified{failed}{untraced}"
 
 
 PROBLEMS_LISTED = 200

@@ -69,7 +69,7 @@ class Webhook:
 
 def _doubts(state: RunState, quotes: Quotes | None) -> list[str]:
     lines = [f"It has {counted(state.gap_count, 'gap')}."] if state.gap_count else []
-    return [*lines, f"Quotes: {quotes}."] if quotes and quotes.failed else lines
+    return [*lines, f"Quotes: {quotes}."] if quotes and quotes.failed + quotes.untraced else lines
 
 
 def _message(notice: Notify, public_url: str) -> dict[str, Any]:

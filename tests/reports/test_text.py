@@ -14,7 +14,7 @@ TRUE = '[lease.txt: "rent rises by 3% a year"]'
 FALSE = '[lease.txt: "rent rises by 2% a year"]'
 TAGS = {"div", "p", "br", "hr", "em", "strong", "s", "code", "pre", "blockquote", "ul", "ol", "li"}
 TAGS |= {"table", "thead", "tbody", "tr", "th", "td", "h3", "h4", "h5", "h6", "a", "dl", "dt", "dd"}
-TAGS |= {"span", "q", "button", "b"}
+TAGS |= {"span", "q", "button", "b", "mark"}
 ATTRIBUTES = {"class", "href", "rel", "start", "tabindex", "type", "popovertarget", "title"}
 
 
@@ -48,9 +48,9 @@ async def test_citations_in_fenced_json_are_read_unescaped(room):
 
 async def test_a_quote_is_not_read_as_markdown(room):
     cell = '[lease.txt: "Fees | *net* <b>of</b> tax"]'
-    page, _ = await drawn(f"| a | b |\n|---|--:|\n| {cell} | 2 |", room)
+    page, _ = await drawn(f"| a | b |\n|---|--:|\n| {cell} | x |", room)
     assert page.xpath("//td//q/text()") == ["Fees | *net* <b>of</b> tax"]
-    assert page.xpath("//td[@class='right']/text()") == ["2"]
+    assert page.xpath("//td[@class='right']/text()") == ["x"]
 
 
 async def test_json_is_a_table_with_its_citations_and_its_numbers_as_written(room):

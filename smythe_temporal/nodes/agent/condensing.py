@@ -31,7 +31,7 @@ def space_for_inputs(
     listed = min((price and price.context_tokens) or UNKNOWN_CONTEXT_TOKENS for price in prices)
     window = min(window or listed, USEFUL_CONTEXT_TOKENS)
     # Sending an answer back for its quotes puts a second one into the context.
-    replies = min(node.longest_reply(context.plan) * (1 + node.cite), window // 2)
+    replies = min(node.longest_reply(context.plan) * (1 + bool(node.cite)), window // 2)
     taken = sum(map(size_of, fixed_parts(context.plan, context.values, node, node.label)))
     return max((window - replies) * BYTES_PER_TOKEN - taken - weight(shared), 1000)
 
@@ -85,7 +85,7 @@ async def condensed(
         "fallback_models": node.fallback_models,
         "max_tokens": window // 4 if window < UNKNOWN_CONTEXT_TOKENS else None,
         "timeout_s": node.timeout_s,
-        "cite": node.cite,
+        "cite": bool(node.cite),
     }
     stage = kinds()[DEFAULT_KIND].model_construct(**own)
     assert isinstance(stage, ModelNode)

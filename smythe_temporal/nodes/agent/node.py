@@ -12,7 +12,7 @@ from smythe_temporal.memory.spec import NodeMemory
 from smythe_temporal.memory.workflow import MemorySteps
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.briefing import fixed_parts, opening, shared_parts
-from smythe_temporal.nodes.agent.citing import CheckedAnswer
+from smythe_temporal.nodes.agent.citing import CheckedAnswer, with_mending
 from smythe_temporal.nodes.agent.conversation import Conversation, closing, speaker_for
 from smythe_temporal.nodes.agent.delegation import Delegation, Delegator
 from smythe_temporal.nodes.reviewing import (
@@ -130,13 +130,13 @@ class AgentNode(ReviewingNode, ModelNode):
     def worst_case(self, plan: Plan, reads: int) -> tuple[Decimal, int] | None:
         agents = map(plan.agent, self.team)
         has_tools = any(each.tools or each.mcp_servers or each.skills for each in agents)
-        if has_tools or self.docs or self.cite or self.delegate:
+        if has_tools or self.docs or self.delegate:
             return None
         own = fixed_parts(plan, plan.values, self, self.instruction)
         tokens = FRAMING_TOKENS + reads + sum(map(size_of, own))
         writes = self.longest_reply(plan)
         prices = filter(None, (plan.prices[model] for model in self.models))
-        cost = max((price.worst_case(tokens, writes) for price in prices), default=Decimal(0))
+        cost = max((with_mending(self, plan, x, tokens) for x in prices), default=Decimal(0))
         return cost, writes + (reads if self.reviews else 0)
 
     async def run(self, context: Context[Self]) -> Done:
@@ -153,7 +153,7 @@ class AgentNode(ReviewingNode, ModelNode):
         if self.reviews:
             speaker.request.output_schema, speaker.request.inline = prompts.VERDICT, True
         delegator = self.delegate and Delegator(context, speaker, self.delegate)
-        conversation = Conversation(context, prompt, goes_on=self.cite)
+        conversation = Conversation(context, prompt, goes_on=bool(self.cite))
         memory = self.memory and MemorySteps(context, self.memory, speaker, conversation)
 
         async def said() -> Output:

@@ -42,7 +42,9 @@ CITING = (
     '[FILE: "exact quote"] where the file has no pages. A quote is one unbroken stretch, copied '
     "word for word, a clause or a sentence long. A program checks every quote against its file. "
     "Copy citations from your inputs whole. One that is marked [UNVERIFIED] failed that check: "
-    "keep the mark, and do not rest a finding on it."
+    "keep the mark, and do not rest a finding on it. Put nothing else in quotation marks. Each "
+    "amount, share, period and date is traced too, so cite its passage in the same sentence or "
+    "row. Follow a figure that you compute with its arithmetic: $1.25m [= 1,000,000 + 250,000]."
 )
 DELEGATING = (
     "Results of sub-tasks are kept under keys, and each of your inputs is kept under its name. "
