@@ -17,7 +17,7 @@ from typing import Any, Self
 
 from temporalio.api.namespace.v1 import NamespaceConfig
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, UpdateNamespaceRequest
-from temporalio.client import Client
+from temporalio.client import Client, Interceptor
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import (
     LogForwardingConfig,
@@ -31,12 +31,14 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.runtime import embedded, keeper
 from smythe_temporal.runtime.admission import Admission, ClientSide, WorkerSide
+from smythe_temporal.runtime.codecs import GuestCodec
 from smythe_temporal.runtime.converter import data_converter
 from smythe_temporal.runtime.seals import Seals
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.runtime.telemetry import interceptors, pipeline
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import ENGINE_REVISION
+from smythe_temporal.spec.request import QUICK_HEARTBEAT_S
 from smythe_temporal.storage import private
 from smythe_temporal.storage.keys import Keyring
 from smythe_temporal.storage.values import Store
@@ -45,6 +47,8 @@ CONNECT_TIMEOUT_S = 5
 START_TIMEOUT_S = 45
 RETENTION = timedelta(days=3650)
 LOOK_EVERY_S = 2
+CLUSTER_HEARTBEAT_S = 10
+"""Temporal Cloud bills each heartbeat, and counts it against a limit of 500 Actions a second."""
 
 
 log = logging.getLogger(__name__)
@@ -58,6 +62,14 @@ class Connection:
     store: Store
     settings: Settings
     admission: Admission
+    is_borrowed: bool = False
+    """It is a company's own, and so is the event loop."""
+
+    @property
+    def heartbeat_s(self) -> int:
+        """The time between a step's heartbeats."""
+        by_default = QUICK_HEARTBEAT_S if self.seals.server else CLUSTER_HEARTBEAT_S
+        return self.settings.heartbeat_s or by_default
 
     @property
     def seals(self) -> Seals:
@@ -92,6 +104,24 @@ async def connect(settings: Settings) -> AsyncIterator[Connection]:
             connection = await _reach_embedded(settings, store, lease)
             stack.callback(asyncio.create_task(_look_after(lease)).cancel)
             yield connection
+
+
+def borrow(theirs: Client, settings: Settings) -> Connection:
+    """Returns a connection over a company's own, whose address, namespace and keys it follows."""
+    store = open_store(settings, theirs.namespace)
+    admission = Admission(Seals(store))
+
+    class Guest(Client):
+        identity = _identity(settings, store)
+
+    codec = GuestCodec(admission.seals, theirs.config()["data_converter"].payload_codec)
+    admission.client = Guest(
+        theirs.service_client,
+        namespace=theirs.namespace,
+        data_converter=data_converter(admission.seals, codec),
+        interceptors=_interceptors(admission),
+    )
+    return Connection(admission.client, store, settings, admission, is_borrowed=True)
 
 
 @asynccontextmanager
@@ -186,10 +216,18 @@ async def _open(settings: Settings, seals: Seals, options: dict[str, Any]) -> Co
         **options,
         data_converter=data_converter(seals),
         runtime=runtime(),
-        identity=f"{os.getpid()}{Setup.of(store)}{this_home(settings)}",
-        interceptors=[WorkerSide(admission), *interceptors(store), ClientSide(admission)],
+        identity=_identity(settings, store),
+        interceptors=_interceptors(admission),
     )
     return Connection(admission.client, store, settings, admission)
+
+
+def _identity(settings: Settings, store: Store) -> str:
+    return f"{os.getpid()}{Setup.of(store)}{this_home(settings)}"
+
+
+def _interceptors(admission: Admission) -> list[Interceptor]:
+    return [WorkerSide(admission), *interceptors(admission.seals.store), ClientSide(admission)]
 
 
 async def _reach_cluster(settings: Settings, store: Store, options: dict[str, Any]) -> Connection:

@@ -23,6 +23,8 @@ from smythe_temporal.runtime.screening import notice
 from smythe_temporal.runtime.seals import Seals
 from smythe_temporal.spec.base import Model, View
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.payloads import LARGEST_IN_HISTORY, OUTSIDE, USE, WHOLE
+from smythe_temporal.spec.state import WholeState
 from smythe_temporal.spec.values import DIGEST, LARGEST_PAYLOAD
 from smythe_temporal.storage.errors import MissingKey, StoreError
 from smythe_temporal.worker.sdk_internals import LeanConverter
@@ -52,7 +54,8 @@ class JsonConverter(PydanticPayloadConverter):
         if not isinstance(value, Model):
             return super().to_payloads([value])[0]
         data = value.model_dump_json(exclude_defaults=not isinstance(value, View))
-        return Payload(metadata={"encoding": JSON}, data=data.encode())
+        mark = {USE: WHOLE} if isinstance(value, WholeState) else {}
+        return Payload(metadata={"encoding": JSON, **mark}, data=data.encode())
 
     def _from_payload(self, payload: Payload, hint: type | None) -> Any:
         if error := _ERRORS.get(payload.metadata.get(_DEFERRED, b"")):
@@ -89,6 +92,8 @@ class StoreCodec(PayloadCodec, WithSerializationContext):
 
     async def _protect(self, payload: Payload) -> Payload:
         stamp, run_id = stamps.take(payload), self._run_id
+        if payload.metadata.get(USE) == OUTSIDE and not stamp:
+            return Payload(metadata={"encoding": JSON}, data=payload.data)
         if stamps.is_opening(stamp):
             seal = await self._seals.for_start(run_id, plain_past=True)
         elif stamp:
@@ -123,7 +128,8 @@ class StoreCodec(PayloadCodec, WithSerializationContext):
         return opened
 
     async def _encode(self, payload: Payload) -> Payload:
-        if payload.ByteSize() <= LARGEST_PAYLOAD:
+        is_whole = payload.metadata.get(USE) == WHOLE
+        if payload.ByteSize() <= (LARGEST_IN_HISTORY if is_whole else LARGEST_PAYLOAD):
             return payload
         stored = await self._store.of(self._run_id).put(payload.SerializeToString())
         reference = stored.model_dump_json(exclude_defaults=True).encode()
@@ -133,6 +139,8 @@ class StoreCodec(PayloadCodec, WithSerializationContext):
 
     async def _decode(self, payload: Payload) -> Payload:
         if payload.metadata.get("smythe") != IN_THE_STORE:
+            return payload
+        if run_of(payload) not in ("", self._run_id):  # a Schedule hands on its last run's result
             return payload
         name = re.search(f'(?<="ref":"){DIGEST}'.encode(), payload.data)
         values = self._store.of(self._run_id)
@@ -160,6 +168,6 @@ class _NoCodec(StoreCodec):
         raise BadInput("A Nexus caller names no run, so nothing could be sealed. Use a cluster.")
 
 
-def data_converter(seals: Seals) -> DataConverter:
+def data_converter(seals: Seals, codec: PayloadCodec | None = None) -> DataConverter:
     """Returns the converter that every client and worker uses."""
-    return LeanConverter(JsonConverter, StoreCodec(seals), failures(seals.hides_failures))
+    return LeanConverter(JsonConverter, codec or StoreCodec(seals), failures(seals.hides_failures))

@@ -5,8 +5,9 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from temporalio.worker import Worker
@@ -50,12 +51,14 @@ async def polling(
         settings.webhook_url, settings.webhook_secret, settings.public_url
     )
     own_queue = f"{task_queue}-worker-{secrets.token_hex(6)}" if toolbox.shared else None
+    toolbox = replace(toolbox, heartbeat_s=connection.heartbeat_s)
     site = Site(toolbox, connection.store, webhook or None, settings.database, own_queue, drain_s)
     options = {
         "interceptors": [StoreCheck(connection.store)],
         "graceful_shutdown_timeout": timedelta(seconds=drain_s),
         "max_concurrent_activities": settings.worker_slots,
         "build_id": build_id(),
+        "identity": connection.client.identity,
         **TUNING,
     }
     client = connection.client
@@ -76,7 +79,7 @@ async def polling(
         )
     async with AsyncExitStack() as stack:
         stack.push_async_callback(site.close)
-        await stack.enter_async_context(_running(workers))
+        await stack.enter_async_context(_running(workers, not connection.is_borrowed))
         if toolbox.shared:
             stack.callback(asyncio.create_task(count_open_gates(client)).cancel)
             stack.callback(asyncio.create_task(wake_older_runs(connection, task_queue)).cancel)
@@ -84,7 +87,7 @@ async def polling(
 
 
 @asynccontextmanager
-async def _running(workers: list[Worker]) -> AsyncIterator[None]:
+async def _running(workers: list[Worker], shielded: bool) -> AsyncIterator[None]:
     """They stop together, or one would go on taking work while the other drains."""
     owner, stop = asyncio.current_task(), asyncio.Event()
 
@@ -96,7 +99,8 @@ async def _running(workers: list[Worker]) -> AsyncIterator[None]:
         if owner and not stop.is_set():
             owner.cancel()
 
-    serving = [start_shielded(serve(worker), stop.set) for worker in workers]
+    start = partial(_start_shielded, wind_up=stop.set) if shielded else asyncio.create_task
+    serving = [start(serve(worker)) for worker in workers]
     for task in serving:
         task.add_done_callback(interrupt)
     try:
@@ -170,6 +174,13 @@ class _ShieldedTask(asyncio.Task[Any]):
 @dataclass
 class _TaskFactory:
     earlier: Any
+    shields: int = 0
+
+    def release(self, task: asyncio.Task[Any]) -> None:
+        """Gives the loop its own factory back once the last worker has stopped."""
+        self.shields -= 1
+        if not self.shields and task.get_loop().get_task_factory() is self:
+            task.get_loop().set_task_factory(self.earlier)
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> Any:
         if shield := _shield.get():
@@ -181,16 +192,19 @@ class _TaskFactory:
         return asyncio.Task(work, loop=loop, **options)
 
 
-def start_shielded(work: Work, wind_up: Callable[[], None] = lambda: None) -> asyncio.Task[Any]:
+def _start_shielded(work: Work, wind_up: Callable[[], None]) -> asyncio.Task[Any]:
     """Starts a task that the loop's end does not cancel, but asks to stop by calling `wind_up`.
 
     `asyncio.run` ends by cancelling every task at once. Temporal's workers cannot take that: they
     drop calls in flight, and can hang the exit. So the tasks that `work` starts are spared too.
     """
     loop, shield, context = asyncio.get_running_loop(), _Shield(wind_up), copy_context()
-    if not isinstance(loop.get_task_factory(), _TaskFactory):
-        loop.set_task_factory(_TaskFactory(loop.get_task_factory()))
+    factory = loop.get_task_factory()
+    if not isinstance(factory, _TaskFactory):
+        loop.set_task_factory(factory := _TaskFactory(factory))
+    factory.shields += 1
     context.run(_shield.set, shield)
     task = context.run(loop.create_task, work)
     task.add_done_callback(shield.close)
+    task.add_done_callback(factory.release)
     return task

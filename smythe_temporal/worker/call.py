@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,6 +15,7 @@ from temporalio import activity
 
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.journal import Outcome, Ticket
+from smythe_temporal.spec.request import HEARTBEAT_SLACK_S
 from smythe_temporal.spec.steps import Pulse
 from smythe_temporal.spec.values import Ref, Value
 from smythe_temporal.storage.errors import StoreError
@@ -192,13 +194,19 @@ class Call:
         """Sends heartbeats while the block runs."""
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
+        # The timeout is the run's, which a worker with another setting may have begun.
+        timeout = activity.info().heartbeat_timeout or timedelta.max
+        every_s = min(self.toolbox.heartbeat_s, timeout.total_seconds() - HEARTBEAT_SLACK_S)
+        due = loop.time() + every_s - 1.5
 
         def beat() -> None:
-            nonlocal timer
+            nonlocal timer, due
             if (late := loop.time() - timer.when()) > BLOCKED_S:
                 self._excuse(late)
             timer = loop.call_later(1, beat)
-            activity.heartbeat(self.pulse)
+            if loop.time() >= due:
+                due = loop.time() + every_s - 0.5  # so that it is the nearest tick
+                activity.heartbeat(self.pulse)
 
         timer = loop.call_later(1, beat)
         try:

@@ -4,11 +4,16 @@ A release of the SDK may change any of these without notice. So it is pinned to 
 that is tested, and tests/worker/test_sdk_internals.py fails for each one that has changed.
 """
 
+import asyncio
+import threading
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context, copy_context
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
+from temporalio import activity, common
 from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import HistoryEvent
 
@@ -108,6 +113,27 @@ class EditedHistory(WorkflowHistoryEventAsyncIterator):
 def set_deadlock_timeout(worker: Worker, seconds: int) -> None:
     """Sets how long a workflow task may compute. The SDK allows two seconds, with no option."""
     worker._workflow_worker._deadlock_timeout_seconds = seconds  # type: ignore[union-attr]
+
+
+def activity_context(
+    heartbeat: Callable[..., None], details: Sequence[Any]
+) -> tuple[Context, Callable[[], None]]:
+    """Returns the activity's context with heartbeats of its own, and what marks that as cancelled.
+
+    The one public way to make a context is the SDK's test environment, which is cut off from the
+    worker's metrics and its shutdown.
+    """
+    info = replace(activity.info(), heartbeat_details=details)
+    cancelled = common._CompositeEvent(threading.Event(), asyncio.Event())
+    own = replace(
+        activity._Context.current(),
+        info=lambda: info,
+        heartbeat=heartbeat,
+        cancelled_event=cancelled,
+    )
+    context = copy_context()
+    context.run(activity._Context.set, own)
+    return context, cancelled.set
 
 
 def activity_name(function: Callable[..., Any]) -> str:

@@ -2,15 +2,17 @@
 
 import asyncio
 import threading
+import time
 from dataclasses import dataclass
 
 import pytest
 from temporalio import activity
+from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 
 from activities.ratios import compute_ratios
 from smythe_temporal import BadInput, Swarm, idempotency_key
-from tests.support.graphs import eventually, finish, gate, graph, node, resumed, waiting_at
+from tests.support.graphs import eventually, finish, gate, graph, node, resumed, until, waiting_at
 
 
 def call(id, name, depends_on=(), **keys):
@@ -82,6 +84,81 @@ async def test_what_is_no_verdict_approves_nothing(home, sim, result):
     work = graph(node("draft"), reviewer | {"read_only": True}, node("memo", ["lint"]))
     assert "lint reviews, so it must return" in (await finish(swarm, work)).error
     assert sim.counts == {"draft": 1}
+
+
+@pytest.mark.parametrize("blocks", [True, False])
+async def test_an_activity_sees_that_it_is_cancelled(home, blocks):
+    seen = []
+
+    def blocking():
+        activity.wait_for_cancelled_sync(30)
+        seen.append(activity.is_cancelled())
+
+    async def awaiting():
+        seen.append(activity.is_cancelled())
+        try:
+            await asyncio.sleep(30)
+        finally:
+            seen[0] = not seen[0] and activity.is_cancelled()
+
+    work = blocking if blocks else awaiting
+    await finish(
+        Swarm(activities=[work]), graph(call("a", work.__name__, timeout_s=0.2, read_only=True))
+    )
+    assert await eventually(lambda: seen) == [True]
+
+
+async def test_the_next_try_gets_the_last_heartbeats_details(home, run_id):
+    def copy() -> list:
+        before = activity.info().heartbeat_details
+        if (row := before[0]["row"] if before else 0) < 2:
+            activity.heartbeat({"row": row + 1}, "of 2")
+            raise OSError("down")
+        return before
+
+    swarm, work = Swarm(activities=[copy]), graph(call("a", "copy", failure_policy="retry"))
+    assert (await finish(swarm, work, id=run_id)).status == "failed"
+    assert (await resumed(swarm, run_id)).output == '[{"row":2},"of 2"]'
+
+
+@pytest.mark.slow
+def test_a_heartbeat_reaches_the_server_and_outlives_a_crash_and_a_cancel_arrives(app):
+    (app.folder / "own.py").write_text(COPYING)
+    app.env["SMYTHE_HEARTBEAT_S"] = "2"
+    address, own = app.cluster(), ["--app", "own:swarm"]
+    name = app.graph([call("a", "copy", idempotent=True)])
+    first = app.start("run", name, "--id", "r", *own)
+
+    async def beats():
+        run = await (await Client.connect(address)).get_workflow_handle("r").describe()
+        return str(run.raw_description.pending_activities)
+
+    until((app.folder / "from 0").exists)
+    until(lambda: "halfway" in asyncio.run(beats()))
+    time.sleep(2.5)
+    first.kill()
+    first.wait()
+    app.start("resume", "r", *own)
+    until((app.folder / "from 500").exists)
+    app.ok("cancel", "r")
+    until((app.folder / "cancelled").exists)
+
+
+COPYING = """
+from pathlib import Path
+from temporalio import activity
+from smythe_temporal import Swarm
+
+def copy():
+    row, *_ = activity.info().heartbeat_details or [0]
+    Path(f"from {row}").touch()
+    while not activity.is_cancelled():
+        activity.heartbeat(500, "halfway")
+        activity.wait_for_cancelled_sync(0.1)
+    Path("cancelled").touch()
+
+swarm = Swarm(activities=[copy])
+"""
 
 
 async def test_blocking_activities_all_run_at_once(home):

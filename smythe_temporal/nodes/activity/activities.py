@@ -9,16 +9,15 @@ from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
-from temporalio import activity
 from temporalio.exceptions import ApplicationError
-from temporalio.testing import ActivityEnvironment
 
+from smythe_temporal.nodes.activity.heartbeats import Heartbeats
 from smythe_temporal.nodes.activity.spec import ActivityStep
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.schemas import parse_json
 from smythe_temporal.spec.steps import Output
 from smythe_temporal.spec.values import split_template
-from smythe_temporal.tools.calling import describe_error, run_callable, using_idempotency_key
+from smythe_temporal.tools.calling import describe_error, using_idempotency_key
 from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
 from smythe_temporal.worker.sdk_internals import activity_name
 
@@ -44,10 +43,12 @@ async def run(call: Call, step: ActivityStep) -> Outcome:
     except (TypeError, ValidationError) as error:
         wrong = f"`args` do not fit {step.name}{inspect.signature(function)}: {error}"
         return failed(wrong, status="rejected", cost_usd=Decimal(0))
+    heartbeats = Heartbeats(call, step.idempotency_key)
+    await heartbeats.load()
     async with call.working():
         try:
             with using_idempotency_key(step.idempotency_key):
-                result = await _invoke(function, bound)
+                result = await heartbeats.run(partial(function, *bound.args, **bound.kwargs))
         except Exception as error:
             final = isinstance(error, ApplicationError) and error.non_retryable
             message = f"{step.name} raised {describe_error(error)}"
@@ -101,12 +102,3 @@ def _converted(value: Any, adapter: TypeAdapter[Any]) -> Any:
         with suppress(ValueError):
             value = parse_json(value)
     return adapter.validate_python(value)
-
-
-async def _invoke(function: Function, bound: inspect.BoundArguments) -> Any:
-    # A context of its own, so that the activity's heartbeats, from any thread, do not replace ours.
-    environment = ActivityEnvironment(activity.client())
-    environment.info = activity.info()
-    call = partial(function, *bound.args, **bound.kwargs)
-    # The environment makes a task of what it is given, and `SystemExit` there would end the loop.
-    return await environment.run(run_callable, call)
