@@ -2,6 +2,9 @@ from .client.handle import AsyncRunHandle as AsyncRunHandle
 from .client.handle import RunHandle as RunHandle
 from .client.results import Span as Span
 from .client.results import SwarmResult as SwarmResult
+from .client.starting import ChildResult as ChildResult
+from .client.starting import execute_child as execute_child
+from .client.starting import schedule_action as schedule_action
 from .client.swarm import Swarm as Swarm
 from .market.api import Market as Market
 from .market.api import MarketResult as MarketResult

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -51,9 +52,11 @@ from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
 from smythe_temporal.tools.python import PythonTool
 from smythe_temporal.worker.compiling import check_request
 from smythe_temporal.worker.models import Models
+from smythe_temporal.worker.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from smythe_temporal.client.erasing import Eraser
+    from smythe_temporal.client.plugin import SwarmPlugin
     from smythe_temporal.documents.intake import Readers, Reading
     from smythe_temporal.memory.api import Memory
 
@@ -342,6 +345,27 @@ class Swarm:
         docs_root: str | Path | None = None,
     ) -> AsyncIterator[None]:
         """Serves the shared queue until the block is left, then finishes its calls in flight."""
+        toolbox = self._shared_toolbox(max_calls, max_budget_usd, docs_root)
+        async with connect(self.settings) as connection, self._serve(toolbox, drain_s, connection):
+            yield
+
+    def plugin(
+        self,
+        max_calls: int | None = None,
+        max_budget_usd: Amount | None = None,
+        drain_s: float = 600,
+        docs_root: str | Path | None = None,
+    ) -> "SwarmPlugin":
+        """Returns a plugin for `Client.connect`, which runs `worker` beside that client's own."""
+        from smythe_temporal.client.plugin import SwarmPlugin
+
+        toolbox = self._shared_toolbox(max_calls, max_budget_usd, docs_root)
+        serve = partial(self._serve, toolbox, drain_s)
+        return SwarmPlugin(self.settings, self.task_queue, drain_s, serve)
+
+    def _shared_toolbox(
+        self, max_calls: int | None, max_budget_usd: Amount | None, docs_root: str | Path | None
+    ) -> Toolbox:
         cap = parse(_Limits, {"max_budget_usd": max_budget_usd}).max_budget_usd
         cap = self.toolbox.max_budget_usd if cap is None else cap
         toolbox = replace(self.toolbox, shared=True, max_calls=max_calls, max_budget_usd=cap)
@@ -351,10 +375,15 @@ class Swarm:
             if not Path(docs_root).expanduser().is_dir():
                 raise BadInput(f"The documents' root {docs_root} is not a folder. Check the path.")
             toolbox = replace(toolbox, docs_root=Path(docs_root).expanduser().resolve())
-        async with connect(self.settings) as connection:
-            await asyncio.to_thread(toolbox.models.preload)
-            async with local_worker(connection, toolbox, self.task_queue, drain_s):
-                yield
+        return toolbox
+
+    @asynccontextmanager
+    async def _serve(
+        self, toolbox: Toolbox, drain_s: float, connection: Connection
+    ) -> AsyncIterator[None]:
+        await asyncio.to_thread(toolbox.models.preload)
+        async with local_worker(connection, toolbox, self.task_queue, drain_s):
+            yield
 
     @asynccontextmanager
     async def _eraser(self, **options: Any) -> "AsyncIterator[Eraser]":

@@ -20,6 +20,7 @@ from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.graph import DEFAULT_CONCURRENCY
 from smythe_temporal.spec.journal import Outcome, Ticket
+from smythe_temporal.spec.request import HEARTBEAT_SLACK_S
 from smythe_temporal.spec.steps import WORKER_LOST, Recover, Step
 from smythe_temporal.spec.values import LARGEST_PAYLOAD
 
@@ -199,7 +200,8 @@ class Dispatcher:
         """Temporal records one run's results one at a time, and a result that waits its turn past
         the heartbeat timeout would be paid for again."""
         width = min(self._live.plan.max_concurrency, len(self._live.journal.nodes))
-        return HEARTBEAT_TIMEOUT + TO_RECORD_A_RESULT * max(width - DEFAULT_CONCURRENCY, 0)
+        silence = timedelta(seconds=self._live.plan.heartbeat_s + HEARTBEAT_SLACK_S)
+        return silence + TO_RECORD_A_RESULT * max(width - DEFAULT_CONCURRENCY, 0)
 
     def _land(self, handle: asyncio.Future[Outcome]) -> None:
         if handle.cancelled():

@@ -17,13 +17,14 @@ from smythe_temporal.engine.scheduler import Scheduler
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.carry import Carry, Resume, Signal
 from smythe_temporal.spec.journal import ENGINE_REVISION, NOTE_MEMO, Journal, Notes
-from smythe_temporal.spec.lifecycle import Begin, Begun, Close, Closed, Notify
+from smythe_temporal.spec.lifecycle import Begin, Begun, Close, Closed, MakeWhole, Notify
 from smythe_temporal.spec.state import (
     FINAL_STATE_MEMO,
     REPEAT_MEMO,
     SUMMARY_MEMO,
     Progress,
     RunState,
+    WholeState,
 )
 from smythe_temporal.spec.values import Input
 
@@ -149,7 +150,7 @@ class Workflow:
         if begun.repeat:
             workflow.upsert_memo({REPEAT_MEMO: True})
             self._final = begun.repeat
-            return begun.repeat
+            return await _for_any_parent(begun.repeat)
         self._scheduler.gates.begin(self._carry.inbox)
         if _cancelled() or begun.error:
             self.live.end(*(("cancelled", None) if _cancelled() else ("failed", begun.error)))
@@ -165,7 +166,7 @@ class Workflow:
         if self._was_reset:
             return None
         self._write_news()
-        return await self._close() if self.live.ending else None
+        return await _for_any_parent(await self._close()) if self.live.ending else None
 
     async def _begin(self) -> Begun:
         info, carry = workflow.info(), self._carry
@@ -311,6 +312,15 @@ class Workflow:
         state.output = closed.output
         self._final = state
         return state
+
+
+async def _for_any_parent(state: RunState) -> RunState:
+    if not workflow.info().parent:
+        return state
+    if state.status != "completed":
+        return WholeState(**dict(state))
+    whole: WholeState = await start_lifecycle_call(MakeWhole(state=state), "outputs", WholeState)
+    return whole
 
 
 def _cancelled() -> bool:

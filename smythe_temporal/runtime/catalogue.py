@@ -50,5 +50,11 @@ def closing_activities(site: Site) -> list[Activity]:
 
 
 def _closing(site: Site) -> list[Activity]:
-    calls = (lifecycle.signal_time, edits.check_edit, lifecycle.notify, lifecycle.close)
+    calls = (
+        lifecycle.signal_time,
+        edits.check_edit,
+        lifecycle.notify,
+        lifecycle.make_whole,
+        lifecycle.close,
+    )
     return [recovery(site), *(lifecycle_call(site, each) for each in calls)]

@@ -26,10 +26,12 @@ def _variable(name: str) -> str:
     return os.environ.get(f"SMYTHE_{name}", "").strip()
 
 
-def _slots(text: str) -> int:
-    if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
+def _number(name: str, least: int, most: int) -> int | None:
+    if not (text := _variable(name)):
+        return None
+    if not (re.fullmatch(r"[0-9]{1,9}", text) and least <= int(text) <= most):
         raise BadInput(
-            f"SMYTHE_WORKER_SLOTS is {text[:20]!r}. Set it to a number from 1 to 999999."
+            f"SMYTHE_{name} is {text[:20]!r}. Set it to a number from {least} to {most}."
         )
     return int(text)
 
@@ -49,6 +51,8 @@ class Settings:
     encryption_key: str = field(default="", repr=False)
     worker_slots: int = DEFAULT_SLOTS
     """Steps that a worker takes at once. The rest stay in the queue, as its backlog."""
+    heartbeat_s: int | None = None
+    """The time between a step's heartbeats. Left out, it depends on the server."""
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -65,7 +69,8 @@ class Settings:
             webhook_url=_variable("WEBHOOK_URL"),
             webhook_secret=_variable("WEBHOOK_SECRET"),
             encryption_key=_variable("ENCRYPTION_KEY"),
-            worker_slots=_slots(_variable("WORKER_SLOTS") or str(DEFAULT_SLOTS)),
+            worker_slots=_number("WORKER_SLOTS", 1, 999_999) or DEFAULT_SLOTS,
+            heartbeat_s=_number("HEARTBEAT_S", 2, 600),
         )
 
     def database(self) -> "Database":

@@ -123,4 +123,14 @@ class Closed(Model):
     notify: bool = False
 
 
-LIFECYCLE_CALLS = {message.activity for message in (Begin, SignalTime, CheckEdit, Notify, Close)}
+class MakeWhole(LifecycleCall):
+    """Reads a completed run's outputs from the store, for its parent workflow."""
+
+    activity = "smythe.make_whole"
+
+    state: RunState
+
+
+LIFECYCLE_CALLS = {
+    message.activity for message in (Begin, SignalTime, CheckEdit, Notify, Close, MakeWhole)
+}

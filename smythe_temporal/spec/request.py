@@ -23,6 +23,9 @@ MOST_ROOM = 65_536
 OWN_QUEUE = "smythe-run-"
 """Begins the name of an attached run's queue."""
 SHARED_QUEUE = "smythe"
+QUICK_HEARTBEAT_S = 2
+HEARTBEAT_SLACK_S = 8
+"""How late a heartbeat may be before its worker counts as lost."""
 
 NAME_CHARS = 200
 
@@ -132,6 +135,8 @@ class Plan(Model):
     stream: bool = False
     untrusted: bool = False
     """Every call that acts waits for a person, and only the worker says which calls do not act."""
+    heartbeat_s: PositiveInt = QUICK_HEARTBEAT_S
+    """The time between a step's heartbeats."""
     activities: dict[str, Declaration] = {}
     """What the worker declares of its activities, for those of which it declares anything."""
 

@@ -138,6 +138,13 @@ class RunState(View):
         return self
 
 
+class WholeState(RunState):
+    """A run's end as its parent workflow gets it, which cannot read the store."""
+
+    outputs: dict[str, str] = {}
+    """By node, for the nodes that are inside no other."""
+
+
 class Progress(View):
     """The state with only the nodes that changed since the cursor that was asked with."""
 

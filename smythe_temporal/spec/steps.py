@@ -31,6 +31,8 @@ class Pulse(Model):
     """What is wrong with the store."""
     held: str | None = None
     """Why the call waits at its model's throttle."""
+    details: list[Any] = []
+    """What a user's activity last gave to `heartbeat`."""
 
 
 class Step(Model, Generic[R]):

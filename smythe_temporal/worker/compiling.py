@@ -180,6 +180,7 @@ def apply_limits(plan: Plan, toolbox: Toolbox) -> Plan:
     declared = {name: options_of(each).declaration for name, each in toolbox.activities.items()}
     plan.activities = {name: each for name, each in declared.items() if each != Declaration()}
     plan.max_concurrency = min(plan.max_concurrency, MAX_IN_FLIGHT)
+    plan.heartbeat_s = toolbox.heartbeat_s
     plan.set_cap(toolbox.budget_cap_usd)
     used = [model for node in walk(plan.graph.nodes) for model in node.models]
     for model in dict.fromkeys([*plan.prices, *used]):

@@ -13,8 +13,8 @@ from smythe_temporal.nodes.spec import CloseRun
 from smythe_temporal.planning.spec import Lesson, PastRun
 from smythe_temporal.planning.synthesis import structured
 from smythe_temporal.spec.errors import SmytheError
-from smythe_temporal.spec.lifecycle import Closed, Notify, SignalTime
-from smythe_temporal.spec.state import Record, RunState
+from smythe_temporal.spec.lifecycle import Closed, MakeWhole, Notify, SignalTime
+from smythe_temporal.spec.state import Record, RunState, WholeState
 from smythe_temporal.tools.activities import close_sessions
 from smythe_temporal.worker.call import Call
 
@@ -61,6 +61,20 @@ async def close(call: Call, message: CloseRun) -> Closed:
     except SmytheError as error:  # the run's result does not depend on the database
         log.warning("Run %s has closed without updating the database. %s", call.run_id, error)
     return Closed(output=state.output, quotes=state.quotes, notify=call.site.webhook is not None)
+
+
+async def make_whole(call: Call, message: MakeWhole) -> WholeState:
+    """Returns the state with its output, and that of each outermost node, as text."""
+    state, values = message.state, call.values
+    texts = {node.id: node.output for node in state.nodes if node.output is not None}
+    outputs = {
+        node.id: await values.join(own, "\n\n")
+        for node in state.nodes
+        if "/" not in node.id and not node.id.startswith("_")
+        if (own := [texts[id] for id in [*node.hands_on, node.id] if id in texts])
+    }
+    output = await values.text(state.output or "")
+    return WholeState(**{**dict(state), "output": output}, outputs=outputs)
 
 
 async def update_database(call: Call, message: CloseRun) -> None:

@@ -11,6 +11,7 @@ from smythe_temporal.planning.registry import Registry
 from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import Concurrency
+from smythe_temporal.spec.request import QUICK_HEARTBEAT_S
 from smythe_temporal.spec.tools import MCPServerSpec
 from smythe_temporal.tools.mcp_runtime import MCPToolRuntime
 from smythe_temporal.tools.python import PythonTool
@@ -50,6 +51,7 @@ class Toolbox:
     """Whether requests come from anyone who can reach the task queue."""
     max_calls: int | None = None
     """Model calls in flight per provider, across runs."""
+    heartbeat_s: int = QUICK_HEARTBEAT_S
     docs_root: Path | None = None
     trusted: frozenset[str] = frozenset()
     """Digests of the servers and the folder that an attached run or an own graph names."""
