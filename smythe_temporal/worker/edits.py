@@ -44,7 +44,8 @@ log = logging.getLogger(__name__)
 
 async def check_edit(call: Call, message: CheckEdit) -> Edited:
     """Checks a decision's edits, and stores the outputs that they make."""
-    return await _edited(call.values, message, message.room and await room_at(call, message.room))
+    room = await room_at(call, message.room) if message.room else None
+    return await _edited(call.values, message, room)
 
 
 async def check_without_a_worker(values: Values | None, message: CheckEdit) -> Edited:

@@ -1,7 +1,12 @@
 """A person supplies a value."""
 
 import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
 from datetime import date
+from functools import partial
 
 import pytest
 
@@ -9,6 +14,7 @@ from smythe_temporal import BadInput
 from smythe_temporal.spec.answers import from_typed, misfit
 from smythe_temporal.spec.gates import OpenGate, Vote, objection
 from tests.support.graphs import graph, node, until, waiting_at
+from tests.support.product import COMMAND
 
 CLAIM = {
     "type": "object",
@@ -105,6 +111,30 @@ async def test_an_unanswered_question_ends_the_run_even_under_skip(swarm, sim):
     assert state.status == "rejected" and state.expired_gates == ["claim"] and not sim.calls
     with pytest.raises(BadInput, match="has expired"):
         await handle.answer("claim", "Too late")
+
+
+@pytest.mark.slow
+def test_a_terminal_asks_until_the_value_fits(app):
+    ours, theirs = pty.openpty()
+    os.set_blocking(ours, False)
+    command = [COMMAND, "run", app.graph([question(output_schema={"enum": ["fire", "flood"]})])]
+    terminal = {"stdin": theirs, "stderr": theirs, "stdout": subprocess.PIPE}
+    screen = bytearray()
+
+    def has_asked(times):
+        with suppress(BlockingIOError):
+            screen.extend(os.read(ours, 65536))
+        return screen.count(b"Your answer:") == times
+
+    with subprocess.Popen(command, env=app.env, cwd=app.folder, **terminal) as running:
+        for times, typed in enumerate([b"theft\n", b"flood\n"], 1):
+            until(partial(has_asked, times))
+            os.write(ours, typed)
+        until(lambda: has_asked(2) and running.poll() is not None)
+        assert running.stdout.read() == b'"flood"\n'
+    assert b"Answer with: one of fire, flood" in screen and b"does not fit" in screen
+    os.close(ours)
+    os.close(theirs)
 
 
 @pytest.mark.slow
