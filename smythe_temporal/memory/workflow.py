@@ -148,12 +148,16 @@ def retractions_of(journal: Journal, status: RunStatus) -> Retractions | None:
         if gate.verdict == "reject" and gate.question.kind == "approval"
         for path in gate.question.about
     }
+    sent_back = {
+        path: record.revision
+        for path, record in journal.nodes.items()
+        if record.revision and record.status != "completed"
+    }
+    for edit in (edit for decision in journal.decisions for edit in decision.edits):
+        if (record := journal.nodes.get(edit.node)) and record.output == edit.after:
+            sent_back[edit.node] = record.revision + 1  # what it learned was not edited with it
     retractions = Retractions(
-        sent_back={
-            path: record.revision
-            for path, record in journal.nodes.items()
-            if record.revision and record.status != "completed"
-        },
+        sent_back=sent_back,
         rejected=_with_children(journal.nodes, refused),
         reinstate=status == "completed" and any(x.decision == "reject" for x in journal.decisions),
     )

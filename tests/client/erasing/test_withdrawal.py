@@ -48,6 +48,16 @@ async def test_sent_back_before_the_next_answer_has_come(swarm, sim, memory):
     assert texts(await memory.entries()) == ["Acme earns 5"]
 
 
+async def test_edited_at_a_gate(swarm, memory):
+    handle = await swarm.start_async(
+        graph(node("a", sim={"say": WRONG}, memory=True), gate("ok", ["a"]))
+    )
+    await waiting_at(handle, "ok")
+    await handle.approve("ok", edit="Acme earns 5.")
+    await handle.wait()
+    assert texts(await memory.entries()) == ["Acme earns 5"]
+
+
 async def test_a_map_item_that_a_revision_drops(swarm, memory):
     each = node("each", sim={"say": ["One.", "Two.", "Three."]}, memory=True)
     del each["id"], each["depends_on"]
