@@ -12,6 +12,7 @@ from smythe_temporal.spec.errors import BadInput
 _BREAKS = ("\n\n", ".\n", "\n", ". ", "。", " ")
 _TABLE_BREAKS = ("\n", " ")
 _MARKER_CHARS = 140
+_WRAPPER_CHARS = 600
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ def split(document: Document, max_chars: int) -> list[Piece]:
 
 def pieces(document: Document, max_chars: int, start: int = 0) -> Iterator[Piece]:
     """Yields the pieces from offset `start` on."""
-    room = max_chars - len(quoted(document.name, ""))
+    # Most names get the same allowance, so that a renamed file is cut in the same places.
+    room = max_chars - max(len(quoted(document.name, "")), min(max_chars // 20, _WRAPPER_CHARS))
     if room < 2 * _MARKER_CHARS:
         least = max_chars - room + 2 * _MARKER_CHARS
         raise BadInput(f"{max_chars} characters hold no piece of {document.name}. Allow {least}.")

@@ -45,6 +45,12 @@ def citations_made(text: str) -> list[str]:
     return list(dict.fromkeys(_CITATION.findall(text)))
 
 
+def citations_in_json(text: str) -> list[str]:
+    """Those that stand in JSON strings, as in the answers of a long document's parts."""
+    found = re.findall(r'\[[^\[\]\n"\\]+: \\"[^\[\]\n"\\]+\\"\]', text)
+    return [each.replace('\\"', '"') for each in dict.fromkeys(found)]
+
+
 def citations_possible(text: str) -> list[str]:
     """One for each plain sentence or row of the quoted documents."""
     found = []

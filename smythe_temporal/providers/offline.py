@@ -100,11 +100,33 @@ def _filled(schema: dict[str, Any], documents: str) -> str:
     from smythe_temporal.providers._example import example_of  # jsonschema is slow to import
 
     value, citations = example_of(schema, LABEL), excerpts.citations_possible(documents)
+    citations = citations or excerpts.citations_in_json(documents)
+    if isinstance(value, dict):
+        for key, part in schema.get("properties", {}).items():
+            if isinstance(value.get(key), dict) and {"quote", "value"} <= value[key].keys():
+                about = f"{key.replace('_', ' ')} {part.get('description', '')}"
+                value[key] |= _cell(value[key]["value"], excerpts.best(citations, about, 1, 2))
     if citations and isinstance(value, dict):
         for key in [key for key, text in value.items() if text == LABEL]:
             about = f"{key.replace('_', ' ')} {schema['properties'][key].get('description', '')}"
             value[key] = " ".join([LABEL, *excerpts.best(citations, about, 1, 2)])
     return json.dumps(value, ensure_ascii=False)
+
+
+def _cell(example: Any, citations: list[str]) -> dict[str, Any]:
+    """A column's answer. A figure is the first that its quote has, and no date is made up."""
+    quote = "".join(citations)
+    words = quote.partition(': "')[2]
+    if example == "2000-01-01":
+        example = next(iter(re.findall(r"\b\d{4}-\d\d-\d\d\b", words)), None)
+    elif example == 0:
+        figure = re.search(r"\d+(?:,\d{3})*(?:\.\d+)?", re.sub(r"^[\d.]+ ", "", words))
+        example = figure and float(figure[0].replace(",", ""))
+    return (
+        {"quote": "", "value": None}
+        if example is None or not quote
+        else {"quote": quote, "value": example}
+    )
 
 
 def _usage(request: ModelRequest, text: str) -> Usage:

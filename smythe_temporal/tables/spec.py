@@ -15,6 +15,8 @@ CellState = Literal["found", "not_found", "unverified", "unread", "conflict", "e
 CellValue = bool | int | float | str
 STATE_WORDS = {"not_found": "Not found", "unread": "Unread", "conflict": "In conflict"}
 """What is shown in place of a value, by the cell's state."""
+REMARKS = ("item", "files", "to_check", "notes", "copy_of", "error")
+"""The columns that an export adds, which hold no answer."""
 
 
 class Cell(View):
@@ -105,6 +107,13 @@ class Row(View):
     """The row whose files are identical, and were read in its place."""
     error: str = ""
     """What was not read of it, and why."""
+    content: str = ""
+    """A hash of its documents' text, by which `reuse` knows it under any name."""
+
+    @property
+    def is_a_group(self) -> bool:
+        """Whether its name does not tell its files."""
+        return self.files not in ([], [self.item])
 
 
 class Table(View):
@@ -118,6 +127,13 @@ class Table(View):
     """The node that it was read from. It is no part of that node's output."""
     unfinished: int = 0
     """How many of the rows the run has yet to read."""
+    item_heading: str = "item"
+    """What its first column is called."""
+
+    @property
+    def is_asked(self) -> bool:
+        """Whether it comes from `columns`, and not from an `output_schema` or an activity."""
+        return any(column.ask for column in self.columns.values())
 
     @classmethod
     def from_output(cls, text: str) -> Self | None:
