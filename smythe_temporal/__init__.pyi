@@ -112,6 +112,10 @@ from .spec.retention import Spend as Spend
 from .spec.state import RunFailed as RunFailed
 from .spec.state import RunState as RunState
 from .spec.tools import MCPServerSpec as MCPServerSpec
+from .tables.spec import Cell as Cell
+from .tables.spec import Column as Column
+from .tables.spec import Row as Row
+from .tables.spec import Table as Table
 from .tools.calling import idempotency_key as idempotency_key
 from .tools.calling import using_idempotency_key as using_idempotency_key
 from .tools.mcp_runtime import MCPToolRuntime as MCPToolRuntime

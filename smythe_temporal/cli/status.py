@@ -144,9 +144,12 @@ def report(
             help="Ends in .html, .docx, .md or .json; for rows, .csv or .xlsx.",
         ),
     ],
+    node: Annotated[
+        str | None, typer.Option(metavar="ID", help="This node's table or text, not the last.")
+    ] = None,
 ) -> None:
     """Write a run's memo, sources, coverage, decisions and cost to a file."""
     from smythe_temporal.reports import write_report
 
-    connected(lambda connection: write_report(connection, id, output))
+    connected(lambda connection: write_report(connection, id, output, node))
     say(f"Wrote {output.absolute()}")

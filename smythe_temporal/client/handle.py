@@ -10,6 +10,7 @@ from smythe_temporal.client.blocking import DRIVER, block_on
 from smythe_temporal.client.events import events_of
 from smythe_temporal.client.results import SwarmResult, result_of
 from smythe_temporal.client.status import state_of
+from smythe_temporal.client.tables import table_of
 from smythe_temporal.memory.events import StreamChunk, StreamEvent
 from smythe_temporal.memory.streaming import chunks_of, text_of, typed_events
 from smythe_temporal.runtime.connection import Connection, connect
@@ -20,6 +21,7 @@ from smythe_temporal.spec.gates import Choice, Vote
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.waits import Send
+from smythe_temporal.tables.spec import Table
 
 T = TypeVar("T")
 Launch = Callable[[Connection, AsyncExitStack], Awaitable[None]]
@@ -64,6 +66,11 @@ class AsyncRunHandle:
         """Returns the run's state now: its nodes, spend, gaps and open gates."""
         async with self.connection() as connection:
             return await state_of(connection, self.id)
+
+    async def table(self, node: str | None = None) -> Table:
+        """Returns the run's last table, or a node's, with the rows that are finished so far."""
+        async with self.connection() as connection:
+            return await table_of(connection, await state_of(connection, self.id), node)
 
     async def events(self, after: str | None = None) -> AsyncGenerator[RunEvent, None]:
         """Yields all that has happened and will, up to `end`.
@@ -220,6 +227,10 @@ class RunHandle:
     def status(self) -> RunState:
         """Returns the run's state now: its nodes, spend, gaps and open gates."""
         return block_on(self._handle.status())
+
+    def table(self, node: str | None = None) -> Table:
+        """Returns the run's last table, or a node's, with the rows that are finished so far."""
+        return block_on(self._handle.table(node))
 
     def events(self, after: str | None = None) -> Iterator[RunEvent]:
         """Yields all that has happened and will, up to `end`.

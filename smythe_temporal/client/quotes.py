@@ -21,6 +21,7 @@ from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.schemas import unfenced
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.values import Value
+from smythe_temporal.tables.spec import Table
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
@@ -189,6 +190,10 @@ def visible(text: str) -> str:
 
 def _parsed(text: str) -> Any:
     """Only JSON that can be shown without loss: numbers keep their spelling, keys are distinct."""
+    if table := Table.from_output(text):
+        from smythe_temporal.tables.records import as_records
+
+        return as_records(table)
     if (bare := unfenced(text)).lstrip().startswith(("{", "[")):
         with suppress(ValueError):
             pydantic_core.from_json(bare)  # refuses deep nesting and broken surrogates

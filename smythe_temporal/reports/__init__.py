@@ -19,8 +19,13 @@ _FORMATS: dict[str, Format] = {".htm": "html", **{f".{each}": each for each in g
 _TABLES = (".csv", ".xlsx")
 
 
-async def write_report(connection: Connection, run_id: str, path: str | Path) -> None:
-    """Writes the run's report to a file, whose suffix chooses the format."""
+async def write_report(
+    connection: Connection, run_id: str, path: str | Path, node: str | None = None
+) -> None:
+    """Writes the run's report to a file, whose suffix chooses the format.
+
+    `node` names the one whose table or text is wanted, in place of the run's output.
+    """
     path = Path(path).expanduser()
     if (suffix := path.suffix.lower()) not in (*_FORMATS, *_TABLES):
         raise BadInput(
@@ -29,14 +34,16 @@ async def write_report(connection: Connection, run_id: str, path: str | Path) ->
         )
     state = await state_of(connection, run_id)
     if suffix in _TABLES:
-        write_file(path, await table_bytes(connection, state, suffix[1:]))
+        write_file(path, await table_bytes(connection, state, suffix[1:], node))
     else:
-        write_file(path, await render_report(connection, state, _FORMATS[suffix]))
+        write_file(path, await render_report(connection, state, _FORMATS[suffix], node))
 
 
-async def render_report(connection: Connection, state: RunState, format: Format) -> bytes:
+async def render_report(
+    connection: Connection, state: RunState, format: Format, node: str | None = None
+) -> bytes:
     """Returns the run's report as a file of HTML, Word, Markdown or JSON."""
-    report = await gather_report(connection, state, every_output=format == "json")
+    report = await gather_report(connection, state, every_output=format == "json", of=node)
     if format == "json":
         return (report.model_dump_json(indent=2) + "\n").encode()
     if format == "docx":

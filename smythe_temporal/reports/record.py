@@ -7,13 +7,14 @@ from typing import Literal
 
 from smythe_temporal.client.quotes import CitedText, Source, check_texts
 from smythe_temporal.client.results import Span, executions_of, graph_of, sources_of, trace_of
+from smythe_temporal.client.tables import unfinished_maps
 from smythe_temporal.documents.spec import FileInfo
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.state import NodeState, RunState
-from smythe_temporal.spec.values import fill
+from smythe_temporal.spec.values import Value, fill
 from smythe_temporal.storage.values import Values
 
 
@@ -46,17 +47,18 @@ class Report(Model):
 
 
 async def gather_report(
-    connection: Connection, state: RunState, every_output: bool = False
+    connection: Connection, state: RunState, every_output: bool = False, of: str | None = None
 ) -> Report:
-    """Reads a run's report from history and the store. `every_output` adds each node's text."""
+    """Reads a run's report from history and the store. `every_output` adds each node's text.
+
+    With `of`, that node's work stands in place of the memo.
+    """
     values = connection.store.of(state.id)
     executions = await executions_of(connection, state.id)
     plan = executions[-1].carry.journal.plan if executions else None
     goal = await values.join(fill(plan.graph.goal, plan.values)) if plan else state.goal
-    drafts = [(node.id, node.output) for node in _furthest(state)]
-    memo, citations, documents = await check_texts(
-        connection, state, drafts if state.output is None else [(None, state.output)]
-    )
+    texts = await _texts(connection, state, of)
+    memo, citations, documents = await check_texts(connection, state, texts)
     state = state.model_copy(deep=True)
     for node in state.nodes if every_output else []:
         node.output = node.output and await values.text(node.output)
@@ -73,6 +75,19 @@ async def gather_report(
         graph=await graph_of(plan, values) if plan else None,
         trace=trace_of(state, executions),
     )
+
+
+async def _texts(
+    connection: Connection, state: RunState, id: str | None
+) -> list[tuple[str | None, Value | None]]:
+    if state.output is not None and id is None:
+        return [(None, state.output)]
+    maps = await unfinished_maps(connection, state) if id or not state.waiting_for else {}
+    if id is not None:
+        return [(id, maps[id])] if id in maps else [(x.id, x.output) for x in sources_of(state, id)]
+    used = {id for node in state.nodes if node.id in maps for id in node.depends_on}
+    drafts = [(node.id, node.output) for node in _furthest(state) if node.id not in used]
+    return [*drafts, *maps.items()]
 
 
 def _furthest(state: RunState) -> list[NodeState]:

@@ -21,7 +21,7 @@ STEPS: list[Callable[[Call, Any], Awaitable[Outcome]]] = [
     *(model_call.run, transcripts.move_results),
     own_activity.run,
     planning.think,
-    *(maps.split, maps.collect),
+    *(maps.split, maps.compare, maps.collect),
     *(tools.join, tools.list_tools, tools.read_part),
     *(documents.snapshot, documents.read_batch, documents.batch_attachments),
     *(documents.index, documents.check_quotes),

@@ -36,6 +36,7 @@ class NodeFacts(Protocol):
     error: str | None
     gap: str | None
     file: str | None
+    group: list[str]
     route: list[str]
 
 
@@ -74,9 +75,10 @@ def unfinished_files(nodes: Nodes) -> set[str]:
         for path in ancestors(gap.name)
     }
     return {
-        node.file
+        file
         for path, node in nodes.items()
         if node.file and (node.status != "completed" or path in lacking)
+        for file in node.group or [node.file]
     }
 
 

@@ -145,7 +145,9 @@ class NodeRecord(NodeResult):
 
     model: str | None = None
     file: str | None = None
-    """For an item of a map over the documents: the file that it reads."""
+    """For an item of a map over the documents: the file that it reads, or its group's name."""
+    group: list[str] = Field(default_factory=list)
+    """The files of that group."""
     cost_usd: Usd = Decimal(0)
     seconds: float = 0
     acted: bool = False
@@ -217,6 +219,8 @@ class Discovery(Model):
 
     files: dict[str, str] = {}
     """The file that each of a map's items is to read, by the item's path."""
+    groups: dict[str, list[str]] = {}
+    """The same for the items that read several."""
     coverage: Coverage | None = None
     planned: Planned | None = None
     reuse: Reuse | None = None
@@ -396,7 +400,7 @@ class Journal(Model):
             number, decision = note.decision
             self.decisions[number : number + 1] = [decision]
         for path, file in note.files.items():
-            self.node(path).file = file
+            self.node(path).file, self.node(path).group = file, note.groups.get(path, [])
         if note.ignored is not None:
             self.ignored_decisions = note.ignored
         if note.revision:
@@ -437,6 +441,7 @@ class Journal(Model):
                 epoch=self.epoch,
                 file=old.file,
                 panels=old.panels,
+                group=old.group,
                 sent_back=counts.get(path, []),
                 acted_before=old.acted or path in revision.going_on,
                 conversation=revision.going_on.get(path),

@@ -4,6 +4,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal, Self
 
+from pydantic import Field
+
 from smythe_temporal.spec.base import Money, View
 from smythe_temporal.spec.coverage import Coverage, Quotes
 from smythe_temporal.spec.errors import SmytheError
@@ -51,7 +53,9 @@ class NodeState(View):
     gap: str | None = None
     """What the output of a completed node lacks."""
     file: str | None = None
-    """For an item of a map over the documents: the file that it reads."""
+    """For an item of a map over the documents: the file that it reads, or its group's name."""
+    group: list[str] = Field(default=[], exclude_if=lambda files: not files)
+    """The files of that group."""
 
 
 class RunState(View):

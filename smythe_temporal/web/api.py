@@ -10,6 +10,7 @@ from pydantic import Field
 from smythe_temporal.client import control, inventory, results
 from smythe_temporal.client.erasing import Eraser
 from smythe_temporal.client.status import UnknownRun
+from smythe_temporal.client.tables import table_of
 from smythe_temporal.documents import limits
 from smythe_temporal.documents.intake import Reading, read_files
 from smythe_temporal.reports import Format, render_report
@@ -45,6 +46,7 @@ _REPORT_TYPES = {
     "docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
 }
 _TABLE_TYPES = {
+    "json": "application/json",
     "csv": "text/csv",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
@@ -175,9 +177,11 @@ async def result(runs: Viewing, id: str, node: str | None = None) -> RunOutput:
     response_class=Response,
     responses={200: {"content": {kind: {} for kind in _REPORT_TYPES.values()}}},
 )
-async def report(runs: Viewing, id: str, format: Format = "html") -> Response:
+async def report(
+    runs: Viewing, id: str, format: Format = "html", node: str | None = None
+) -> Response:
     """Returns a run's report: its memo, sources, coverage, decisions and cost."""
-    data = await render_report(runs.connection, await runs.state(id), format)
+    data = await render_report(runs.connection, await runs.state(id), format, node)
     headers = {"Content-Security-Policy": _REPORT_POLICY}
     return Response(data, media_type=_REPORT_TYPES[format], headers=headers)
 
@@ -194,9 +198,15 @@ router.get(
     response_class=Response,
     responses={200: {"content": {kind: {} for kind in _TABLE_TYPES.values()}}},
 )
-async def table(runs: Viewing, id: str, format: Literal["csv", "xlsx"] = "csv") -> Response:
-    """Returns the rows of a run such as contract-review, as a spreadsheet."""
-    data = await table_bytes(runs.connection, await runs.state(id), format)
+async def table(
+    runs: Viewing, id: str, format: Literal["csv", "xlsx", "json"] = "csv", node: str | None = None
+) -> Response:
+    """Returns the run's last table, or a node's, with the rows that are finished so far."""
+    state = await runs.state(id)
+    if format == "json":
+        data = (await table_of(runs.connection, state, node)).model_dump_json().encode()
+    else:
+        data = await table_bytes(runs.connection, state, format, node)
     return Response(data, media_type=_TABLE_TYPES[format])
 
 

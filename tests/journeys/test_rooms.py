@@ -9,7 +9,8 @@ import pytest
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.documents import check, open_folder
 from smythe_temporal.reports import write_report
-from smythe_temporal.reports.table import as_csv, as_xlsx, table_bytes, table_of
+from smythe_temporal.reports.table import as_csv, as_xlsx, sheet_of, table_bytes
+from smythe_temporal.tables.records import from_records
 from tests.documents.files import pdf
 from tests.support.analyst import INVENTED, analyst
 from tests.support.graphs import ROOT, finish, graph, node, resumed, waiting_at
@@ -134,8 +135,12 @@ async def test_contract_review_exports_a_row_for_each_contract(swarm, connection
     )
     for name in ("t.csv", "t.xlsx"):
         await write_report(connection, result.execution_id, tmp_path / name)
-    rows = list(csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
+    rows = list(
+        csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines(keepends=True))
+    )
     by_file = {row["Item"]: row for row in rows}
+    terms = "Change of control", "Assignment", "Exclusivity", "Liability cap", "Governing law"
+    assert list(rows[0])[:11] == ["Item", *(x + end for x in terms for end in ("", ": quote"))]
     assert "p.2" in by_file["marrowgate-services.pdf"]["Governing law: quote"]
     assert "OCR" in by_file["factory-lease-scan.pdf"]["Error"] and len(rows) == 3
     sheet = openpyxl.load_workbook(tmp_path / "t.xlsx").active
@@ -145,10 +150,12 @@ async def test_contract_review_exports_a_row_for_each_contract(swarm, connection
 
 
 def test_a_cell_is_never_a_formula_and_keeps_its_mark(tmp_path):
-    table = table_of(
-        [{"item": "=1+1", "cap": 'None [a.txt: "x"] [UNVERIFIED]', "law": "", "n": -1}]
+    quote = '[a.txt: "x"] [UNVERIFIED]'
+    table = sheet_of(
+        from_records([{"item": "=1+1", "cap": f"None {quote}", "law": "", "n": -1}], [])
     )
-    assert table[1] == ["=1+1", "None [UNVERIFIED]", '[a.txt: "x"] [UNVERIFIED]', "Not found", -1]
+    shown = ["=1+1", "None [UNVERIFIED]", quote, "Not found", -1, "Cap: unverified"]
+    assert [entry.value for entry in table[1]] == shown
     assert b"\n'=1+1," in as_csv(table)
     (tmp_path / "t.xlsx").write_bytes(as_xlsx(table))
     assert openpyxl.load_workbook(tmp_path / "t.xlsx").active["A2"].data_type == "s"
