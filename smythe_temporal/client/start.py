@@ -13,6 +13,8 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from smythe_temporal.client import workers
+from smythe_temporal.client.forking import Fork
+from smythe_temporal.client.reusing import reuse_of
 from smythe_temporal.client.status import describe, input_of, state_of, wait_for_the_task_under_way
 from smythe_temporal.client.submission import require_same_documents
 from smythe_temporal.engine.revision import reach
@@ -27,6 +29,7 @@ from smythe_temporal.runtime.worker import polling
 from smythe_temporal.spec.base import Budget
 from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.forks import ForkOrigin
 from smythe_temporal.spec.gaps import ancestors, node_gaps
 from smythe_temporal.spec.journal import ENGINE_REVISION, Journal, Note, Revision
 from smythe_temporal.spec.node import SYNTHESIS_NODE
@@ -73,14 +76,34 @@ class Launcher:
 
     async def start(self, request: RunRequest) -> None:
         """Starts the run. If the id exists, it joins the same request and refuses any other."""
+        if await self._is_used() or not await self._execute(request, Reuse.REJECT_DUPLICATE):
+            await require_same_documents(self.connection, self.run_id, request.docs)
+            await self._join(request)
+
+    async def fork(self, fork: Fork, reuse: str | None) -> None:
+        """Starts the run as a fork. If the id exists, it joins the same fork and refuses others."""
+        if not await self._is_used():
+            await self._check(fork.carry)
+            tenant = fork.request.tenant
+            reused = await reuse_of(self.connection, reuse, self.run_id, tenant) if reuse else None
+            await fork.copy_values(self.connection.store, self.run_id)
+            fork.request.reuse = reused  # only now, since its values are not the old run's
+            if not self.shared_queue:
+                workers.save_trusted(self.connection.settings, self.run_id, self.toolbox.trusted)
+            if await self._execute(fork.carry, Reuse.REJECT_DUPLICATE):
+                return
+        await self._join(fork.request, fork.origin)
+
+    async def _is_used(self) -> bool:
+        run = await describe(self.connection, self.run_id)
+        return bool(run or await self.connection.store.of(self.run_id).read_record())
+
+    async def _join(self, request: RunRequest, origin: ForkOrigin | None = None) -> None:
         run = await describe(self.connection, self.run_id)
         record = None if run else await self.connection.store.of(self.run_id).read_record()
-        if not run and not record and await self._execute(request, Reuse.REJECT_DUPLICATE):
-            return
-        run = run or await describe(self.connection, self.run_id)
-        await require_same_documents(self.connection, self.run_id, request.docs)
         earlier = await self._fingerprint(run) if run else record and record.fingerprint
-        if earlier != request.fingerprint():
+        forked_from = (await input_of(self.connection, run)).journal.forked_from if run else origin
+        if earlier != request.fingerprint() or origin not in (None, forked_from):
             raise BadInput(
                 f"The run {self.run_id!r} exists, with a different request. Choose another --id, "
                 f"or remove it: smythe-temporal delete {shlex.quote(self.run_id)}"
