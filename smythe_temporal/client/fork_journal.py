@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from smythe_temporal.engine.revision import reach
+from smythe_temporal.engine.revision import reach, written_as
 from smythe_temporal.nodes.map.reducing import REDUCER, is_reducer
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput, did_you_mean
@@ -84,11 +84,8 @@ def forked(
 
     `old` has been through a preview, so that each node's dependencies are known.
     """
-    names = [path for path in [*old.nodes, *after.nodes] if not path.startswith("_")]
-    if start not in names:
-        hint = did_you_mean(start, names) or " `smythe-temporal status` lists its nodes."
-        raise BadInput(f"The run has no node {start!r} to fork from.{hint}")
-    reasons = _reasons(old, before, after) | {start: "the fork starts here"}
+    starts = dict.fromkeys(_named(start, old, after), "the fork starts here")
+    reasons = _reasons(old, before, after) | starts
     for path in reasons:
         for each in [path, *ancestors(path)]:
             old.node(each)
@@ -99,8 +96,14 @@ def forked(
         for path, record in old.nodes.items()
         if path not in dropped and path != PLAN_NODE
     }
-    journal.decisions = [each for each in old.decisions if _is_settled(each.gate, journal)]
-    journal.rounds = {name: n for name, n in old.rounds.items() if _is_settled(name, journal)}
+    # A person's edit is part of a kept text, so its record stays even where the gate asks again.
+    journal.decisions = [
+        each
+        for each in old.decisions
+        if _is_settled(each.gate, journal) or any(_is_settled(x.node, journal) for x in each.edits)
+    ]
+    asked = {each.gate.partition("#")[0] for each in journal.decisions}
+    journal.rounds = {name: round for name, round in old.rounds.items() if name in asked}
     for event in old.mailbox.kept.values():
         journal.mailbox.add(event)
     acted = [p for p, r in old.nodes.items() if p in dropped and (r.acted or r.acted_before)]
@@ -123,6 +126,19 @@ def forked(
         ],
         side_effects=[path for path in acted if old.nodes[path].acted],
     )
+
+
+def _named(name: str, old: Journal, after: Outline) -> list[str]:
+    """The node of this path, or those that read the file by which a map's item is named."""
+    paths = [path for path in [*old.nodes, *after.nodes] if not path.startswith("_")]
+    if name in paths:
+        return [name]
+    for path in filter(old.nodes.__contains__, ancestors(name)):
+        node = written_as(old, path)
+        if node and (part := node.part(name.removeprefix(f"{path}/"), path, old.nodes)):
+            return part.nodes
+    hint = did_you_mean(name, paths) or " `smythe-temporal status` lists its nodes."
+    raise BadInput(f"The run has no node {name!r} to fork from.{hint}")
 
 
 def _reasons(old: Journal, before: Outline, after: Outline) -> dict[str, str]:
@@ -164,7 +180,7 @@ def _taken_over(record: NodeRecord, is_reopened: bool) -> NodeRecord:
     """The old run has paid for it. No approval of a call that is yet to be made comes along."""
     free = record.model_copy(update={"cost_usd": Decimal(0), "seconds": 0})
     if is_reopened or not record.finished:
-        free.status, free.error, free.gates = "pending", None, {}
+        free.status, free.error, free.gates, free.approval = "pending", None, {}, None
     return free
 
 
@@ -192,7 +208,8 @@ def _needing_a_decision(
 def _after_decisions(journal: Journal, after: Outline) -> set[str]:
     """One approval must not let the same side effect through in fork after fork."""
     edges = {path: NodeRecord(depends_on=node.depends_on) for path, node in after.nodes.items()}
-    gates = (_node_of(each.gate) for each in journal.decisions if ":" not in each.gate)
+    gates = (x.gate for x in journal.decisions if ":" not in x.gate)
+    gates = (_node_of(gate) for gate in gates if _is_settled(gate, journal))
     around = list({x for path in gates for x in _written_around(path, after)})
     return reach(Journal(version=ENGINE_REVISION, nodes=edges), around)[0]
 

@@ -4,6 +4,8 @@ import pytest
 
 from smythe_temporal import BadInput, Swarm, Task
 from smythe_temporal.client.fork_journal import Outline, forked
+from smythe_temporal.client.results import executions_of
+from smythe_temporal.spec.edits import Edit
 from smythe_temporal.spec.gates import Decision
 from smythe_temporal.spec.journal import ENGINE_REVISION, Journal, NodeRecord
 from tests.support.graphs import finish, gate, graph, node, persona, waiting_at
@@ -83,6 +85,14 @@ def test_a_side_effect_that_might_be_a_repeat_needs_a_decision(nodes, start, old
     for _ in ("a fork", "and a fork of that, before it has acted"):
         journal, _ = forked(journal, start, outline, outline, is_open=False)
         assert [path for path, each in journal.nodes.items() if each.acted_before] == asking
+
+
+def test_an_edit_keeps_its_record_as_long_as_its_text_is_kept():
+    for start, rounds in [("ok", {"ok": 1}), ("a", {})]:
+        outline, old = finished(node("a"), gate("ok", ["a"]))
+        old.decisions[0].edits, old.rounds = [Edit(node="a", before="1", after="2")], {"ok": 1}
+        journal, _ = forked(old, start, outline, outline, is_open=False)
+        assert (len(journal.decisions), journal.rounds) == (len(rounds), rounds)
 
 
 def test_a_side_effect_needs_a_decision_under_a_new_name_and_while_the_old_run_is_open():
@@ -170,7 +180,8 @@ async def test_a_run_that_was_given_no_graph_is_forked(home, connection, run_id,
             assert [each.node for each in shown.repeats] == [last]
         fork = await swarm.fork_async(run_id, last, detach=True)
         new = await fork.wait()
-    assert new.status == "completed" and [x.id for x in new.nodes if x.seconds] == [last]
+    steps = [step for x in await executions_of(connection, new.id) for step in x.steps.values()]
+    assert (new.status, {step.ticket.node for step in steps}) == ("completed", {last})
 
 
 @pytest.mark.slow
