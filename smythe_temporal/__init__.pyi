@@ -80,6 +80,7 @@ from .spec.coverage import Quotes as Quotes
 from .spec.errors import BadInput as BadInput
 from .spec.errors import SmytheError as SmytheError
 from .spec.events import RunEvent as RunEvent
+from .spec.forks import ForkPreview as ForkPreview
 from .spec.gaps import Gap as Gap
 from .spec.graph import ExecutionGraph as ExecutionGraph
 from .spec.graph import SynthesisStrategy as SynthesisStrategy

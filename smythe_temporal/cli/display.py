@@ -151,6 +151,8 @@ def overview(state: RunState) -> str:
     lines = [f"Run {state.id}: {status}, {tally(state.nodes)}. Cost: {spend(state)}."]
     lines += [f"Name: {state.name}"] if state.name else []
     lines += [state.error] if state.error else []
+    if origin := state.forked_from:
+        lines.append(f"Forked from {origin.run} at {origin.node}. That run paid for what was kept.")
     lines += [f"Stalled: {state.stalled}"] if state.stalled else []
     lines += coverage(state)
     shown = most_urgent(state.nodes, MOST_NODES)

@@ -74,7 +74,7 @@ def run(
     from smythe_temporal.spec.graph_file import load_graph
     from smythe_temporal.spec.parsing import parse
 
-    _refuse_both(yes, detach)
+    refuse_both(yes, detach)
     if (graph is None) == (goal is None):
         raise BadInput("Give either a graph, as FILE or NAME, or --goal TEXT.")
     if review_plan and graph:
@@ -97,7 +97,7 @@ def run(
         tenant=tenant,
         detach=detach,
     )
-    _follow(starting, app, yes, detach, as_json)
+    follow(starting, app, yes, detach, as_json)
 
 
 @commands.command()
@@ -158,20 +158,22 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on with a run that crashed, failed or was stopped. Finished work is kept."""
-    _refuse_both(yes, detach)
+    refuse_both(yes, detach)
     swarm = common.load_swarm(app, task_queue)
     starting = swarm.reopen(id, budget, detach, retry_skipped=retry_skipped, max_tokens=max_tokens)
-    _follow(starting, app, yes, detach, as_json)
+    follow(starting, app, yes, detach, as_json)
 
 
-def _refuse_both(yes: bool, detach: bool) -> None:
+def refuse_both(yes: bool, detach: bool) -> None:
+    """Raises `BadInput` for `--yes` with `--detach`."""
     if yes and detach:
         raise BadInput("--yes needs this command to stay until the gates open. Drop --detach.")
 
 
-def _follow(
+def follow(
     starting: "Awaitable[AsyncRunHandle]", app: str | None, yes: bool, detach: bool, as_json: bool
 ) -> None:
+    """Follows a run or hands it over, prints its output or its id, and exits."""
     from smythe_temporal.cli.attached import follow_run, start_detached
 
     state = common.run_async(start_detached(starting) if detach else follow_run(starting, app, yes))

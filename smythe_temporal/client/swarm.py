@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from smythe_temporal.client.blocking import block_on
+from smythe_temporal.client.forking import prepare_fork
 from smythe_temporal.client.handle import AsyncRunHandle, RunHandle
 from smythe_temporal.client.results import SwarmResult
 from smythe_temporal.client.reusing import reuse_of
@@ -36,6 +37,7 @@ from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.base import Budget, Model
 from smythe_temporal.spec.carry import Resume
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.forks import ForkOrigin, ForkPreview
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.limits import Limit
@@ -188,6 +190,30 @@ class Swarm:
             )
         )
 
+    def fork(
+        self,
+        old: str,
+        node: str,
+        graph: ExecutionGraph | str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunHandle:
+        """Starts a new run that keeps all of `old` but `node` and what comes after it.
+
+        A node that `graph` or the inputs have changed runs again too. Gates there ask again, and
+        no side effect is repeated without a decision.
+        """
+        return RunHandle(block_on(self.fork_async(old, node, graph, **options)))
+
+    def preview_fork(
+        self,
+        old: str,
+        node: str,
+        graph: ExecutionGraph | str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> ForkPreview:
+        """Returns what `fork` would keep and repeat, and starts nothing."""
+        return block_on(self.preview_fork_async(old, node, graph, **options))
+
     def runs(self, status: RunStatus | None = None) -> list[RunState]:
         """Lists all runs or those in one state, newest first, without nodes or outputs."""
         return block_on(self.runs_async(status))
@@ -243,6 +269,39 @@ class Swarm:
                 id, max_budget_usd, retry_skipped=retry_skipped, max_tokens=max_tokens
             )
         )
+
+    async def fork_async(
+        self,
+        old: str,
+        node: str,
+        graph: ExecutionGraph | str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> AsyncRunHandle:
+        """Does what `fork` does, for code that awaits."""
+        id, detach = run_id(options.get("id"), "fork"), options.get("detach", False)
+
+        async def launch(connection: Connection, stack: AsyncExitStack) -> None:
+            origin = ForkOrigin(run=old, node=node)
+            fork = await prepare_fork(connection, self.toolbox, origin, graph, options)
+            if detach:
+                self._send_defaults_along(fork.request)
+            launcher = self._launcher(connection, stack, id, detach)
+            launcher.toolbox = replace(launcher.toolbox, trusted=fork.trusted)
+            await launcher.fork(fork, options.get("reuse"))
+
+        return await AsyncRunHandle.launched(id, self.settings, launch, detach)
+
+    async def preview_fork_async(
+        self,
+        old: str,
+        node: str,
+        graph: ExecutionGraph | str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> ForkPreview:
+        """Does what `preview_fork` does, for code that awaits."""
+        async with connect(self.settings) as connection:
+            origin = ForkOrigin(run=old, node=node)
+            return (await prepare_fork(connection, self.toolbox, origin, graph, options)).preview
 
     async def runs_async(self, status: RunStatus | None = None) -> list[RunState]:
         """Does what `runs` does, for code that awaits."""

@@ -67,6 +67,8 @@ async def ask_to_repeat(
 def _reason_to_ask(context: "Context[Any]", declared: Declaration) -> str | None:
     """None where no gate is needed, and empty where the worker or the graph asked for one."""
     if not declared.read_only:
+        if context.is_redoing and context.is_in_a_fork:
+            return "The run is a fork, and this may repeat a side effect of the old run."
         if context.is_redoing:
             return "An earlier try at this work has had side effects, which this may repeat."
         if context.plan.untrusted:

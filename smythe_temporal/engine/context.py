@@ -251,6 +251,11 @@ class Context(Generic[N]):
         return [self, *self.parent.lineage] if self.parent else [self]
 
     @property
+    def is_in_a_fork(self) -> bool:
+        """Whether the run took over another's work."""
+        return self._live.journal.forked_from is not None
+
+    @property
     def is_redoing(self) -> bool:
         """Whether this work, or work that it is part of, had side effects in an earlier try."""
         return any(each.record.acted_before or each.starts_over for each in self.lineage)

@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeInt
 from smythe_temporal.spec.base import Budget, Model, Usd
 from smythe_temporal.spec.coverage import Coverage
 from smythe_temporal.spec.edits import EditedOutput, EditorsApproval
+from smythe_temporal.spec.forks import ForkOrigin
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Panel
 from smythe_temporal.spec.graph import Topology
 from smythe_temporal.spec.node import Node
@@ -152,7 +153,7 @@ class NodeRecord(NodeResult):
     seconds: float = 0
     acted: bool = False
     acted_before: bool = False
-    """It was sent back after it had acted, so a further call that acts waits for a person."""
+    """It was sent back or forked after it had acted, so a call that acts waits for a person."""
     panels: list[Panel] = Field(default_factory=list)
     """Who decides at this approval node, or at those inside it, unless anyone may."""
     approval: EditorsApproval | None = None
@@ -300,6 +301,7 @@ class Journal(Model):
     token: str = ""
     """Tells this run from a deleted one that had the same id."""
     started_at: datetime | None = None
+    forked_from: ForkOrigin | None = None
     epoch: NonNegativeInt = 0
     """How many times the run has been resumed."""
     earlier_execution: str | None = None
@@ -349,6 +351,7 @@ class Journal(Model):
         costs = {"cost_usd": self.cost_usd, "unconfirmed_usd": self.unconfirmed_usd}
         fields["cost_by_model"], fields["reuse"] = self.cost_by_model, self.reuse
         fields |= {"name": self.name, "started_by": self.started_by}
+        fields["forked_from"] = self.forked_from
         return RunState(id=id, started_at=self.started_at, **costs, **fields)
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
@@ -443,7 +446,7 @@ class Journal(Model):
                 panels=old.panels,
                 group=old.group,
                 sent_back=counts.get(path, []),
-                acted_before=old.acted or path in revision.going_on,
+                acted_before=old.acted or old.acted_before or path in revision.going_on,
                 conversation=revision.going_on.get(path),
                 **{key: getattr(old, key) for key in kept},
             )

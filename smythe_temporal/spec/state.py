@@ -9,6 +9,7 @@ from pydantic import Field
 from smythe_temporal.spec.base import Money, View
 from smythe_temporal.spec.coverage import Coverage, Quotes
 from smythe_temporal.spec.errors import SmytheError
+from smythe_temporal.spec.forks import ForkOrigin
 from smythe_temporal.spec.gaps import Gap, Nodes, as_read, gaps_in
 from smythe_temporal.spec.gates import Decision, IgnoredDecision, OpenGate
 from smythe_temporal.spec.reuse import ReuseSummary
@@ -81,6 +82,7 @@ class RunState(View):
     started_by: str = ""
     """The name of the token, or of the account, that started it."""
     started_at: datetime | None = None
+    forked_from: ForkOrigin | None = None
     coverage: Coverage | None = None
     gaps: list[Gap] = []
     """What the result lacks: the first thousand, and in a list of runs the first few."""

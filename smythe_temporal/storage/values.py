@@ -13,7 +13,7 @@ from typing import Protocol, TypeVar
 from smythe_temporal.spec.state import Record
 from smythe_temporal.spec.values import INLINE_BYTES, Ref, Value
 from smythe_temporal.storage import private
-from smythe_temporal.storage.errors import StoreError
+from smythe_temporal.storage.errors import MissingValue, StoreError
 from smythe_temporal.storage.folder import Folder
 from smythe_temporal.storage.keys import Forged, Keyring, is_sealed
 from smythe_temporal.storage.s3 import CONNECTIONS, Bucket
@@ -185,7 +185,7 @@ class Values:
                 if hashlib.sha256(data).hexdigest() != name:
                     raise _damaged(key)
                 return data
-        raise StoreError(
+        raise MissingValue(
             f"The value {name[:12]} is not in the store at {self._store.location}. Set "
             "SMYTHE_STORE, and SMYTHE_ENCRYPTION_KEY if it is used, to the same for every worker "
             "and client of a run."

@@ -19,6 +19,7 @@ from smythe_temporal.reports.table import table_bytes
 from smythe_temporal.spec.base import Budget, Model
 from smythe_temporal.spec.coverage import Quotes
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.forks import ForkPreview
 from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.parsing import parse
@@ -26,10 +27,11 @@ from smythe_temporal.spec.retention import Deletion, Spend
 from smythe_temporal.spec.state import RunState, RunStatus
 from smythe_temporal.web import uploads
 from smythe_temporal.web.access import AnyCaller
-from smythe_temporal.web.common import GATE, RUN, path
+from smythe_temporal.web.common import GATE, NODE, RUN, path
 from smythe_temporal.web.events import events
 from smythe_temporal.web.runs import (
     Approving,
+    Forking,
     RequestBody,
     Submission,
     Submitting,
@@ -256,6 +258,29 @@ async def send(
     except ValueError as error:
         raise BadInput(f"The body is not JSON: {error}. Send the event's data, or none.") from None
     return await runs.send(id, event, data, idempotency_key)
+
+
+@router.post(NODE + "/fork", status_code=202)
+async def fork(
+    runs: Submitting,
+    id: str,
+    node: str,
+    response: Response,
+    forking: Forking | None = None,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+) -> RunState:
+    """Starts a new run that keeps this one's work, but for the node and what comes after it."""
+    state = await runs.fork(id, node, forking or Forking(), idempotency_key)
+    response.headers["Location"] = PREFIX + path("runs", state.id)
+    return state
+
+
+@router.post(NODE + "/fork/preview")
+async def preview_fork(
+    runs: Viewing, id: str, node: str, forking: Forking | None = None
+) -> ForkPreview:
+    """Says what a fork would keep and repeat, and starts nothing."""
+    return await runs.preview_fork(id, node, forking or Forking())
 
 
 @router.post(RUN + "/pause")

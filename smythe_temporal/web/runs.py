@@ -20,6 +20,7 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Budget, Model, Names, digest
 from smythe_temporal.spec.edits import MAX_CELLS, MAX_EDIT_CHARS
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.forks import ForkPreview
 from smythe_temporal.spec.gates import Choice, Vote
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText, Task
 from smythe_temporal.spec.graph_file import load_graph
@@ -32,6 +33,8 @@ from smythe_temporal.spec.waits import Send
 from smythe_temporal.storage.tokens import Role
 from smythe_temporal.web.access import AnyCaller, Caller
 from smythe_temporal.web.service import Service, TheService
+
+_KEY_USED = "This idempotency key was used for a different request. Use a new key."
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +86,21 @@ class Verdict(RequestBody):
     """For `approve`: the text that takes the place of the one that is shown."""
     cells: dict[str, Any] = Field(default={}, max_length=MAX_CELLS)
     """For `approve`: new values for a table's cells, each under `ITEM/COLUMN`."""
+
+
+class Forking(RequestBody):
+    """What a fork changes. All else is as the old run had it."""
+
+    workflow: str | None = None
+    """The name of a shipped graph, or of one of the operator's."""
+    graph: ExecutionGraph | None = None
+    """With it, each tool or activity that acts waits at a gate."""
+    name: RunName = ""
+    constraints: Names = []
+    inputs: dict[str, InputText] = {}
+    model: str | None = None
+    max_budget_usd: Budget | None = None
+    max_concurrency: Concurrency = "default"
 
 
 @dataclass(frozen=True)
@@ -149,8 +167,7 @@ class Runs:
             )
         except BadInput:
             if key and await describe(self.connection, id):
-                used = "This idempotency key was used for a different request. Use a new key."
-                raise HTTPException(409, used) from None
+                raise HTTPException(409, _KEY_USED) from None
             raise
         return self._told(await self.state(id))
 
@@ -159,6 +176,40 @@ class Runs:
         await self.require(id)
         vote = parse(Vote, {**verdict.model_dump(), "gate": gate, "by": self.caller.name})
         return await self._changed(control.decide(self.connection, id, vote))
+
+    async def preview_fork(self, id: str, node: str, forking: Forking) -> ForkPreview:
+        """Says what a fork of one of the caller's runs would keep and repeat."""
+        graph, options = await self._fork_of(id, forking)
+        return await self.service.swarm.preview_fork_async(id, node, graph, **options)
+
+    async def fork(self, id: str, node: str, forking: Forking, key: str | None = None) -> RunState:
+        """Starts a fork on the shared queue. The same `key` and request give the same run."""
+        self.caller.having("view")  # the new run can be made to tell what it has kept
+        graph, options = await self._fork_of(id, forking)
+        new = f"run-{digest(self.caller.tenant, id, key or secrets.token_hex())[:20]}"
+        try:
+            await self.service.swarm.fork_async(id, node, graph, id=new, detach=True, **options)
+        except BadInput:
+            if key and await describe(self.connection, new):
+                raise HTTPException(409, _KEY_USED) from None
+            raise
+        return await self.state(new)
+
+    async def _fork_of(
+        self, id: str, forking: Forking
+    ) -> tuple[ExecutionGraph | str | None, dict[str, Any]]:
+        await self.require(id)
+        if forking.graph and forking.workflow:
+            raise BadInput("Give either `workflow` or `graph`, or neither.")
+        options = forking.model_dump(exclude={"workflow", "graph"}, exclude_unset=True)
+        options |= {"started_by": self.caller.name, "untrusted": forking.graph is not None}
+        graph = forking.graph
+        if forking.workflow:
+            graph = load_graph(named_graph(forking.workflow, self.service.swarm.toolbox.graphs))
+        if graph or forking.model or forking.max_budget_usd is not None:
+            asked = Submission(**dict(forking))
+            options["max_budget_usd"] = self._budget_for(asked, graph or ExecutionGraph())
+        return graph, options
 
     async def send(self, id: str, event: str, data: Any, key: str | None = None) -> RunState:
         """Sends an event to one of the caller's runs. A repeat of `key` counts once."""
