@@ -5,6 +5,8 @@ import pytest
 from smythe_temporal import BadInput
 from smythe_temporal.tables.corrections import correct
 from smythe_temporal.tables.spec import Cell, Row, Table
+from tests.support.abstracter import FILLER, abstracter, grid, table_map, write
+from tests.support.graphs import gate, graph, waiting_at
 
 QUOTE = '[deals/loan.txt: "thirty (30) days"]'
 
@@ -51,3 +53,42 @@ def test_every_wrong_cell_is_named(table):
         correct(table, "m", cells, str)
     reasons = ["does not fit a number", "no row", "no column", "ITEM/COLUMN"]
     assert all(x in y for x, y in zip(reasons, str(raised.value).splitlines(), strict=True))
+
+
+@pytest.mark.slow
+async def test_corrections_outlast_a_row_sent_back_and_a_reuse(swarm, sim, tmp_path):
+    files = {"deals/a.txt": "The cap is 1. The fee is 2.", "b.txt": "The cap is 3."}
+    room = write(tmp_path, files | {"deals/long.txt": f"The cap is 5.\n{FILLER}The fee is 6."})
+    abstracter(sim)
+    work = graph(table_map("cap", "fee"), gate("check", ["m"], quorum=2))
+    handle = await swarm.start_async(work, docs=room)
+    await waiting_at(handle, "check")
+    with pytest.raises(BadInput, match="1 new quote failed"):
+        await handle.approve("check", cells={"b.txt/cap": '9 [b.txt: "The cap is 9."]'})
+    with pytest.raises(BadInput, match="cell by cell"):
+        await handle.approve("check", edit="{}")
+    cells = {"deals/a.txt/cap": 10, "deals/long.txt/fee": "60", "b.txt/cap": 30}
+    await handle.approve("check", by="ann", cells=cells)
+    await waiting_at(handle, "check#2")
+    await handle.revise("check#2", "Look again", node="m/deals/long.txt")
+    await waiting_at(handle, "check#3")
+    assert [call.id for call in sim.calls[4:]] == ["deals/long.txt: cap fee"] * 2
+    for by in ("ann", "bo"):
+        await handle.approve("check#3", by=by)
+    corrected = {
+        "b.txt": [("edited", 30), ("not_found", None)],
+        "deals/a.txt": [("edited", 10), ("found", 2)],
+        "deals/long.txt": [("found", 5), ("edited", 60)],
+    }
+    assert grid(Table.from_output((await handle.result()).output)) == corrected
+
+    write(room, {"b.txt": "The cap is 4."})
+    work = graph(table_map("cap", "fee"), gate("check", ["m"]))
+    later = await swarm.start_async(work, docs=room, reuse=handle.id)
+    await waiting_at(later, "check")
+    await later.revise("check", "Look again", node="m/deals/a.txt")
+    await waiting_at(later, "check#2")
+    await later.approve("check#2")
+    corrected["b.txt"][0] = ("found", 4)
+    assert grid(Table.from_output((await later.result()).output)) == corrected
+    assert [call.id for call in sim.calls[6:]] == ["b.txt: cap fee", "deals/a.txt: cap fee"]

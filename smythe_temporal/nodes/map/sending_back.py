@@ -10,8 +10,11 @@ from smythe_temporal.spec.node import Part
 
 
 def item_named(name: str, path: str, records: Mapping[str, NodeRecord]) -> Part:
-    """The nodes of the item that has this file, text or id, and the reducers that took it in."""
+    """The nodes of the item that has this name, file, text or id, and the reducers that took it in."""
     items = _items_of(records[path])
+    groups = [row for row, files in items.groups.items() if name in files]
+    if len(groups) == 1 and all(item.name != name for item in items.items):
+        name = groups[0]
     name = items.copies.get(name, name)
     if name in items.unread:
         raise BadInput(f"{name!r} gave no text, so no node has read it. {items.unread[name]}")
