@@ -172,7 +172,7 @@ def copies(files: Sequence[FileInfo] | None) -> dict[str, str]:
 def not_read(files: Sequence[FileInfo] | None, state: RunState) -> list[Gap]:
     """Returns every file's gaps, and the files that a stopped or open run has yet to read."""
     readers = (n for n in state.nodes if n.status in ("pending", "running", "waiting"))
-    to_come = (file for node in readers for file in node.group or [node.file])
+    to_come = (file for node in readers for file in node.group or [node.file or ""])
     return [
         *(file_gap(problem) for file in files or [] for problem in file.problems),
         *(Gap(file=file, reason=UNFINISHED) for file in dict.fromkeys(to_come) if file),
