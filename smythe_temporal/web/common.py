@@ -5,10 +5,10 @@ Every refusal has one shape: `{"detail": text}` for a program, and a page for a 
 
 import asyncio
 import logging
-from typing import Any
-from urllib.parse import quote, unquote, urlencode
+from typing import Annotated, Any
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from starlette.convertors import Convertor, register_url_convertor
@@ -18,12 +18,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from temporalio.service import RPCError
 
 from smythe_temporal.reports.page import templates
+from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput, SmytheError
 from smythe_temporal.spec.parsing import dotted
 from smythe_temporal.storage.errors import MissingKey
 
 ANSWERED = (HTTPException, RequestValidationError, SmytheError, RPCError, ClientDisconnect)
+PAGE_ROWS = 50
+UNSENT = "unsent=1"
+"""In a page's address: its form was sent after the sign-in had expired."""
 
+Start = Annotated[int, Query(ge=0, le=10**9)]
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +72,36 @@ async def page(request: Request, name: str, status: int = 200, /, **values: Any)
     """Renders one of the console's templates, which build on the report's."""
     template = templates(__package__).get_template(f"{name}.html")
     caller = getattr(request.state, "caller", None)
-    html = await asyncio.to_thread(template.render, me=caller, path=path, **values)
+    signer = _mark_of(caller.name, caller.tenant) if caller else ""
+    shared = {
+        "me": caller,
+        "path": path,
+        "signer": signer,
+        "action": lambda *segments: f"{path(*segments)}?as={signer}",
+        "was_posted": request.method == "POST",
+        "was_unsent": request.method == "GET" and "unsent" in request.query_params,
+    }
+    html = await asyncio.to_thread(template.render, shared, **values)
     return HTMLResponse(html, status)
+
+
+def require_same_person(request: Request, name: str, tenant: str) -> None:
+    """Refuses a form that was drawn for somebody else. All of a browser's tabs share a sign-in."""
+    if request.query_params.get("as") not in (None, _mark_of(name, tenant)):
+        raise HTTPException(
+            409,
+            f"Nothing was done. This browser is now signed in as {name} ({tenant}), and the page "
+            "was opened by somebody else. Open it again, or sign in as before.",
+        )
+
+
+def _mark_of(name: str, tenant: str) -> str:
+    return digest(name, tenant)[:16]
+
+
+def wants_a_page(request: Request) -> bool:
+    """Whether the request comes from a person's browser."""
+    return "text/html" in request.headers.get("accept", "")
 
 
 def go_to(address: str) -> RedirectResponse:
@@ -88,18 +121,25 @@ async def _answer(request: Request, error: Exception) -> Response:
     if status < 400:
         return Response(status_code=status)
     headers = getattr(error, "headers", None)
-    if "text/html" not in request.headers.get("accept", ""):
+    if not wants_a_page(request):
         return JSONResponse({"detail": text}, status, headers)
     if status != 401:
         shown = await page(request, "error", status, text=text)
         shown.headers.update(headers or {})
         return shown
-    # A form that was posted has no page to come back to, but for a gate's.
-    back = request.method == "GET" or "/gates/" in request.scope["path"]
-    here = "?".join(
-        filter(None, [request.scope["path"], request.scope["query_string"].decode("latin-1")])
-    )
-    return go_to(f"/signin?{urlencode({'next': here})}" if back and here != "/" else "/signin")
+    back = _page_to_return_to(request)
+    return go_to(f"/signin?{urlencode({'next': back})}" if back != "/" else "/signin")
+
+
+def _page_to_return_to(request: Request) -> str:
+    if request.method == "GET":
+        query = request.scope["query_string"].decode("latin-1")
+        return "?".join(filter(None, [request.scope["path"], query]))
+    try:
+        sender = urlsplit(request.headers.get("referer", "/"))
+    except ValueError:
+        return "/"
+    return f"{sender.path}?{'&'.join(filter(None, [sender.query, UNSENT]))}"
 
 
 def status_and_text(error: Exception) -> tuple[int, str]:

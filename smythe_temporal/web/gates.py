@@ -4,19 +4,26 @@ import asyncio
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from typing import Annotated, Literal
+from typing import Any, Literal
 
-from fastapi import APIRouter, Form, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
+from starlette.datastructures import FormData
 
+from smythe_temporal.client.control import open_gate
 from smythe_temporal.client.quotes import check_texts
 from smythe_temporal.client.status import describe, preview_state
 from smythe_temporal.reports.record import asked_about, images_of
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.gates import OpenGate, Vote, objection
+from smythe_temporal.spec.base import counted
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.gates import Choice, Decision, OpenGate, Vote, objection
 from smythe_temporal.spec.journal import Note
+from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.values import Values
-from smythe_temporal.web.common import GATE, go_to, page, path
+from smythe_temporal.web.access import Caller
+from smythe_temporal.web.answers import answer_in, fields_of
+from smythe_temporal.web.common import GATE, go_to, page, path, status_and_text
 from smythe_temporal.web.runs import Approving, Runs, Verdict, Viewing
 from smythe_temporal.worker.history import Execution, HistoryReader
 
@@ -24,6 +31,10 @@ router = APIRouter(include_in_schema=False)
 MOST_PAIRS = 4_000_000
 """Matching is quadratic, so beyond this a stretch shows as replaced whole."""
 CONTEXT_CHARS = 120
+COMMENT_CHARS = 10_000
+MOST_DECISIONS = 30
+"""Of other gates, of which a map may have thousands."""
+_BLANK = FormData()
 
 Piece = tuple[Literal["same", "del", "ins"], str]
 Hunk = list[Piece]
@@ -36,40 +47,84 @@ async def gate_page(request: Request, runs: Viewing, id: str, gate: str) -> Resp
 
 
 @router.post(GATE)
-async def decide_gate(
-    request: Request, runs: Approving, id: str, gate: str, verdict: Annotated[Verdict, Form()]
-) -> Response:
+async def decide_gate(request: Request, runs: Approving, id: str, gate: str) -> Response:
     """Takes the decision, or shows the gate again with the reason why it did not count."""
-    verdict.comment, verdict.node = verdict.comment.replace("\r\n", "\n"), verdict.node or None
+    await runs.require(id)
+    form, verdict = await request.form(), None
     try:
+        verdict = await _verdict_in(form, runs, id, gate)
         await runs.decide(id, gate, verdict)
-    except HTTPException as error:
-        if error.status_code != 409:
+    except (HTTPException, BadInput) as error:
+        if isinstance(error, HTTPException) and error.status_code != 409:
             raise
-        return await _shown(request, runs, id, gate, error.detail, verdict.comment)
+        if not (verdict and _was_taken(await runs.state(id), gate, runs.caller, verdict)):
+            # The form shows what the schema takes better than its JSON does.
+            refusal = status_and_text(error)[1].partition(" Give JSON that fits ")[0]
+            return await _shown(request, runs, id, gate, refusal, form)
     return go_to(path("runs", id))
 
 
+def why_not(caller: Caller, gate: OpenGate, decision: Choice) -> str | None:
+    """Returns why this person's decision would not count, whatever they wrote with it."""
+    if "approve" not in caller.roles:
+        return "You can read this, but your token has no right to decide."
+    # An answer needs a value, and is open to all who may reject.
+    decision = "reject" if decision == "answer" else decision
+    return objection(gate, Vote(gate=gate.gate, decision=decision, by=caller.name))
+
+
+async def _verdict_in(form: FormData, runs: Runs, id: str, name: str) -> Verdict:
+    fields: dict[str, Any] = {key: form.get(key) for key in ("decision", "node", "shown")}
+    fields["comment"] = comment = _comment_in(form)
+    if (over := len(comment) - COMMENT_CHARS) > 0:
+        raise BadInput(f"The comment is {counted(over, 'character')} too long. Shorten it.")
+    if fields["decision"] == "reject" and not comment.strip():
+        raise BadInput("Say why you reject it.")
+    if fields["decision"] == "answer":
+        state = await runs.state(id)
+        if all(each.gate != name for each in state.waiting_for):  # as it stood, for a second click
+            state = await _state_at(runs.connection, id, name) or state
+        fields["value"] = answer_in(form, open_gate(state, name).output_schema)
+    return parse(Verdict, {key: each for key, each in fields.items() if each not in (None, "")})
+
+
+def _comment_in(form: FormData) -> str:
+    """A browser counts a line break as one character, and sends it as two."""
+    return str(form.get("comment", "")).replace("\r\n", "\n")
+
+
+def _was_taken(state: RunState, gate: str, caller: Caller, verdict: Verdict) -> bool:
+    """Whether this very decision has counted already, as after a second click."""
+    sent = (gate, caller.name, verdict.decision, verdict.comment.strip(), verdict.node)
+    return any(
+        (each.gate, each.by, each.decision, each.comment or "", each.node) == sent
+        and each.value == verdict.value
+        and verdict.shown in ("", each.shown)
+        for each in state.decisions
+    )
+
+
 async def _shown(
-    request: Request, runs: Runs, id: str, name: str, refusal: str = "", comment: str = ""
+    request: Request, runs: Runs, id: str, name: str, refusal: str = "", form: FormData = _BLANK
 ) -> Response:
     state, values = await runs.whole_state(id), runs.connection.store.of(id)
     question = name.partition("#")[0]
     rounds = [each for each in state.decisions if each.gate.partition("#")[0] == question]
-    common = {"run": state, "rounds": rounds, "refusal": refusal, "comment": comment}
+    common = {"run": state, "name": name, "refusal": refusal, "comment": _comment_in(form)}
+    status = 409 if refusal else 200
     gate = next((each for each in state.waiting_for if each.gate == name), None)
     if gate is None:
         newer = [each for each in state.waiting_for if each.gate.partition("#")[0] == question]
-        return await page(request, "closed", 409 if refusal else 200, newer=newer, **common)
+        return await page(request, "closed", status, newer=newer, rounds=rounds, **common)
     nodes = asked_about(state, gate)
     texts = [(node.id, node.output) for node in nodes]
     outputs, sources, documents = await check_texts(runs.connection, state, texts)
-    mine = Vote(gate=name, decision="approve", by=runs.caller.name)
     return await page(
         request,
         "gate",
-        409 if refusal else 200,
+        status,
         gate=gate,
+        said=_said_before(state, rounds),
         outputs=outputs,
         missing=[node for node in nodes if node.output is None],
         details=gate.details and await values.text(gate.details),
@@ -78,10 +133,20 @@ async def _shown(
         files=documents,
         redrafted=last_round(gate) is not None,
         changes=await changes_since_last_round(runs.connection, state, gate),
-        cannot_approve=objection(gate, mine),
-        cannot_decide=objection(gate, mine.model_copy(update={"decision": "reject"})),
+        cannot_approve=why_not(runs.caller, gate, gate.to_pass),
+        cannot_decide=why_not(runs.caller, gate, "reject"),
+        fields=fields_of(gate.output_schema) if gate.to_pass == "answer" else [],
+        form=form,
+        comment_chars=COMMENT_CHARS,
         **common,
     )
+
+
+def _said_before(state: RunState, rounds: list[Decision]) -> list[Decision]:
+    """This gate's decisions, and of the others the latest, those with a comment first."""
+    others = sorted(state.decisions, key=lambda each: bool(each.remark))
+    kept = set(map(id, [*rounds, *others[-MOST_DECISIONS:]]))
+    return [each for each in state.decisions if id(each) in kept]
 
 
 def last_round(gate: OpenGate) -> str | None:

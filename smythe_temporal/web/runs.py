@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import Depends, HTTPException
+from fastapi import Depends, HTTPException, Request
 from pydantic import ConfigDict, Field
 from temporalio.client import WorkflowExecutionDescription
 
 from smythe_temporal.client import control, signals
-from smythe_temporal.client.status import describe, list_runs, state_of, summary_of
+from smythe_temporal.client.status import describe, state_of, summary_of
 from smythe_temporal.client.submission import Files
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Budget, Model, Names, digest
@@ -32,6 +32,7 @@ from smythe_temporal.spec.state import RunState, RunStatus
 from smythe_temporal.spec.waits import Send
 from smythe_temporal.storage.tokens import Role
 from smythe_temporal.web.access import AnyCaller, Caller
+from smythe_temporal.web.common import require_same_person
 from smythe_temporal.web.service import Service, TheService
 
 _KEY_USED = "This idempotency key was used for a different request. Use a new key."
@@ -141,10 +142,15 @@ class Runs:
             )
         return state
 
-    async def all(self, status: RunStatus | None = None) -> list[RunState]:
-        """Lists the caller's runs, newest first."""
-        states = await list_runs(self.connection, status)
-        return [state for state in states if self.caller.sees(state.tenant)]
+    async def find(
+        self, status: RunStatus | None, search: str, offset: int, limit: int
+    ) -> list[RunState]:
+        """Lists a page of the caller's runs, newest first."""
+        return await self.service.directory.find(self.caller.tenant, status, search, offset, limit)
+
+    async def still_open(self) -> list[RunState]:
+        """Lists the caller's runs that have yet to end, each with all of its open gates."""
+        return await self.service.directory.open_runs(self.caller.tenant)
 
     async def submit(self, submission: Submission, documents: Files, key: str | None) -> RunState:
         """Starts a run on the shared queue. The same `key` and request give the same run."""
@@ -152,7 +158,7 @@ class Runs:
         # another tenant uses it, or take it first.
         id = f"run-{digest(self.caller.tenant, key or secrets.token_hex())[:20]}"
         options = submission.model_dump(exclude={"workflow", "graph", "goal"}, exclude_unset=True)
-        work = _work_of(submission, bool(documents), self.service.swarm.toolbox.graphs)
+        work = work_of(submission, bool(documents), self.service.swarm.toolbox.graphs)
         graph = work if isinstance(work, ExecutionGraph) else ExecutionGraph()
         options["max_budget_usd"] = self._budget_for(submission, graph)
         options["started_by"] = self.caller.name
@@ -290,7 +296,7 @@ def _chooses_a_model(submission: Submission) -> bool:
     return bool(re.search(r'"\w*models?":', submission.model_dump_json(exclude_defaults=True)))
 
 
-def _work_of(
+def work_of(
     submission: Submission, has_documents: bool, own_graphs: Mapping[str, Path]
 ) -> ExecutionGraph | Task:
     """Refuses now, in the caller's terms, what a worker would refuse later."""
@@ -302,7 +308,9 @@ def _work_of(
     if needs_documents(graph) and not has_documents:
         raise BadInput("This workflow reads documents. Upload at least one.")
     inputs = {**graph.inputs, **submission.inputs}
-    if wrong := [name for name, text in inputs.items() if text is None or name not in graph.inputs]:
+    required = [name for name, default in graph.inputs.items() if default is None]
+    blank = [name for name in required if not (inputs[name] or "").strip()]
+    if wrong := [*blank, *(name for name in inputs if name not in graph.inputs)]:
         problem = "is required" if wrong[0] in graph.inputs else "is unknown"
         known = ", ".join(graph.inputs) or "none"
         raise BadInput(f"The input {wrong[0]!r} {problem}. The graph's inputs: {known}.")
@@ -310,7 +318,9 @@ def _work_of(
 
 
 def _runs_for(role: Role) -> Callable[..., Any]:
-    async def runs(service: TheService, caller: AnyCaller) -> Runs:
+    async def runs(request: Request, service: TheService, caller: AnyCaller) -> Runs:
+        if request.method == "POST":
+            require_same_person(request, caller.name, caller.tenant)
         return Runs(service, caller.having(role))
 
     return runs

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import re
 import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -16,6 +17,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from smythe_temporal.documents import limits
+from smythe_temporal.documents.files import TooLarge, is_litter
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.errors import BadInput
 
@@ -26,6 +28,7 @@ MAX_REQUEST_BYTES = 20_000_000
 MAX_UPLOAD_BYTES = 5_000_000_000
 MAX_NAME_CHARS = 1000
 MAX_FIELDS = 1000
+_ESCAPED = "escaped-documents"
 
 
 @dataclass
@@ -48,11 +51,15 @@ class _Spooled:
         self._encryptor = self._cipher.encryptor()
 
     def write(self, data: bytes) -> None:
-        """Appends to the document, which must be the file's last."""
-        self.size += self._file.write(self._encryptor.update(data))
+        """Appends to the document, which must be the file's last, or past the limit only counts."""
+        self.size += len(data)
+        if self.size <= limits.MAX_FILE_BYTES:
+            self._file.write(self._encryptor.update(data))
 
     def read(self) -> bytes:
-        """Returns the document in clear."""
+        """Returns the document in clear, or raises `TooLarge`."""
+        if self.size > limits.MAX_FILE_BYTES:
+            raise TooLarge(self.size)
         self._file.seek(self._start)
         return self._cipher.decryptor().update(self._file.read(self.size))
 
@@ -65,7 +72,8 @@ class _FormReader:
         self._spool, self._field_count, self._field_bytes = spool, 0, 0
         self._header, self._headers = bytearray(), dict[bytes, bytes]()
         self._name = ""
-        self._part: io.BytesIO | _Spooled = io.BytesIO()
+        self._part: io.BytesIO | _Spooled | None = None
+        """None for litter, which counts towards no limit."""
         self.parser = MultipartParser(
             boundary,
             {
@@ -92,7 +100,9 @@ class _FormReader:
         name, file_name = _text(options.get(b"name")), _text(options.get(b"filename"))
         # `curl -F request=@run.json` sends a file, and a browser's empty picker one with no name.
         if file_name and name != "request":
-            self._name, self._part = self._name_for(file_name), _Spooled(self._spool)
+            file_name, self._part = _decoded(file_name, name), None
+            if not is_litter(file_name):
+                self._name, self._part = self._name_for(file_name), _Spooled(self._spool)
             return
         self._name, self._part = name, io.BytesIO()
         self._field_count += 1
@@ -100,10 +110,9 @@ class _FormReader:
             raise BadInput(f"A form may have {MAX_FIELDS:,} fields besides its documents.")
 
     def _add(self, data: bytes, start: int, end: int) -> None:
-        self._part.write(data[start:end])
-        if isinstance(self._part, _Spooled):
-            if self._part.size > limits.MAX_FILE_BYTES:
-                raise _past_a_limit(self._name)
+        if self._part is not None:
+            self._part.write(data[start:end])
+        if not isinstance(self._part, io.BytesIO):
             return
         self._field_bytes += end - start
         if self._field_bytes > MAX_REQUEST_BYTES:
@@ -112,7 +121,7 @@ class _FormReader:
     def _end(self) -> None:
         if isinstance(self._part, _Spooled):
             self.upload.documents[self._name] = self._part.read
-        else:
+        elif self._part is not None:
             self.upload.fields[self._name] = _text(self._part.getvalue())
 
     def _name_for(self, file_name: str) -> str:
@@ -124,7 +133,8 @@ class _FormReader:
         if name in self.upload.documents:
             raise BadInput(f"Two documents are named {name!r}. Rename one, or send their folders.")
         if len(self.upload.documents) >= limits.MAX_FILES:
-            raise _past_a_limit(name)
+            most = f"{limits.MAX_FILES:,} documents"
+            raise HTTPException(413, f"{name} is past a limit: {most}. Upload a smaller folder.")
         return name
 
 
@@ -169,6 +179,12 @@ def remove_leftovers(settings: Settings) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def _decoded(file_name: str, field: str) -> str:
+    """Clients escape quotes and line breaks but not `%`, so the console's script escapes that."""
+    escapes = "22|0D|0A|25" if field == _ESCAPED else "22|0D|0A"
+    return re.sub(f"%({escapes})", lambda found: chr(int(found[1], 16)), file_name)
+
+
 def _text(data: bytes | None) -> str:
     try:
         return (data or b"").decode("utf-8-sig")
@@ -181,11 +197,3 @@ def _text(data: bytes | None) -> str:
 def _request_too_large() -> HTTPException:
     most = MAX_REQUEST_BYTES // 10**6
     return HTTPException(413, f"A request may take {most} MB. Upload long texts as documents.")
-
-
-def _past_a_limit(name: str) -> HTTPException:
-    return HTTPException(
-        413,
-        f"{name} is past a limit: {limits.MAX_FILES:,} documents, of "
-        f"{limits.MAX_FILE_BYTES // 10**6} MB each. Split it or leave it out.",
-    )

@@ -46,7 +46,7 @@ async def test_a_round_is_compared_with_what_this_gate_last_showed(site, worker,
     await site.until(id, gate="signoff#2")
     shown = await page(site, "runs", id, "gates", "signoff#2")
     assert (shown.xpath("//del/text()"), shown.xpath("//ins/text()")) == ([" 96."], [" 80."])
-    assert shown.xpath("//*[@id='changes']//blockquote/text()") == ["Check."]
+    assert shown.xpath("//*[@id='said']//blockquote/text()") == ["Check.", "Again."]
 
 
 async def test_no_gate_is_offered_without_its_text(site, worker, monkeypatch):

@@ -34,13 +34,12 @@ async def test_documents_are_read_cited_and_reused_only_by_their_tenant(site, wo
 
 
 async def test_a_bad_upload_is_refused_and_leaves_nothing(site, home, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10)
     monkeypatch.setattr(limits, "MAX_FILES", 2)
     for documents, status, says in [
         ([("../x.txt", "a")], 422, "cannot name"),
         ([("/x.txt", "a")], 422, "cannot name"),
         ([("x.txt", "a"), ("x.txt", "b")], 422, "Two documents"),
-        ([("x.txt", "a" * 11)], 413, "x.txt is past a limit"),
+        ([(".DS_Store", "a")], 422, "Upload at least one"),
         ([(f"{n}.txt", "a") for n in range(3)], 413, "2.txt is past a limit"),
         ([], 422, "Upload at least one"),
     ]:
@@ -81,8 +80,11 @@ async def test_what_an_older_release_left_of_an_upload_goes_at_the_start(site, h
         assert not left.exists()
 
 
-async def test_an_upload_is_read_as_agents_would_see_it(site):
+async def test_an_upload_is_read_as_agents_would_see_it(site, monkeypatch):
     files = [("documents", ("a.zip", zipped({"rent.txt": "Rent is due.", "b.bin": b"\0"})))]
     unread, rent = (await site.http.post("/api/v1/read", files=files)).json()
     assert (unread["file"], unread["problems"][0]["kind"]) == ("a.zip/b.bin", "unknown")
     assert (rent["file"], rent["text"]) == ("a.zip/rent.txt", "--- line 1 ---\nRent is due.")
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10)
+    [large] = (await site.http.post("/api/v1/read", files={"d": ('a "b".txt', "a" * 11)})).json()
+    assert (large["file"], large["problems"][0]["kind"]) == ('a "b".txt', "limit")

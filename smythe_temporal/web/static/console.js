@@ -84,22 +84,89 @@ function followText() {
   followed.source.addEventListener("end", (message) => message.target.close());
 }
 
+// `maxlength` would cut a pasted text without a word.
+function measure(field) {
+  const over = [...field.value].length - field.dataset.most;
+  const count = `${over.toLocaleString("en")} character${over === 1 ? "" : "s"}`;
+  const problem = over > 0 ? `This is ${count} too long. Shorten it.` : "";
+  field.setCustomValidity(problem);
+  Object.assign($("[data-excess]", field.form), { textContent: problem, hidden: !problem });
+}
+
+// What was last sent stays with its tab until the next page, in case that is a refusal or a sign-in.
+const typedIn = (form) =>
+  [...form.elements].filter((each) => each.name && !["hidden", "submit"].includes(each.type));
+
+function keepTyped(form) {
+  const fields = typedIn(form).map(({ name, type, value, checked }) => ({ name, type, value, checked }));
+  const action = form.getAttribute("action");
+  sessionStorage.typed = JSON.stringify({ action, signer: document.body.dataset.signer, fields });
+}
+
+function restoreTyped() {
+  const { signer, unsent } = document.body.dataset;
+  const kept = JSON.parse(sessionStorage.typed ?? "null");
+  if (signer) delete sessionStorage.typed;
+  if (unsent !== undefined) {
+    const here = new URL(location);
+    here.searchParams.delete("unsent");
+    history.replaceState(null, "", here);
+    if (kept?.signer !== signer) return;
+  }
+  if (!kept) return;
+  const form = unsent !== undefined && $(`form[action="${CSS.escape(kept.action)}"]`);
+  for (const field of form ? typedIn(form) : []) {
+    const isBox = field.type === "checkbox";
+    const was = kept.fields.find((x) => x.name === field.name && (!isBox || x.value === field.value));
+    if (was) Object.assign(field, isBox ? { checked: was.checked } : { value: was.value });
+  }
+  form?.closest?.("details")?.setAttribute("open", "");
+  const texts = kept.fields.filter((each) => each.type.startsWith("text") && each.value);
+  if (!texts.length || !$("#typed")) return;
+  $("#typed textarea").value = texts.map((each) => each.value).join("\n\n");
+  $("#typed").hidden = false;
+}
+
+// A second click comes before the next page does. If none comes, the form works again.
+const AGAIN_AFTER_MS = 5000;
+let sentAt = -Infinity;
+
 function guard(event) {
   const { target: form, submitter: button } = event;
+  if (form.method !== "post" || !form.closest("main") || $("#token")) return;
   const comment = form.elements.comment;
   const question = button?.dataset.confirm ?? form.dataset.confirm;
-  if (button && "needsComment" in button.dataset && !comment.value.trim()) {
-    event.preventDefault();
-    comment.setCustomValidity("Say what should change.");
-    comment.reportValidity();
-    comment.setCustomValidity("");
-  } else if (question && !confirm(question)) {
-    event.preventDefault();
-  } else if (form.id === "start") {
+  if (form.id === "start") {
     event.preventDefault();
     upload(form);
+  } else if (performance.now() - sentAt < AGAIN_AFTER_MS) {
+    event.preventDefault();
+  } else if (button?.dataset.needsComment && !comment.value.trim()) {
+    event.preventDefault();
+    comment.setCustomValidity(button.dataset.needsComment);
+    comment.reportValidity();
+    measure(comment);
+  } else if (comment?.reportValidity() === false || (question && !confirm(question))) {
+    event.preventDefault();
+  } else {
+    sentAt = performance.now();
+    keepTyped(form);
   }
 }
+
+// A browser writes a quote in a name as %22, and leaves a name that has %22 as it is.
+function withExactNames(form) {
+  const data = new FormData(form);
+  const files = data.getAll("documents");
+  data.delete("documents");
+  for (const file of files) {
+    const name = file.webkitRelativePath || file.name;
+    if (name) data.append("escaped-documents", file, name.replaceAll("%", "%25"));
+  }
+  return data;
+}
+
+const EXPIRED = "Your sign-in has expired. Sign in again in another tab, and then start the run here.";
 
 // Shows progress, and keeps the chosen files if the server refuses.
 function upload(form) {
@@ -117,14 +184,19 @@ function upload(form) {
   request.onerror = () => settle("The upload was cut off. Try again.");
   request.onload = () => {
     if (request.status === 200) location.replace(request.responseURL);
+    else if (request.status === 401) settle(EXPIRED);
     else settle(request.response?.detail ?? `The server refused it: ${request.statusText}.`);
   };
   settle("");
-  request.send(new FormData(form));
+  request.send(withExactNames(form));
 }
 
 fillInToken();
 addEventListener("hashchange", fillInToken);
 addEventListener("submit", guard);
+addEventListener("pageshow", () => (sentAt = -Infinity));
+addEventListener("input", ({ target }) => target.dataset.most && measure(target));
+restoreTyped();
+document.querySelectorAll("[data-most]").forEach(measure);
 followText();
 keepFresh($("main"));

@@ -1,0 +1,126 @@
+"""The console's pages that start a run: the choice of a workflow, and its form."""
+
+import asyncio
+import re
+import secrets
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import lru_cache
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+
+from smythe_temporal.client.submission import request_for
+from smythe_temporal.client.workers import trusted_in
+from smythe_temporal.nodes.activity.node import ActivityNode
+from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.files import read_file
+from smythe_temporal.spec.graph import ExecutionGraph
+from smythe_temporal.spec.graph_file import load_graph
+from smythe_temporal.spec.node import walk
+from smythe_temporal.spec.parsing import parse
+from smythe_temporal.spec.shipped import named_graph, shipped_graphs
+from smythe_temporal.spec.values import placeholders, preview
+from smythe_temporal.web import uploads
+from smythe_temporal.web.common import go_to, page, path
+from smythe_temporal.web.runs import Submission, Submitting, needs_documents, work_of
+from smythe_temporal.web.service import Service
+from smythe_temporal.worker.compiling import check_request
+
+SUGGESTED_BUDGET_USD = Decimal(20)
+"""What the form suggests. It takes no run without a budget."""
+_INPUT = "input."
+_OPTIONS = ("workflow", "name", "model", "max_budget_usd", "reuse")
+
+router = APIRouter(include_in_schema=False)
+
+
+@dataclass(frozen=True)
+class WorkflowChoice:
+    """A workflow as the console presents it."""
+
+    graph: ExecutionGraph
+    summary: str
+    needs_docs: bool
+
+
+@router.get("/new")
+async def new_run(
+    request: Request, runs: Submitting, workflow: str | None = None, started: bool = False
+) -> Response:
+    """Shows the workflows that can be started, or the form for one of them."""
+    toolbox = runs.service.swarm.toolbox
+    if workflow is None:
+        own = {name: _choice(file) for name, file in toolbox.graphs.items()}
+        known = {None, *toolbox.activities}
+        others = {name: _choice(file) for name, file in shipped_graphs().items() if name not in own}
+        shipped = {
+            name: offer
+            for name, offer in others.items()
+            if all(
+                n.activity in known for n in walk(offer.graph.nodes) if isinstance(n, ActivityNode)
+            )
+        }
+        by_use = sorted(shipped.items(), key=lambda each: not each[1].needs_docs)
+        return await page(request, "workflows", own=own, shipped=dict(by_use), started=started)
+    offer = _choice(named_graph(workflow, toolbox.graphs))
+    granted = (offer.graph.max_budget_usd, toolbox.max_budget_usd)
+    most = runs.service.ceiling.most(*granted)
+    budget = min(
+        most, next((each for each in granted if isinstance(each, Decimal)), SUGGESTED_BUDGET_USD)
+    )
+    key = secrets.token_hex(16)  # makes a second click, or a form sent again, the same run
+    return await page(request, "new", name=workflow, offer=offer, budget=budget, most=most, key=key)
+
+
+@router.post("/new", max_body_size=uploads.MAX_UPLOAD_BYTES)
+async def start_run(request: Request, runs: Submitting) -> Response:
+    """Starts a run from that form, and goes to its page."""
+    async with uploads.read_form(request, runs.connection.settings) as upload:
+        submission = submission_in(upload)
+        await asyncio.to_thread(_check, runs.service, submission, bool(upload.documents))
+        state = await runs.submit(submission, upload.documents, upload.fields.get("key"))
+    return go_to(path("runs", state.id) if "view" in runs.caller.roles else "/new?started=1")
+
+
+def submission_in(upload: uploads.Upload) -> Submission:
+    """Returns what the form asks for."""
+    fields = {name: text.replace("\r\n", "\n") for name, text in upload.fields.items()}
+    inputs = {n.removeprefix(_INPUT): t for n, t in fields.items() if n.startswith(_INPUT)}
+    options = {name: text for name in _OPTIONS if (text := fields.get(name, "").strip())}
+    return parse(Submission, {**options, "inputs": inputs, "stream": True})
+
+
+def _check(service: Service, submission: Submission, has_documents: bool) -> None:
+    """Refuses what a worker would, while the form still holds its files."""
+    toolbox = replace(service.swarm.toolbox, shared=True)
+    graph = work_of(submission, has_documents, toolbox.graphs)
+    if not submission.workflow or not isinstance(graph, ExecutionGraph):
+        raise BadInput("This form starts a workflow. Choose one under New run.")
+    if submission.model:
+        name = toolbox.models.full_name(submission.model)
+        if not toolbox.models.price(name, graph.prices):
+            raise BadInput(
+                f"No price is known for the model {name!r}, so no budget could hold it. "
+                "Check its name, or leave Model empty."
+            )
+    if service.has_worker:  # a fleet's workers may have keys and tools that this process lacks
+        options = submission.model_dump(include={"inputs", "max_budget_usd"})
+        options["model"] = submission.model or (None if graph.model else service.model)
+        request = request_for(graph, {**options, "docs": {} if has_documents else None})
+        check_request(request, replace(toolbox, trusted=trusted_in(request)))
+
+
+def _choice(file: Path) -> WorkflowChoice:
+    return _choice_of(file, read_file(file).decode(errors="replace"))
+
+
+@lru_cache(1000)
+def _choice_of(file: Path, text: str) -> WorkflowChoice:
+    """A file says what it does in its opening paragraph of comment, or else in its goal."""
+    graph = load_graph(file)
+    comment = re.match(r"(?:# yaml-language-server.*\n|#?\s*\n)*+((?:# \S.*\n)+)", text)
+    goal = preview(graph.goal, {name: f"[{name}]" for name in placeholders(graph.goal)})
+    paragraph = " ".join((re.sub(r"(?m)^#", "", comment[1]) if comment else goal).split())
+    summary = re.split(r"[.:](?: |$)", paragraph)[0]
+    return WorkflowChoice(graph, summary and f"{summary}.", needs_documents(graph))
