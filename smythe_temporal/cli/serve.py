@@ -123,6 +123,7 @@ def serve(
         from smythe_temporal.web.app import listen, serving
     except ModuleNotFoundError:
         raise missing_extra("`serve`", "web") from None
+    from smythe_temporal.cli.address import announced
     from smythe_temporal.cli.companion import companion
     from smythe_temporal.runtime.connection import connect
     from smythe_temporal.spec.graph_file import load_graph
@@ -149,13 +150,15 @@ def serve(
     async def main() -> None:
         async with connect(swarm.settings) as connection, AsyncExitStack() as stack:
             service = Service(
-                connection, swarm, _tokens(), model, codec_origin.rstrip("/"), ceiling, sso
+                connection, swarm, _tokens(), model, codec_origin.rstrip("/"), ceiling, sso, worker
             )
             news = [_model_news(swarm, model)] if worker else []
             process = await stack.enter_async_context(companion(worker_options)) if worker else None
             await stack.enter_async_context(serving(service, listener))
             base = swarm.settings.public_url or address
             news.append(f"Sign in: {base}/signin" if sso else await _welcome(service.tokens, base))
+            stack.enter_context(announced(swarm.settings, base))
+            stack.callback(asyncio.create_task(service.directory.keep_up()).cancel)
             say("\n".join([*news, f"Serving at {address}"]))
             with suppress(asyncio.CancelledError):
                 await (process or asyncio.Event()).wait()
@@ -182,6 +185,7 @@ def create(
     ] = None,
 ) -> None:
     """Print a new token. It cannot be shown again."""
+    from smythe_temporal.cli.address import served_at
     from smythe_temporal.runtime.settings import Settings
     from smythe_temporal.spec.parsing import parse
     from smythe_temporal.storage.tokens import Grant
@@ -189,7 +193,8 @@ def create(
     roles = [each.strip() for given in role or ["view"] for each in given.split(",")]
     grant = parse(Grant, {"name": name, "tenant": tenant, "roles": roles})
     made, secret = asyncio.run(_tokens().create(grant, timedelta(days) if days else None))
-    base = Settings.from_environment().public_url or f"http://127.0.0.1:{PORT}"
+    settings = Settings.from_environment()
+    base = settings.public_url or served_at(settings) or f"http://127.0.0.1:{PORT}"
     link = _sign_in_link(base, secret) if sys.stderr.isatty() else f"paste it at {base}/signin"
     say(f"Made {_described(made)}.\nSign in: {link}")
     emit(secret)

@@ -39,13 +39,16 @@ def status(id: RunId, as_json: AsJson = False) -> None:
 @commands.command("list")
 def list_(
     status: Annotated[Status | None, typer.Option(help="Only the runs in this state.")] = None,
+    search: Annotated[
+        str, typer.Option(metavar="WORDS", help="In the name, goal or id, or who started it.")
+    ] = "",
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
     from smythe_temporal.cli.display import spend, with_gaps
-    from smythe_temporal.client.status import list_runs
+    from smythe_temporal.client.listing import list_runs
 
-    states = connected(lambda connection: list_runs(connection, status))
+    states = connected(lambda connection: list_runs(connection, status, search))
     if as_json:
         emit(json.dumps([state.model_dump(mode="json", exclude={"nodes"}) for state in states]))
         return
@@ -55,12 +58,17 @@ def list_(
             state.status + with_gaps(state),
             f"{state.started_at:%Y-%m-%d %H:%M}",
             spend(state.model_copy(update={"unpriced_models": []})),
-            ", ".join([*(g.gate for g in state.waiting_for), *(w.node for w in state.waits)]),
+            ", ".join([*(g.gate for g in state.waiting_for), *(w.node for w in state.waits)][:20]),
+            state.started_by,
+            state.name,
         ]
         for state in states
     ]
     if rows:
-        emit("\n".join(columns([["ID", "STATUS", "STARTED (UTC)", "COST", "WAITING AT"], *rows])))
+        heads = ["ID", "STATUS", "STARTED (UTC)", "COST", "WAITING AT", "BY", "NAME"]
+        emit("\n".join(columns([heads, *rows])))
+    elif search:
+        say("No run matches. Try fewer words.")
     else:
         say(f"There are no {status or ''} runs.".replace("  ", " "))
 

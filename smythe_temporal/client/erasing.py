@@ -31,6 +31,7 @@ from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.deletions import Deletions, Tombstone
 from smythe_temporal.storage.errors import MissingKey, StoreError
 from smythe_temporal.storage.ledger import Ledger, key_of
+from smythe_temporal.storage.run_index import RunIndex
 from smythe_temporal.storage.streams import Streams
 from smythe_temporal.storage.values import Values
 from smythe_temporal.worker.temporal_calls import literal, unless_gone
@@ -72,8 +73,7 @@ class Eraser:
         self._database = database = connection.settings.database()
         every = [Memory(database=database), *filter(None, [memory])]
         self._memories = {str(each.database): each for each in every}
-        place = f"{connection.store.location} {connection.client.namespace}"
-        self._deletions, self._ledger = Deletions(database, place), Ledger(database)
+        self._deletions, self._ledger = Deletions(database, connection.place), Ledger(database)
 
     async def delete(self, run_id: str) -> Deletion:
         """Deletes one run, or raises the reason why not."""
@@ -272,6 +272,7 @@ class Eraser:
                 await (memory.release() if target.tombstone.keep_memory else memory.erase())
             await asyncio.to_thread(PlannerMemory(self._database).forget, id)
             await Streams(self._database).drop_run(id)
+            await RunIndex(self._database, self._connection.place).forget([id])
             forget_trusted(self._connection.settings, id)
             workers.forget(self._connection.settings, workers.own_queue(id))
         await self._ledger.anonymize(target.values.name)

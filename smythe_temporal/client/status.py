@@ -1,9 +1,7 @@
 """The state of runs, and why one is not moving. Nothing here needs a worker."""
 
 import asyncio
-import logging
 import shlex
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -36,25 +34,21 @@ from smythe_temporal.spec.lifecycle import Notify
 from smythe_temporal.spec.request import SHARED_QUEUE, WORKFLOW_TYPE, is_own_queue, resume_command
 from smythe_temporal.spec.state import (
     FINAL_STATE_MEMO,
-    OPEN,
     REPEAT_MEMO,
     SUMMARY_MEMO,
     NodeState,
     RunState,
-    RunStatus,
 )
 from smythe_temporal.spec.steps import Pulse
 from smythe_temporal.storage.errors import MissingKey, StoreError
 from smythe_temporal.storage.values import Values
 from smythe_temporal.worker.history import HistoryReader
-from smythe_temporal.worker.temporal_calls import ALL_RUNS, OPEN_RUNS, literal
+from smythe_temporal.worker.temporal_calls import literal
 
 SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 UNTAKEN_S = 5
 """A live worker takes a task sooner than this."""
 URGENCY = ["failed", "waiting", "running", "skipped", "pending", "completed"]
-
-log = logging.getLogger(__name__)
 
 
 class UnknownRun(BadInput):
@@ -82,16 +76,17 @@ async def describe(connection: Connection, run_id: str) -> WorkflowExecutionDesc
             if await _counts(connection, each):
                 handle = connection.client.get_workflow_handle(run_id, run_id=each.run_id)
                 return await handle.describe()
-        return None if _is_a_repeat(run) else run
+        return None if is_a_repeat(run) else run
     return await describe(connection, run_id) if run.status == Status.CONTINUED_AS_NEW else run
 
 
 async def _counts(connection: Connection, run: WorkflowExecution) -> bool:
     """Neither a second submission of the id nor a stranger's takes the run's place."""
-    return not _is_a_repeat(run) and await connection.admission.is_owners(run.id, run.run_id)
+    return not is_a_repeat(run) and await connection.admission.is_owners(run.id, run.run_id)
 
 
-def _is_a_repeat(run: WorkflowExecution) -> bool:
+def is_a_repeat(run: WorkflowExecution) -> bool:
+    """Whether the execution only answered a second submission of its id."""
     return REPEAT_MEMO in run.raw_info.memo.fields
 
 
@@ -126,22 +121,6 @@ async def state_of(connection: Connection, run_id: str) -> RunState:
     if state.output is not None:
         state.output = await connection.store.of(run_id).text(state.output)
     return state
-
-
-async def list_runs(connection: Connection, status: RunStatus | None = None) -> list[RunState]:
-    """Returns the runs, newest first, without nodes, outputs or decisions."""
-    query = OPEN_RUNS if status in OPEN else ALL_RUNS
-    found = [run async for run in connection.client.list_workflows(query) if not _is_a_repeat(run)]
-    newest = {run.id: run for run in sorted(found, key=lambda run: run.start_time)}
-    states, unreadable = [], Counter[str]()
-    for run in reversed(newest.values()):
-        try:
-            states.append(await summary_of(connection, run))
-        except MissingKey as error:
-            unreadable[str(error)] += 1
-    for reason, count in unreadable.items():
-        log.warning("Runs left out of the list: %d. %s", count, reason)
-    return [state for state in states if status in (None, state.status)]
 
 
 async def summary_of(connection: Connection, run: WorkflowExecution) -> RunState:

@@ -95,11 +95,21 @@ def run_id(given: str | None, kind: str = "run") -> str:
 
 
 async def uploaded(values: Values, files: Files) -> dict[str, Ref]:
-    """Puts documents among a run's values, one at a time."""
+    """Puts documents among a run's values, one at a time, and ignores litter as a folder would."""
+    from smythe_temporal.documents.files import LEFT_OUT, TooLarge, is_litter
+
     stored = {}
     for name, file in files.items():
-        data = await asyncio.to_thread(file if callable(file) else partial(read_file, Path(file)))
-        stored[name] = await values.put(data, "application/octet-stream")
+        if is_litter(name):
+            continue
+        read = file if callable(file) else partial(read_file, Path(file))
+        try:
+            data = await asyncio.to_thread(read)
+        except TooLarge as error:
+            mark = await values.put(str(error.size).encode(), LEFT_OUT)
+            stored[name] = mark.model_copy(update={"size": error.size})
+        else:
+            stored[name] = await values.put(data, "application/octet-stream")
     return stored
 
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from smythe_temporal.client.blocking import block_on
 from smythe_temporal.client.forking import prepare_fork
 from smythe_temporal.client.handle import AsyncRunHandle, RunHandle
+from smythe_temporal.client.listing import list_runs
 from smythe_temporal.client.results import SwarmResult
 from smythe_temporal.client.reusing import reuse_of
 from smythe_temporal.client.start import Launcher, local_worker
-from smythe_temporal.client.status import list_runs
 from smythe_temporal.client.submission import (
     Amount,
     RunOptions,
@@ -214,9 +214,12 @@ class Swarm:
         """Returns what `fork` would keep and repeat, and starts nothing."""
         return block_on(self.preview_fork_async(old, node, graph, **options))
 
-    def runs(self, status: RunStatus | None = None) -> list[RunState]:
-        """Lists all runs or those in one state, newest first, without nodes or outputs."""
-        return block_on(self.runs_async(status))
+    def runs(self, status: RunStatus | None = None, search: str = "") -> list[RunState]:
+        """Lists all runs or those in one state, newest first, without nodes or outputs.
+
+        `search` keeps those that have all of its words in their name, goal, id or `started_by`.
+        """
+        return block_on(self.runs_async(status, search))
 
     def delete(self, id: str, *, keep_memory: bool = False, dry_run: bool = False) -> Deletion:
         """Erases a finished run and all that came of it, for good. Only its cost is kept."""
@@ -303,10 +306,10 @@ class Swarm:
             origin = ForkOrigin(run=old, node=node)
             return (await prepare_fork(connection, self.toolbox, origin, graph, options)).preview
 
-    async def runs_async(self, status: RunStatus | None = None) -> list[RunState]:
+    async def runs_async(self, status: RunStatus | None = None, search: str = "") -> list[RunState]:
         """Does what `runs` does, for code that awaits."""
         async with connect(self.settings) as connection:
-            return await list_runs(connection, status)
+            return await list_runs(connection, status, search)
 
     async def delete_async(
         self, id: str, *, keep_memory: bool = False, dry_run: bool = False

@@ -64,7 +64,7 @@ class Stored(Model):
 async def snapshot(call: Call, step: Snapshot) -> Outcome:
     """Copies the room into the store, with its archives unpacked."""
     from smythe_temporal.documents.archives import is_archive, unpacked
-    from smythe_temporal.documents.files import File, originals_first
+    from smythe_temporal.documents.files import LEFT_OUT, File, left_out, originals_first
     from smythe_temporal.documents.folder import entries_of
 
     stored, digests = Stored(), dict[str, str]()
@@ -73,7 +73,9 @@ async def snapshot(call: Call, step: Snapshot) -> Outcome:
     else:
         for name in sorted(step.docs, key=lambda name: (is_archive(name), originals_first(name))):
             digests[name] = (file := step.docs[name]).ref
-            if is_archive(name):
+            if file.media_type == LEFT_OUT:
+                stored.unread.append(left_out(name, file.size))
+            elif is_archive(name):
                 await _store(call, unpacked(File.of(name, await call.values.get(file.ref))), stored)
             else:
                 stored.files.append((name, file, 0))

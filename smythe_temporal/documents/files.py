@@ -8,13 +8,22 @@ from io import BytesIO
 from pathlib import PurePosixPath
 from typing import IO, Self
 
-from smythe_temporal.documents.readers.model import Unread
+from smythe_temporal.documents.readers.model import TOO_LARGE, Unread
 from smythe_temporal.documents.spec import Document
 from smythe_temporal.spec.coverage import Problem
 
 _LITTER = {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", ".git", "__macosx", "icon\r"}
 _LITTER_PREFIXES = ("~$", ".~lock.", "._")
 _LONGEST_NAME = 300
+LEFT_OUT = "application/x-left-out"
+"""The media type of an upload that was too large to keep. Its reference has the file's size."""
+
+
+class TooLarge(Exception):
+    """Raised in place of the bytes of an upload that was only measured."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,19 @@ def unread_document(name: str, unread: Unread, size: int = 0) -> Document:
     name = name.encode(errors="backslashreplace").decode()
     problem = Problem(file=name, kind=unread.kind, reason=unread.reason)
     return Document(name=name, size=size, problems=[problem])
+
+
+def left_out(name: str, size: int) -> Document:
+    """Returns the document that stands for an upload that was too large to keep."""
+    return unread_document(name, Unread("limit", TOO_LARGE), size)
+
+
+def uploaded_entry(name: str, read: Callable[[], bytes]) -> Entry:
+    """Returns an upload as a file, or as the gap that it leaves."""
+    try:
+        return File.of(name, read())
+    except TooLarge as error:
+        return left_out(name, error.size)
 
 
 def cannot_open(error: OSError) -> Unread:

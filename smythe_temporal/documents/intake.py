@@ -16,6 +16,7 @@ from smythe_temporal.documents.files import (
     loaded,
     suffix_of,
     unread_document,
+    uploaded_entry,
 )
 from smythe_temporal.documents.folder import entries_of, entry_at, require_within_limits
 from smythe_temporal.documents.isolation import in_child, in_child_async
@@ -99,7 +100,7 @@ def read_path(path: str | Path, readers: Readers | None = None) -> Iterator[Docu
 
 def read_files(files: Mapping[str, Callable[[], bytes]], readers: Readers) -> Iterator[Document]:
     """Yields the documents in files that are given by name, each as a function for its bytes."""
-    entries = (x for name, read in files.items() for x in unpacked(File.of(name, read())))
+    entries = (x for name, read in files.items() for x in unpacked(uploaded_entry(name, read)))
     return _documents(entries, readers)
 
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from smythe_temporal.client.quotes import PLACEHOLDER, CitedText, Source, visible
+from smythe_temporal.client.quotes import PLACEHOLDER, Source, visible
 from smythe_temporal.reports import words
+from smythe_temporal.reports.names import with_names_kept, with_names_restored
 from smythe_temporal.reports.page import data_url
 from smythe_temporal.reports.record import Report
 from smythe_temporal.spec.base import dollars
@@ -25,7 +26,7 @@ def _blocks(report: Report) -> Iterator[str]:
     yield from (f"**{_plain(each)}**" for each in words.warnings(run, sources, report.memo))
     for output in report.memo:
         yield f"## {_plain(output.node)}" if output.node else ""
-        yield _text(output, sources)
+        yield _text(with_names_kept(output.body, report.documents), sources)
     yield from (f"![From {_plain(image.node)}]({data_url(image)})" for image in report.images)
     if sources:
         yield f"## Sources\n\n{words.verified(sources)}. {words.WHAT_A_CHECK_PROVES}"
@@ -60,7 +61,7 @@ def _coverage(report: Report) -> Iterator[str]:
         yield "\n".join(f"- {_plain(': '.join(each))}" for each in words.copies(files).items())
 
 
-def _text(output: CitedText, sources: Sequence[Source]) -> str:
+def _text(body: Any, sources: Sequence[Source]) -> str:
     def citation(found: re.Match[str]) -> str:
         source = sources[int(found[1]) - 1]
         page = f" p.{source.page}" if source.page else ""
@@ -68,7 +69,8 @@ def _text(output: CitedText, sources: Sequence[Source]) -> str:
         written = (f"[{source.file}{page}: {quote}]" if source.file else quote) + source.marks
         return written.replace("|", "\\|")
 
-    text = PLACEHOLDER.sub(citation, "\n".join(_outline(output.body)))
+    text = PLACEHOLDER.sub(citation, "\n".join(_outline(body)))
+    text = with_names_restored(text, _plain)
     return re.sub(r"<(?=[A-Za-z/!?])", "&lt;", text).replace("![", "!&#91;")
 
 

@@ -20,6 +20,7 @@ from smythe_temporal.client.quotes import PLACEHOLDER, Source, visible
 from smythe_temporal.client.status import most_urgent
 from smythe_temporal.reports import words
 from smythe_temporal.reports.diagram import as_tree, diagram_of
+from smythe_temporal.reports.names import with_names_kept, with_names_restored
 from smythe_temporal.reports.record import EncodedImage, Report
 from smythe_temporal.reports.timeline import timeline_of
 from smythe_temporal.spec.base import counted, dollars
@@ -53,6 +54,7 @@ def templates(*packages: str) -> Environment:
     environment.filters.update(
         dollars=dollars,
         prose=prose,
+        with_names_kept=with_names_kept,
         cited=_cited,
         data_url=data_url,
         visible=visible,
@@ -164,6 +166,10 @@ _MARKDOWN, _WITHOUT_TABLES = _parser(), _parser("table")
 
 def prose(text: str) -> Markup:
     """Renders a model's Markdown as safe HTML."""
+    return Markup(with_names_restored(_rendered(text), escape))
+
+
+def _rendered(text: str) -> Markup:
     tokens = _MARKDOWN.parse(text)
     if _drops_cells(tokens, text.replace("\r\n", "\n").replace("\r", "\n").split("\n")):
         tokens = _WITHOUT_TABLES.parse(text)

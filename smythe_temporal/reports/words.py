@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from smythe_temporal.client.quotes import CitedText, Source, visible
 from smythe_temporal.documents.spec import FileInfo
+from smythe_temporal.reports.advice import advice_in
 from smythe_temporal.spec.base import counted, dollars
 from smythe_temporal.spec.gaps import Gap, file_gap, node_gaps, unfinished_files
 from smythe_temporal.spec.gates import Decision
@@ -56,6 +57,14 @@ def duration(seconds: float) -> str:
         if whole >= size:
             return f"{whole // size} {unit} {whole % size // part} {smaller}"
     return f"{seconds:.1f} s"
+
+
+def age(seconds: float) -> str:
+    """Words how long something has waited, in its largest unit, as in `3 days`."""
+    for size, unit in ((86400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds >= size:
+            return counted(int(seconds // size), unit)
+    return "less than a minute"
 
 
 def node_of(gate: str) -> str:
@@ -121,7 +130,7 @@ def unfinished_warning(state: RunState) -> str | None:
     if state.is_open:
         return "This is work in progress. The run has not finished."
     ending = f"This work is unfinished. The run ended as {state.status.replace('_', ' ')}."
-    return f"{ending} {state.error or ''}".strip()
+    return f"{ending} {advice_in(state.error).cause}".strip()
 
 
 def spend(state: RunState) -> str:

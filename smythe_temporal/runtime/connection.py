@@ -76,6 +76,11 @@ class Connection:
         """The keys of the sealed runs."""
         return self.admission.seals
 
+    @property
+    def place(self) -> str:
+        """Names the store and the namespace, of which one database may serve several."""
+        return f"{self.store.location} {self.client.namespace}"
+
     async def scrub(self, now: bool) -> None:
         """Has deleted runs removed from the embedded server's file when it stops, and maybe now.
 

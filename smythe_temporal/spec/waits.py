@@ -94,6 +94,8 @@ class OpenWait(View):
     """None where it waits only for the time."""
     until: datetime | None = None
     reason: str = ""
+    data_schema: dict[str, Any] | None = None
+    """What the event's data must fit."""
 
     def __str__(self) -> str:
         event = f" for the event {self.event!r}" if self.event else ""
@@ -123,7 +125,11 @@ class Wait(Model):
         """Returns it as clients see it."""
         awaited = self.awaited
         return OpenWait(
-            node=self.node, event=awaited.event, until=self.until, reason=awaited.reason
+            node=self.node,
+            event=awaited.event,
+            until=self.until,
+            reason=awaited.reason,
+            data_schema=awaited.data_schema,
         )
 
 

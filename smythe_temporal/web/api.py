@@ -144,11 +144,12 @@ async def submit(
 async def list_runs(
     runs: Viewing,
     status: RunStatus | None = None,
+    search: Annotated[str, Query(description="Words of the name, goal, id or starter.")] = "",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    offset: Annotated[int, Query(ge=0)] = 0,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> list[RunState]:
     """Lists the caller's runs, newest first, without nodes, outputs or decisions."""
-    return (await runs.all(status))[offset : offset + limit]
+    return await runs.find(status, search, offset, limit)
 
 
 @router.get(RUN)

@@ -5,17 +5,18 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
-from smythe_temporal.client.results import Span
+from smythe_temporal.client.directory import Directory
 from smythe_temporal.client.swarm import Swarm
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Budget, dollars
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.tokens import Tokens
+from smythe_temporal.web.snapshots import Snapshot
 from smythe_temporal.web.sso import SingleSignOn
 
 MAX_REQUESTS = 1000
@@ -86,11 +87,18 @@ class Service:
     """Where Temporal's web UI is, if it may call the codec."""
     ceiling: Ceiling = field(default_factory=Ceiling)
     sso: SingleSignOn | None = None
+    has_worker: bool = False
+    """`serve` started a worker with this same Swarm, so a request can be checked here."""
     closing: bool = False
     """Ends the event streams, which would otherwise keep the server from stopping."""
-    snapshots: dict[str, tuple[RunState, list[Span]]] = field(default_factory=dict)
+    snapshots: dict[str, Snapshot] = field(default_factory=dict)
     """The runs that the console drew last, least recent first."""
     rate: RequestLimit = field(default_factory=RequestLimit)
+
+    @cached_property
+    def directory(self) -> Directory:
+        """What finds a tenant's runs."""
+        return Directory(self.connection)
 
 
 async def _service(request: Request) -> Service:

@@ -95,6 +95,9 @@ class Simulator:
     def release(self):
         self._loop.call_soon_threadsafe(self._released.set)
 
+    def hold_again(self):
+        self._loop.call_soon_threadsafe(self._released.clear)
+
     def of(self, caller):
         return [call for call in self.calls if call.id == caller]
 

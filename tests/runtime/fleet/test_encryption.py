@@ -10,7 +10,8 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 
 from smythe_temporal import Swarm
-from smythe_temporal.client.status import list_runs, state_of
+from smythe_temporal.client.listing import list_runs
+from smythe_temporal.client.status import state_of
 from smythe_temporal.planning.outcomes import PlannerMemory
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.converter import StoreCodec
