@@ -94,9 +94,9 @@ def _applied(message: CheckEdit, texts: dict[str, str], room: "Room | None") -> 
         old, new = texts[shown.path], vote.edit.replace("\r\n", "\n")
         if new != old.replace("\r\n", "\n").strip():
             output = _rewritten(shown, old, new, room)
-            if (edit := _logged(shown, old, str(output.text))).passages:
+            if output.text != old:
                 edited.outputs[shown.path] = output
-                edited.edits.append(edit)
+                edited.edits.append(_logged(shown, old, str(output.text)))
     texts = texts | {path: str(each.text) for path, each in edited.outputs.items()}
     edited.quotes = sum((count_quotes(_marked(x, room)[1]) for x in texts.values()), Quotes())
     return edited
@@ -180,7 +180,7 @@ def _require_verified(checks: list[Check]) -> None:
 
 
 def _logged(shown: Shown, old: str, new: str) -> Edit:
-    passages = list(_passages(old, new))
+    passages = [(was, now) for was, now in _passages(old, new) if was != now]
     return Edit(
         node=shown.path,
         before=shown.text,
@@ -194,7 +194,7 @@ def _passages(old: str, new: str) -> Iterator[tuple[str, str]]:
     """Each stretch of lines that differs, cut down to the words round the change."""
     before, after = old.splitlines(), new.splitlines()
     if len(before) * len(after) > MOST_PAIRS:
-        yield from [_trimmed(old, new)] if old != new else []
+        yield _trimmed(old, new)
         return
     for tag, a, b, c, d in SequenceMatcher(None, before, after).get_opcodes():
         if tag == "replace" and b - a == d - c:

@@ -10,7 +10,7 @@ from smythe_temporal.spec.node import Part
 
 
 def item_named(name: str, path: str, records: Mapping[str, NodeRecord]) -> Part:
-    """The nodes of the item that has this name, file, text or id, and the reducers that took it in."""
+    """The nodes of the item with this name, file, text or id, and the map's reducers."""
     items = _items_of(records[path])
     groups = [row for row, files in items.groups.items() if name in files]
     if len(groups) == 1 and all(item.name != name for item in items.items):
