@@ -107,6 +107,8 @@ def how_to_decide(run_id: str, gate: OpenGate) -> str:
     lines += [f"  {gate.command(run_id)}{by}", f"  smythe-temporal reject {where}{by}"]
     if gate.can_revise:
         lines.append(f"  smythe-temporal revise {where}{by} --comment TEXT")
+    if gate.can_edit:
+        lines.append("  To correct it, approve with --edit FILE, or --set ITEM/COLUMN=VALUE.")
     return "\n".join(lines)
 
 
