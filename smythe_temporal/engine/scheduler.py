@@ -9,7 +9,8 @@ from typing import Any
 
 from temporalio import workflow
 
-from smythe_temporal.engine.context import Context, Done, Expansion, Priority
+from smythe_temporal.engine.conditions import End, run_if_needed
+from smythe_temporal.engine.context import Context, Expansion, Priority
 from smythe_temporal.engine.dispatcher import Dispatcher
 from smythe_temporal.engine.failures import NodeFailure, Stop
 from smythe_temporal.engine.gates import Gates
@@ -21,6 +22,7 @@ from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.journal import Note, Revision
 from smythe_temporal.spec.node import FailurePolicy, Node
 from smythe_temporal.spec.shape import leaves, ranks
+from smythe_temporal.spec.state import NodeStatus
 from smythe_temporal.spec.values import Input
 
 MAX_RUN_NODES = 100_000
@@ -88,7 +90,13 @@ class Scheduler:
         self._families.append(family)
         self._survey(family)
         await family.done
-        return self.live.outputs_of(family.members[node.id].path for node in leaves(nodes))
+        last = leaves(nodes)
+        if parent and not given.as_items:
+            parent.last_children = [siblings.record(node.id) for node in last]
+        outputs = self.live.outputs_of(prefix + node.id for node in last)
+        if outputs or parent:
+            return outputs
+        return self.live.outputs_of(node.id for node in siblings.last_needed())
 
     def send_back(self, targets: list[str], comment: str, reviewer: str | None = None) -> None:
         """Revises these nodes: they, and all that came after them, run again."""
@@ -180,7 +188,7 @@ class Scheduler:
     async def _run(self, family: Family, member: Member) -> None:
         context: Context[Any] = Context(self, family, member)
         try:
-            done = await member.node.run(context)
+            end = await run_if_needed(context)
         except Withheld as withheld:
             self.live.mark(member.path, "pending")
             if withheld.among is not family.siblings:
@@ -196,24 +204,28 @@ class Scheduler:
             self.live.mark(member.path, "failed")
             self.live.end("failed", f"A fault in the engine at node {member.path!r}: {error!r}")
         else:
-            self._finish(family, member, done)
-            if context.has_children and context.record.revision:
-                self._drop_pending_children(member.path)
+            self._finish(family, member, end)
+            holds_nodes = context.has_children or (end.not_needed and not member.node.needs_slot)
+            if holds_nodes and context.record.revision:
+                status: NodeStatus = "not_needed" if end.not_needed else "skipped"
+                self._drop_pending_children(member.path, status)
             if not context.has_children:  # else it may be opened again, for one of them
                 context.record.steps, context.record.gates, context.record.waits = {}, {}, {}
         del family.tasks[member.path]
         self._start(family, member)  # if it was withheld for a failure that has since been reset
         self._report_if_over(family)
 
-    def _drop_pending_children(self, parent: str) -> None:
+    def _drop_pending_children(self, parent: str, status: NodeStatus) -> None:
         """A revision reset them, and this time the node has had no use for them."""
         for path, record in self.live.journal.nodes.items():
             if record.status == "pending" and path.startswith(f"{parent}/"):
-                self.live.mark(path, "skipped")
+                self.live.mark(path, status)
 
-    def _finish(self, family: Family, member: Member, done: Done | None) -> None:
-        record = self.live.mark(member.path, "completed" if done else "skipped")
-        if done:
+    def _finish(self, family: Family, member: Member, end: End | None) -> None:
+        status: NodeStatus = "not_needed" if end and end.not_needed else "completed"
+        record = self.live.mark(member.path, status if end else "skipped")
+        if end:
+            done, record.reason, record.passage = end.done, end.not_needed, end.passage
             record.output, record.images, record.error = done.text, list(done.images), None
             record.hands_on = [each.source for each in done.hands_on]
             record.conversation = done.conversation

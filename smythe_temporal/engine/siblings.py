@@ -8,7 +8,7 @@ from functools import cached_property
 from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.journal import NodeRecord
-from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.node import Node, walk
 
 INPUTS = ""
 """Stands for a container's inputs, as a dependency of the nodes in it that have no other."""
@@ -39,9 +39,23 @@ class Siblings:
         """Whether any node depends on this one."""
         return any(id in node.depends_on for node in self.nodes)
 
+    def last_needed(self) -> list[Node]:
+        """The last nodes that ran, but for those that were to go through a gate and did not."""
+        ran = {node.id for node in self.nodes if self.record(node.id).status != "not_needed"}
+        takers = (n for n in self.nodes if n.id in ran or self.record(n.id).passage == "barred")
+        taken = {id for node in takers for id in node.depends_on}
+        return [node for node in self.nodes if node.id in ran and node.id not in taken]
+
+    def bypassed_gate(self, node: Node) -> str | None:
+        """A gate further up that was not needed, where no other branch was chosen in its place."""
+        before = _reach(node.depends_on, self._dependencies) if self._has_conditions else []
+        chosen = {x for x in before if self.by_id[x].when and self.record(x).status == "completed"}
+        barred = (id for id in before if self.record(id).passage == "barred")
+        return next((id for id in barred if chosen <= {*_reach([id], self._dependencies)}), None)
+
     def before(self, node: Node) -> list[NodeRecord]:
         """The records of all that the node depends on, directly or not."""
-        return [self._record(id) for id in _reach(node.depends_on, self._dependencies)]
+        return [self.record(id) for id in _reach(node.depends_on, self._dependencies)]
 
     def is_under_review(self, node: Node) -> bool:
         """Whether a reviewer that does not need the node could still have it run again."""
@@ -78,15 +92,20 @@ class Siblings:
             self.finished(id)
 
     @cached_property
-    def _nodes(self) -> dict[str, Node]:
+    def by_id(self) -> dict[str, Node]:
+        """The nodes, by their ids."""
         return {node.id: node for node in self.nodes}
+
+    @cached_property
+    def _has_conditions(self) -> bool:
+        return any(node.when for node in walk(self.nodes))
 
     @cached_property
     def _reviewers(self) -> dict[str, list[str]]:
         """For each node, those that may send it back."""
         found = defaultdict(list)
         for node in self.nodes:
-            for id in _sent_back_by(node, self._nodes):
+            for id in _sent_back_by(node, self.by_id):
                 found[id].append(node.id)
         return dict(found)
 
@@ -98,7 +117,7 @@ class Siblings:
         # A reviewer that has approved is asked again if one of its own inputs is sent back.
         for id in _reach(node.depends_on, self._dependencies_and_approvers):
             for reviewer in self._reviewers.get(id, ()):
-                if not self._record(reviewer).finished and not self._needs(reviewer, node.id):
+                if not self.record(reviewer).finished and not self._needs(reviewer, node.id):
                     return reviewer
         self._cleared.add(node.id)
         return None
@@ -108,18 +127,19 @@ class Siblings:
 
         def awaited(each: str) -> list[str]:
             ids = filter(None, [*self._dependencies(each), self._waits_for.get(each)])
-            return [other for other in ids if not self._record(other).finished]
+            return [other for other in ids if not self.record(other).finished]
 
         return id in _reach([reviewer], awaited)
 
     def _dependencies(self, id: str) -> list[str]:
-        return self._nodes[id].depends_on
+        return self.by_id[id].depends_on
 
     def _dependencies_and_approvers(self, id: str) -> list[str]:
-        done = [each for each in self._reviewers.get(id, ()) if self._record(each).finished]
+        done = [each for each in self._reviewers.get(id, ()) if self.record(each).finished]
         return [*self._dependencies(id), *done]
 
-    def _record(self, id: str) -> NodeRecord:
+    def record(self, id: str) -> NodeRecord:
+        """What the journal holds of one of the nodes."""
         return self._live.journal.nodes[self._prefix + id]
 
 

@@ -44,7 +44,11 @@ def _describe(node: Node) -> str:
     if node.depends_on:
         more = len(node.depends_on) - 4
         text += f" ← {', '.join(node.depends_on[:4])}" + (f" and {more} more" if more > 0 else "")
-    return text
+    return f"{text}, when {_condition(node)}" if node.when else text
+
+
+def _condition(node: Node) -> str:
+    return shorten(node.when or "", 80, placeholder="…")
 
 
 def _lines(branches: Sequence[Branch], indent: str = "") -> Iterator[str]:
@@ -59,9 +63,12 @@ def mermaid(nodes: Sequence[Node]) -> str:
     name = {node.id: f"n{number}" for number, node in enumerate(nodes)}
     lines = ["flowchart TD"]
     for node in nodes:
-        text = mermaid_text(f"{node.id}: {node.agent_id}" if node.agent_id else node.id)
+        title = f"{node.id}: {node.agent_id}" if node.agent_id else node.id
+        text = mermaid_text(f"{title}, when {_condition(node)}" if node.when else title)
         lines.append(name[node.id] + (f"{{{text}}}" if node.is_a_gate else f"[{text}]"))
-    lines += [f"{name[id]} --> {name[node.id]}" for node in nodes for id in node.depends_on]
+    for node in nodes:
+        arrow = "-.->" if node.when else "-->"
+        lines += [f"{name[id]} {arrow} {name[node.id]}" for id in node.depends_on]
     return "\n    ".join(lines)
 
 

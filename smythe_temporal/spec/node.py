@@ -10,6 +10,7 @@ from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, get_args
 
 from pydantic import (
+    BeforeValidator,
     Discriminator,
     Field,
     GetCoreSchemaHandler,
@@ -61,6 +62,10 @@ class Part(NamedTuple):
     """Their siblings that took in their outputs."""
 
 
+def _as_cel(condition: Any) -> Any:
+    return str(condition).lower() if isinstance(condition, bool) else condition
+
+
 class Node(Model):
     """One node of a graph. `Node(kind=…)` gives an instance of that kind's own class.
 
@@ -75,6 +80,11 @@ class Node(Model):
     """The instruction, or a gate's question. The id when left out."""
     depends_on: Names = []
     """The nodes that it waits for, whose outputs are its inputs."""
+    when: Annotated[
+        Annotated[str, Field(pattern=r"\S", max_length=2000)] | None,
+        BeforeValidator(_as_cel, json_schema_input_type=str | bool | None),
+    ] = None
+    """A condition in CEL, over the inputs and the dependencies. If false, it is not needed."""
     failure_policy: Annotated[FailurePolicy, AnySpelling] = FailurePolicy.HALT
     """A failure ends the run (`halt`), leaves a gap (`skip`) or is tried again (`retry`)."""
     max_retries: int | None = Field(default=None, ge=0, le=100)
@@ -131,6 +141,10 @@ class Node(Model):
         """Does the node's work. It is replayed, so it reaches the world only through `context`."""
         raise NotImplementedError
 
+    def waived(self, context: "Context[Self]") -> "Done | None":
+        """What a gate gives its dependents when its own condition is false."""
+        return None
+
     def mistakes(self, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
         """Yields what is wrong with its own keys, given the names that `${…}` may use."""
         return iter(())
@@ -148,6 +162,15 @@ class Node(Model):
         None if its calls depend on what it finds, so that only a budget bounds them.
         """
         return None
+
+    @property
+    def texts(self) -> dict[str, list[str]]:
+        """The templates in which `${id.field}` may stand, by the keys that hold them."""
+        return {"label": [self.label]}
+
+    def names_for(self, key: str) -> list[str]:
+        """The names that it adds to the inputs, for the nodes that it holds under this key."""
+        return []
 
     @property
     def remarks(self) -> list[str]:

@@ -8,6 +8,7 @@ from itertools import islice
 from smythe_temporal.spec.errors import Mistake, Place, did_you_mean
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.node import Node, walk
+from smythe_temporal.spec.references import reference_mistakes
 from smythe_temporal.spec.shape import in_order
 from smythe_temporal.spec.values import placeholders
 
@@ -41,6 +42,7 @@ def _graph_mistakes(graph: ExecutionGraph) -> Iterator[Mistake]:
             yield Mistake(("agents", index), f"Two agents are named {agent.name!r}. Rename one.")
         names.add(agent.name)
     yield from sibling_mistakes(graph.nodes, graph.inputs, ("nodes",))
+    yield from reference_mistakes(graph.nodes, graph.inputs, {}, ("nodes",))
 
 
 def sibling_mistakes(
@@ -78,7 +80,6 @@ def _id_mistakes(id: str, at: Place) -> Iterator[Mistake]:
 
 def node_mistakes(node: Node, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
     """Yields what is wrong with one node, whatever its siblings."""
-    yield from unknown_inputs([node.label], inputs, (*at, "label"))
     yield from node.mistakes(inputs, at)
 
 

@@ -71,10 +71,13 @@ def placeholders(template: str) -> list[str]:
 
 
 def fill(template: str, values: Mapping[str, Value]) -> list[Value]:
-    """The pieces of the text. A value is never read as a template in its turn."""
+    """The pieces of the text. A value is never read as a template in its turn.
+
+    A field that is not known yet, as in an estimate, stays as it was written.
+    """
     pieces: list[Value] = []
     for literal, name in split_template(template):
-        pieces += [literal] if name is None else [literal, values[name]]
+        pieces += [literal] if name is None else [literal, values.get(name, f"${{{name}}}")]
     return [piece for piece in pieces if piece]
 
 
