@@ -144,7 +144,8 @@ def tally(nodes: Sequence[NodeState]) -> str:
     """Words how many of the nodes are done."""
     statuses = Counter(node.status for node in nodes)
     skipped = f", {statuses['skipped']} skipped" if statuses["skipped"] else ""
-    return f"{statuses['completed']} of {len(nodes)} nodes done{skipped}"
+    idle = f", {statuses['not_needed']} not needed" if statuses["not_needed"] else ""
+    return f"{statuses['completed']} of {len(nodes)} nodes done{idle}{skipped}"
 
 
 def overview(state: RunState) -> str:
@@ -188,5 +189,6 @@ def _node_row(node: NodeState) -> list[str]:
     time = duration(node.seconds) if node.seconds else ""
     cost = dollars(node.cost_usd) if node.cost_usd else ""
     attempts = f"{node.attempts} attempts" if node.attempts > 1 else ""
-    remark = node.error or node.gap or node.progress or " → ".join(node.route) or attempts
+    why = node.error or node.gap or node.reason
+    remark = why or node.progress or " → ".join(node.route) or attempts
     return [f"  {node.id}", node.status, time, cost, remark[:120]]

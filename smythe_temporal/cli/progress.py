@@ -19,6 +19,7 @@ MARKS = {
     "running": ("▶", "cyan"),
     "waiting": ("?", "yellow"),
     "completed": ("✓", "green"),
+    "not_needed": ("○", "dim"),
     "skipped": ("-", "yellow"),
     "failed": ("✗", "red"),
 }

@@ -120,7 +120,8 @@ def sources_of(state: RunState, node_id: str) -> list[NodeState]:
         raise BadInput(f"The run {state.id!r} has no node {node_id!r}.{hint}")
     node = nodes[node_id]
     if node.status != "completed":
-        raise BadInput(f"Node {node_id!r} has no output: it is {node.status}. {node.error or ''}")
+        why = node.error or node.reason or ""
+        raise BadInput(f"Node {node_id!r} has no output: it is {node.status}. {why}")
     return _sources(nodes, node)
 
 

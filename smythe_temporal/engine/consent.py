@@ -71,6 +71,8 @@ def _reason_to_ask(context: "Context[Any]", declared: Declaration) -> str | None
             return "The run is a fork, and this may repeat a side effect of the old run."
         if context.is_redoing:
             return "An earlier try at this work has had side effects, which this may repeat."
+        if gate := next(filter(None, map(_bypassed_gate, context.lineage)), None):
+            return f"It comes after {gate}, where nobody was asked."
         if context.plan.untrusted:
             return "The run's graph is not one of this service's own."
         if context.plan.sample:
@@ -78,6 +80,10 @@ def _reason_to_ask(context: "Context[Any]", declared: Declaration) -> str | None
         if any(each.node.panel is not None for each in context.lineage):
             return ""
     return "" if declared.needs_approval else None
+
+
+def _bypassed_gate(context: "Context[Any]") -> str | None:
+    return context.siblings.bypassed_gate(context.node)
 
 
 async def _wait_for_reviewers(context: "Context[Any]", effect: Effect) -> None:

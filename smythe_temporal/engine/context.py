@@ -26,6 +26,7 @@ from smythe_temporal.spec.journal import (
     Ticket,
 )
 from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.references import FieldValue
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import ModelStep, Output, R, Step
 from smythe_temporal.spec.tools import Declaration
@@ -86,10 +87,16 @@ class Context(Generic[N]):
         """It is one of many copies of a node, each with a value of its own."""
         needs = [family.members[id].path for id in member.node.depends_on]
         self.inputs = run.live.outputs_of(needs) if needs else list(family.given.inputs)
-        inherited = self.parent.values if self.parent else run.live.plan.values
+        inherited = self.parent.names if self.parent else run.live.plan.values
         own = family.given.values.get(member.node.id)
-        self.values: Mapping[str, Value] = ChainMap({**own}, inherited) if own else inherited  # type: ignore[arg-type]
+        self.names: Mapping[str, Value] = ChainMap({**own}, inherited) if own else inherited  # type: ignore[arg-type]
+        """The run's inputs, and what the nodes that hold this one add to them."""
+        self.fields: Mapping[str, FieldValue] = {}
+        """What the node's texts take from its dependencies."""
+        self.values = self.names
         """What each `${name}` stands for."""
+        self.last_children: list[NodeRecord] = []
+        """Those that gave the outputs of its latest `expand`, unless they were items."""
         self.starts_over = False
         """The kind has dropped work that had side effects, and is having it done again."""
         self.has_children = False
@@ -190,6 +197,11 @@ class Context(Generic[N]):
             except NodeFailure as failure:
                 if not self._attempts.go_on_after(failure, self.node.retries):
                     raise
+
+    def take_fields(self, fields: Mapping[str, FieldValue]) -> None:
+        """Adds to `values` what the node's texts take from its dependencies."""
+        self.fields = fields
+        self.values = {**self.names, **{name: each.text for name, each in fields.items()}}
 
     def send_back(self, paths: list[str], comment: str) -> None:
         """Has these nodes, and all after them, run again. Raises `BadInput` if one has acted."""

@@ -81,7 +81,7 @@ class LiveRun:
         record = self.journal.node(path)
         if status != record.status and (record.gap or "skipped" in (status, record.status)):
             self._gaps_changed = True
-        if status != record.status and status in ("completed", "skipped", "failed"):
+        if status != record.status and status not in ("pending", "running", "waiting"):
             self._ended[path] = None
         record.status = status
         if self.on_mark:

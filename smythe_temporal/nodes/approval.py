@@ -30,6 +30,9 @@ class ApprovalNode(DecidedNode):
     def worst_case(self, plan: Plan, reads: int) -> tuple[Decimal, int]:
         return Decimal(0), reads
 
+    def waived(self, context: Context[Self]) -> Done:
+        return Done(context.values[ITEM]) if context.is_item else Done(hands_on=context.inputs)
+
     async def run(self, context: Context[Self]) -> Done:
         question = question_of(context, "approval", self.approvers)
         question.quorum = self.quorum

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator
 from decimal import Decimal
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.nodes.approval import question_of
@@ -12,7 +12,7 @@ from smythe_temporal.spec.base import Names, digest
 from smythe_temporal.spec.errors import Mistake, Place
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.request import Plan
-from smythe_temporal.spec.schemas import schema_mistake
+from smythe_temporal.spec.schemas import OutputSchema, schema_mistake
 from smythe_temporal.spec.steps import Join
 from smythe_temporal.spec.values import INLINE_BYTES, size_of
 
@@ -21,7 +21,7 @@ class QuestionNode(Node):
     """A person is shown the inputs, and supplies the value that is the node's output."""
 
     kind: Literal["question"]
-    output_schema: dict[str, Any] | None = None
+    output_schema: OutputSchema | None = None
     """A JSON Schema that the answer must satisfy. Left out, the answer is any text."""
     approvers: Names = []
     """The only people who may answer. Anyone, when left out."""

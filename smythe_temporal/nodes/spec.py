@@ -17,7 +17,7 @@ from smythe_temporal.spec.lifecycle import Close
 from smythe_temporal.spec.node import Node, name_of
 from smythe_temporal.spec.provider import Effort
 from smythe_temporal.spec.request import Plan
-from smythe_temporal.spec.schemas import schema_mistake
+from smythe_temporal.spec.schemas import OutputSchema, schema_mistake
 from smythe_temporal.spec.validation import unknown_inputs
 
 DEFAULT_MAX_DEPTH = 3
@@ -76,7 +76,7 @@ class ModelNode(ActingNode):
     """How hard the model thinks. A model that lacks the level gets the nearest that it has."""
     temperature: float | None = Field(default=None, ge=0, le=2)
     """How much replies vary, for the models that take it."""
-    output_schema: dict[str, Any] | None = None
+    output_schema: OutputSchema | None = None
     """A JSON Schema that the reply must satisfy."""
     max_tool_iterations: int = Field(default=10, ge=1, le=10_000)
     """Replies with tool calls that one attempt may have."""

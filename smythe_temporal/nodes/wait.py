@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -12,9 +12,8 @@ from smythe_temporal.spec.base import AnySpelling, Seconds
 from smythe_temporal.spec.errors import Mistake, Place
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS, Plan
-from smythe_temporal.spec.schemas import schema_mistake
+from smythe_temporal.spec.schemas import OutputSchema, schema_mistake
 from smythe_temporal.spec.steps import Join
-from smythe_temporal.spec.validation import unknown_inputs
 from smythe_temporal.spec.values import INLINE_BYTES, Value, fill, preview, size_of
 from smythe_temporal.spec.waits import MAX_NAME_CHARS, Awaited
 
@@ -26,8 +25,8 @@ class WaitNode(Node):
 
     kind: Literal["wait"]
     event: str | None = Field(default=None, min_length=1, max_length=MAX_NAME_CHARS)
-    """The name under which the event is sent. It may hold an input, or a map's `${item}`."""
-    output_schema: dict[str, Any] | None = None
+    """The name under which the event is sent. It may hold an input, `${id.field}` or `${item}`."""
+    output_schema: OutputSchema | None = None
     """A JSON Schema that the event's data must satisfy. Other data is logged and ignored."""
     on_timeout: Annotated[Literal["fail", "continue"], AnySpelling] = "fail"
     """With no event by `timeout_s`, the node fails, or it continues with the output `null`."""
@@ -40,6 +39,10 @@ class WaitNode(Node):
     def awaits(self) -> Awaited:
         seconds = self.timeout_s if self.event else self.for_s
         return Awaited(event=self.event, data_schema=self.output_schema, seconds=seconds)
+
+    @property
+    def texts(self) -> dict[str, list[str]]:
+        return {**super().texts, "event": [self.event or ""]}
 
     @property
     def remarks(self) -> list[str]:
@@ -55,7 +58,6 @@ class WaitNode(Node):
                     yield Mistake((*at, key), f"`{key}` goes with an `event`. Remove it.")
         if self.on_timeout == "continue" and self.event and not self.timeout_s:
             yield Mistake((*at, "on_timeout"), "It has no deadline to pass. Add `timeout_s`.")
-        yield from unknown_inputs([self.event or ""], inputs, (*at, "event"))
         if self.output_schema is not None and (wrong := schema_mistake(self.output_schema)):
             yield Mistake((*at, "output_schema"), f"This is not a usable JSON Schema: {wrong}")
 

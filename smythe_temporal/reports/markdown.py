@@ -45,7 +45,13 @@ def _blocks(report: Report) -> Iterator[str]:
     yield _table(
         ["Node", "Status", "By", "Time", "Cost"],
         (
-            [n.id, n.status, words.done_by(n), words.duration(n.seconds), dollars(n.cost_usd)]
+            [
+                n.id,
+                n.status.replace("_", " "),
+                words.done_by(n),
+                words.duration(n.seconds),
+                dollars(n.cost_usd),
+            ]
             for n in run.nodes
         ),
     )

@@ -79,10 +79,11 @@ def place(source: Source) -> str:
 
 
 def tally(nodes: Sequence[NodeState]) -> str:
-    """Words how many of the nodes are done, failed and skipped."""
+    """Words how many of the nodes are done, not needed, failed and skipped."""
     statuses = Counter(node.status for node in nodes)
-    trouble = [f", {statuses[each]:,} {each}" for each in ("failed", "skipped") if statuses[each]]
-    return f"{statuses['completed']:,} of {len(nodes):,} done{''.join(trouble)}"
+    others = ("not_needed", "failed", "skipped")
+    rest = [f", {statuses[each]:,} {each.replace('_', ' ')}" for each in others if statuses[each]]
+    return f"{statuses['completed']:,} of {len(nodes):,} done{''.join(rest)}"
 
 
 def verified(sources: Sequence[Source]) -> str:

@@ -13,12 +13,13 @@ from smythe_temporal.nodes.map import activities as maps
 from smythe_temporal.planning import activities as planning
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.tools import activities as tools
-from smythe_temporal.worker import begin, edits, lifecycle, model_call, transcripts
+from smythe_temporal.worker import begin, conditions, edits, lifecycle, model_call, transcripts
 from smythe_temporal.worker.attempts import lifecycle_call, recovery, step
 from smythe_temporal.worker.call import Activity, Call, Site
 
 STEPS: list[Callable[[Call, Any], Awaitable[Outcome]]] = [
     *(model_call.run, transcripts.move_results),
+    conditions.evaluate,
     own_activity.run,
     planning.think,
     *(maps.split, maps.compare, maps.collect),

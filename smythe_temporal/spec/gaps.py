@@ -77,7 +77,7 @@ def unfinished_files(nodes: Nodes) -> set[str]:
     return {
         file
         for path, node in nodes.items()
-        if node.file and (node.status != "completed" or path in lacking)
+        if node.file and (node.status not in ("completed", "not_needed") or path in lacking)
         for file in node.group or [node.file]
     }
 

@@ -29,6 +29,8 @@ ENGINE_REVISION = 2
 """Rises with any release that changes the engine's course. 0.1.0 and 0.1.1 are revision 1."""
 NOTE_MEMO = "note"
 
+Passage = Literal["waived", "barred"]
+
 
 class Outcome(Model):
     """How one step ended, and what it cost."""
@@ -127,6 +129,11 @@ class NodeResult(Model):
     error: str | None = None
     gap: str | None = None
     """What the output of a completed node lacks."""
+    reason: str | None = None
+    """Why it was not needed."""
+    passage: Passage | None = None
+    """Where nobody was asked at a gate: its own condition `waived` it, or its dependents are
+    `barred`."""
     attempts: int = 0
     feedback: list[str] = Field(default_factory=list)
     conversation: SavedConversation | None = None
@@ -171,7 +178,12 @@ class NodeRecord(NodeResult):
     @property
     def finished(self) -> bool:
         """Whether its dependents may start."""
-        return self.status in ("completed", "skipped")
+        return self.status in ("completed", "not_needed", "skipped")
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether it was not needed, and so gives its dependents nothing to do."""
+        return self.status == "not_needed" and self.passage != "waived"
 
     def view(self, id: str) -> NodeState:
         """Returns it as clients see it."""

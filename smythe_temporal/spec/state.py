@@ -19,7 +19,9 @@ from smythe_temporal.spec.waits import OpenWait
 RunStatus = Literal[
     "running", "waiting", "paused", "completed", "failed", "rejected", "cancelled", "over_budget"
 ]
-NodeStatus = Literal["pending", "running", "waiting", "completed", "skipped", "failed"]
+NodeStatus = Literal[
+    "pending", "running", "waiting", "completed", "not_needed", "skipped", "failed"
+]
 
 OPEN: tuple[RunStatus, ...] = ("running", "waiting", "paused")
 MOST_GAPS = 1000
@@ -53,6 +55,8 @@ class NodeState(View):
     error: str | None = None
     gap: str | None = None
     """What the output of a completed node lacks."""
+    reason: str | None = None
+    """Why it was not needed."""
     file: str | None = None
     """For an item of a map over the documents: the file that it reads, or its group's name."""
     group: list[str] = Field(default=[], exclude_if=lambda files: not files)

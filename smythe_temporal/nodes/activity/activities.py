@@ -1,7 +1,7 @@
 """Runs one of the company's own activities as a step."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -39,7 +39,7 @@ async def run(call: Call, step: ActivityStep) -> Outcome:
         for name, pieces in step.values.items()
     }
     try:
-        bound = _typed(function, _filled(step.args, texts))
+        bound = _typed(function, _filled(step.args, texts, step.json_values))
     except (TypeError, ValidationError) as error:
         wrong = f"`args` do not fit {step.name}{inspect.signature(function)}: {error}"
         return failed(wrong, status="rejected", cost_usd=Decimal(0))
@@ -69,16 +69,17 @@ def bind(function: Function, args: list[Any] | dict[str, Any]) -> inspect.BoundA
     return signature.bind(**args) if isinstance(args, dict) else signature.bind(*args)
 
 
-def _filled(value: Any, texts: Mapping[str, str | None]) -> Any:
+def _filled(value: Any, texts: Mapping[str, str | None], as_json: Collection[str]) -> Any:
     if isinstance(value, dict):
-        return {key: _filled(item, texts) for key, item in value.items()}
+        return {key: _filled(item, texts, as_json) for key, item in value.items()}
     if isinstance(value, list):
-        return [_filled(item, texts) for item in value]
+        return [_filled(item, texts, as_json) for item in value]
     if not isinstance(value, str):
         return value
     pieces = list(split_template(value))
     if len(pieces) == 2 and pieces[0][0] == pieces[1][0] == "":
-        return texts[pieces[0][1] or ""]  # so that a skipped node arrives as None
+        text = texts[pieces[0][1] or ""]  # so that a skipped node arrives as None
+        return parse_json(text) if text and pieces[0][1] in as_json else text
     return "".join(literal + (texts.get(name or "") or "") for literal, name in pieces)
 
 

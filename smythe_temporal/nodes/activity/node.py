@@ -21,7 +21,6 @@ from smythe_temporal.spec.compiler import Compiler
 from smythe_temporal.spec.errors import BadInput, Mistake, Place
 from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS, Plan
 from smythe_temporal.spec.tools import Declaration
-from smythe_temporal.spec.validation import unknown_inputs
 from smythe_temporal.spec.values import Value, placeholders
 
 
@@ -40,13 +39,14 @@ class ActivityNode(ReviewingNode, ActingNode):
 
     reads_its_label = False
 
+    @property
+    def texts(self) -> dict[str, list[str]]:
+        return {**super().texts, "args": _strings_in(self.args)}
+
     def mistakes(self, inputs: Collection[str], at: Place) -> Iterator[Mistake]:
         yield from super().mistakes(inputs, at)
         if not self.activity:
             yield Mistake(at, f"Node {self.id!r} needs `activity`: the name of the one to run.")
-        yield from unknown_inputs(
-            _strings_in(self.args), {*inputs, *self.depends_on}, (*at, "args")
-        )
         for name in sorted({*inputs} & {*self.depends_on}):
             yield Mistake((*at, "args"), f"{name!r} is both an input and a node. Rename one.")
 
@@ -74,6 +74,7 @@ class ActivityNode(ReviewingNode, ActingNode):
             name=self.activity or "",
             args=self.args,
             values={name: _value_of(name, context) for name in names},
+            json_values=[name for name, field in context.fields.items() if field.is_json],
             idempotency_key=context.idempotency_key(),
             idempotent=declared.idempotent,
             read_only=declared.read_only,

@@ -17,6 +17,8 @@ class ActivityStep(Step[Output]):
     args: list[Any] | dict[str, Any] = []
     values: dict[str, list[Value] | None] = {}
     """The pieces of each placeholder in `args`. None for a skipped node."""
+    json_values: list[str] = []
+    """The placeholders that, alone in an argument, are the JSON value and not its text."""
     idempotency_key: str
     idempotent: bool = False
     read_only: bool = False

@@ -34,7 +34,7 @@ from smythe_temporal.spec.provider import ImageSize
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import FRAMING_TOKENS, Output
 from smythe_temporal.spec.validation import unknown_inputs
-from smythe_temporal.spec.values import size_of
+from smythe_temporal.spec.values import placeholders, size_of
 from smythe_temporal.tools.workflow import KeyedTexts
 
 
@@ -133,7 +133,8 @@ class AgentNode(ReviewingNode, ModelNode):
         if has_tools or self.docs or self.delegate:
             return None
         own = fixed_parts(plan, plan.values, self, self.instruction)
-        tokens = FRAMING_TOKENS + reads + sum(map(size_of, own))
+        fields = sum(name not in plan.values for name in placeholders(self.label))
+        tokens = FRAMING_TOKENS + reads * (1 + fields) + sum(map(size_of, own))
         writes = self.longest_reply(plan)
         prices = filter(None, (plan.prices[model] for model in self.models))
         cost = max((with_mending(self, plan, x, tokens) for x in prices), default=Decimal(0))

@@ -106,6 +106,9 @@ class MapNode(Node):
     def part(self, name: str, path: str, records: Mapping[str, NodeRecord]) -> Part | None:
         return item_named(name, path, records) if self.each else None
 
+    def names_for(self, key: str) -> list[str]:
+        return [ITEM] if key == "each" else []
+
     def hands_on(self, child: Node) -> bool:
         return self.reduce is not None and child.id == self.reduce.id
 
@@ -121,6 +124,8 @@ class MapNode(Node):
             else:
                 names = [*inputs, ITEM] if key == "each" else inputs
                 yield from node_mistakes(template, names, (*at, key))
+        if self.reduce and self.reduce.when:
+            yield Mistake((*at, "reduce", "when"), "Put `when` on the map, or on its `each`.")
         if self.reduce and not isinstance(self.reduce, AgentNode):
             yield Mistake((*at, "reduce"), "`reduce` is an agent. Put other kinds after the map.")
         for key in ("columns", "files", "group_by", "first_chars"):
@@ -137,6 +142,8 @@ class MapNode(Node):
         each = self.each
         if not isinstance(each, AgentNode) or each.output_schema or each.coverage or each.draws:
             yield Mistake(at, "With `columns`, `each` is an agent with no other form of output.")
+        if each and each.when:
+            yield Mistake(at, "With `when` on `each`, `not found` would be untrue. Use `files`.")
         taken = {heading(name) for name in REMARKS}
         for name, column in self.columns.items():
             if not name.strip() or {*"/=:"} & {*name} or heading(name) in taken:
@@ -171,7 +178,8 @@ class MapNode(Node):
             if self.each:
                 _note_files(context, items)
                 await _run_items(context, items.items, shared)
-            results = [_result(context, item) for item in items.items]
+            kept = [x for x in items.items if not (self.each and context.child(x.id).is_left_out)]
+            results = [_result(context, item) for item in kept]
             failed = [result.error for result in results if result.error]
             if (
                 failed
@@ -183,9 +191,9 @@ class MapNode(Node):
             if results and all(result.error for result in results):
                 raise NodeFailure(f"Every item failed. The first: {results[0].error}")
             if not isinstance(self.reduce, AgentNode):
-                _add_inner_gaps(context, items.items, results)
+                _add_inner_gaps(context, kept, results)
                 collect = Collect.of(
-                    items,
+                    items.model_copy(update={"items": kept}),
                     results,
                     as_rows=_schema_of(self.each) is not None,
                     settled=await _settle(context, items, results, shared),
@@ -194,7 +202,7 @@ class MapNode(Node):
                     and (context.record.output or context.record.earlier_output),
                 )
                 return Done((await context.step(_collect_key(context), collect)).text)
-            return await _reduced(context, self.reduce, items.items, results, shared)
+            return await _reduced(context, self.reduce, kept, results, shared)
 
         return await context.attempts(attempt)
 
@@ -218,7 +226,9 @@ def _with_item(each: Node) -> Node:
     """An agent or a person whose texts never mention the item would otherwise not get it."""
     agent = each.agent if isinstance(each, AgentNode) else None
     texts = each.label + (agent.persona if isinstance(agent, AgentProfile) else "")
-    gets_it = not each.reads_its_label or ITEM in placeholders(texts)
+    gets_it = not each.reads_its_label or any(
+        name.partition(".")[0] == ITEM for name in placeholders(texts)
+    )
     return each if gets_it else each.model_copy(update={"label": f"{each.label}\n\n${{{ITEM}}}"})
 
 
