@@ -37,7 +37,7 @@ from smythe_temporal.spec.prices import require_prices
 from smythe_temporal.spec.request import WORKFLOW_TYPE, RunRequest, is_own_queue
 from smythe_temporal.worker.call import Activity, Site
 from smythe_temporal.worker.compiling import check_request, read_request
-from smythe_temporal.worker.history import HistoryReader
+from smythe_temporal.worker.history import Execution, HistoryReader
 from smythe_temporal.worker.temporal_calls import unless_gone
 from smythe_temporal.worker.toolbox import Toolbox
 
@@ -109,7 +109,7 @@ class Launcher:
                 f"or remove it: smythe-temporal delete {shlex.quote(self.run_id)}"
             )
         if run and run.status == Status.RUNNING:
-            await self._take_over(run)
+            await self._take_over(run, await self._reader.execution(run.run_id))
 
     async def resume(self, asked: Resume, retry_skipped: bool = False) -> None:
         """Takes over an open run, or starts a new execution from the journal of a stopped one."""
@@ -147,7 +147,8 @@ class Launcher:
         return HistoryReader(self.connection.client, self.run_id)
 
     async def _resume_open(self, run: WorkflowExecutionDescription, budget: Budget | None) -> None:
-        carry = (await self._reader.execution(run.run_id)).left_open()
+        execution = await self._reader.execution(run.run_id)
+        carry = execution.left_open()
         is_paused = carry.journal.paused or any(each.name == "pause" for each in carry.inbox)
         if self.shared_queue and is_own_queue(run.task_queue) and not is_paused:
             raise BadInput(
@@ -164,15 +165,14 @@ class Launcher:
             if budget != "none":
                 require_prices((await state_of(self.connection, self.run_id)).unpriced_models)
             await handle.signal("set_budget", str(budget))
-        await self._take_over(run)
+        await self._take_over(run, execution)
         if is_paused:  # last, so that a refusal leaves the run as it was
             with unless_gone():
                 await handle.signal("resume", {})
                 await wait_for_the_task_under_way(self.connection, self.run_id)
 
-    async def _take_over(self, run: WorkflowExecutionDescription) -> None:
+    async def _take_over(self, run: WorkflowExecutionDescription, execution: Execution) -> None:
         if is_own_queue(run.task_queue) and not self.shared_queue:
-            execution = await self._reader.execution(run.run_id)
             await self._check(execution.carry)
             await self.stack.enter_async_context(
                 local_worker(self.connection, self.toolbox, run.task_queue, orphans_of=run)

@@ -86,6 +86,7 @@ class Dispatcher:
         if ticket.step in self._callers or ticket.step in self._live.journal.unseen:
             self._callers[ticket.step] = order.outcome
         else:
+            await self._live.unpaused(ticket.node)  # so that it is not shown as running
             heapq.heappush(self._queue, (priority, next(self._arrivals), order))
         return await order.outcome
 

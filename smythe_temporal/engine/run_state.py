@@ -69,7 +69,7 @@ class LiveRun:
             self._resumed.clear()
 
     async def unpaused(self, path: str) -> None:
-        """Holds a node back while the run is paused, so that no new clock starts meanwhile."""
+        """Holds a node back while the run is paused: no step or clock of its own begins."""
         while self.journal.paused:
             self.mark(path, "pending")
             await self._resumed.wait()

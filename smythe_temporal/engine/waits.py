@@ -69,7 +69,8 @@ class Waits:
         """Takes a `send` signal, which ends the oldest wait that it fits, or else is kept."""
         sent = Send.of(signal.args)
         # Temporal delivers signals before timers, so only history can tell which came first.
-        if not signal.at and self.are_due:
+        named = self._by_event.get(sent.event, {}).values()
+        if not signal.at and any(self._has_passed(each.until) for each in named):
             signal.at = await sent_at()
         if event := self.accept(sent, signal.at or self._live.now()):
             self._live.note(Note(event=event))
@@ -79,8 +80,7 @@ class Waits:
     @property
     def are_due(self) -> bool:
         """Whether the time of some open wait is up."""
-        end = self._next_end()
-        return end is not None and end <= max(self._live.now(), self._rang_at or self._live.now())
+        return self._has_passed(self._next_end())
 
     def end_those_due(self) -> None:
         """Ends the waits whose time is up. Call it only once no signal is left to be judged."""
@@ -131,6 +131,9 @@ class Waits:
     def _taker_of(self, event: Event) -> Wait | None:
         waits = self._by_event.get(event.name, {}).values()
         return next((wait for wait in waits if wait.takes(event)), None)
+
+    def _has_passed(self, end: datetime | None) -> bool:
+        return end is not None and end <= max(self._live.now(), self._rang_at or self._live.now())
 
     def _next_end(self) -> datetime | None:
         while self._ends and self._ends[0][1] not in self._open:

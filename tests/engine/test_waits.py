@@ -6,6 +6,7 @@ import pytest
 
 from smythe_temporal import BadInput
 from smythe_temporal.cli.display import overview
+from smythe_temporal.client import control
 from smythe_temporal.client.results import executions_of
 from smythe_temporal.engine import scheduler
 from smythe_temporal.runtime.preview import preview
@@ -238,6 +239,15 @@ async def test_a_pause_keeps_the_call_in_flight_and_starts_no_other(swarm, sim, 
         await eventually(lambda: is_listed(swarm, run_id, "paused"))
         state = await asyncio.wait_for((await swarm.reopen(run_id, detach=True)).wait(), 60)
     assert (state.status, state.unconfirmed_usd, sim.counts) == ("completed", 0, {"a": 1, "b": 1})
+
+
+async def test_a_caller_that_waits_is_told_for_what(swarm, caplog, monkeypatch):
+    monkeypatch.setattr(control, "GATE_CHECK_S", 0.05)
+    handle = await swarm.start_async(graph(wait("report")))
+    result = asyncio.create_task(handle.result())
+    await eventually(lambda: "report waits for the event 'police'" in caplog.text)
+    await handle.send("police", [1])
+    assert (await result).output == "[1]"
 
 
 async def is_listed(swarm, id, status):
