@@ -5,7 +5,7 @@ import getpass
 import logging
 import shlex
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
 
@@ -156,7 +156,7 @@ async def final_state(connection: Connection, run_id: str) -> RunState:
 
 @asynccontextmanager
 async def logging_open_gates(connection: Connection, run_id: str) -> AsyncIterator[None]:
-    """Logs each gate that stays open, for a caller that would otherwise wait without a word."""
+    """Logs each gate, wait or pause that lasts, for a caller that would otherwise hear nothing."""
 
     async def tell() -> None:
         told: set[str] = set()
@@ -164,16 +164,22 @@ async def logging_open_gates(connection: Connection, run_id: str) -> AsyncIterat
             await asyncio.sleep(GATE_CHECK_S)
             with suppress(RPCError):
                 run = await describe(connection, run_id)
-                for gate in (await summary_of(connection, run)).waiting_for if run else ():
-                    if gate.gate not in told:
-                        told.add(gate.gate)
-                        how = gate.command(run_id)
-                        log.warning(
-                            "The run waits. %s To go on: %s (or reject)", gate.question, how
-                        )
+                for line in _holdups(await summary_of(connection, run)) if run else ():
+                    if line not in told:
+                        told.add(line)
+                        log.warning("%s", line)
 
     telling = asyncio.create_task(tell())
     try:
         yield
     finally:
         telling.cancel()
+
+
+def _holdups(state: RunState) -> Iterator[str]:
+    if state.status == "paused":
+        yield f"The run is paused. To go on: smythe-temporal resume {shlex.quote(state.id)}"
+    for gate in state.waiting_for:
+        yield f"The run waits. {gate.question} To go on: {gate.command(state.id)} (or reject)"
+    for wait in state.waits:
+        yield f"In the run {state.id}, {wait}"
