@@ -32,6 +32,19 @@ async def table_of(connection: Connection, state: RunState, node: str | None = N
     )
 
 
+async def unedited_table_of(connection: Connection, state: RunState, node: str | None) -> Table:
+    """Does what `table_of` does, with the models' own answers where history still has them."""
+    table = await table_of(connection, state, node)
+    if any(cell.state == "edited" for _, _, cell in table.cells()):
+        journal = await _journal(connection, state)
+        record = journal.node(table.node)
+        record.output = record.earlier_output = None
+        work = await _so_far(connection, state, journal, table.node)
+        if work and (before := Table.from_output(work[0])):
+            table.rows = before.rows
+    return table
+
+
 async def tables_of(connection: Connection, state: RunState) -> list[Table]:
     """Returns the table of each node that has one, in the graph's order."""
     return [table async for table in _tables(connection, state, None)][::-1]

@@ -12,11 +12,11 @@ _BOOLEANS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
 )
 _SCALES = {"k": 3, "thousand": 3, "m": 6, "mm": 6, "million": 6, "bn": 9, "b": 9, "billion": 9}
 _NUMBER = re.compile(rf"([-+]?)([\d.,' ]*\d)(e[-+]?\d\d?)? ?({'|'.join(_SCALES)}|%)?")
-# With the mark that each sets before its fraction. In `1,000` and `1.000`, English wins.
-_DIGITS = (
-    (re.compile(r"(?:\d*|[1-9]\d{0,2}(?:(?:,\d\d)*(?:[,' ]\d{3})+))(?:\.\d+)?"), "."),
-    (re.compile(r"(?:\d+|[1-9]\d{0,2}(?:[. ]\d{3})+)(?:,\d+)?"), ","),
-)
+_DIGITS = {
+    ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:,\d\d)*(?:[,' ]\d{3})+)(?:\.\d+)?"),
+    ",": re.compile(r"(?:\d+|[1-9]\d{0,2}(?:[. ]\d{3})+)(?:,\d+)?"),
+}
+"""How digits are written, by the mark that is set before a fraction."""
 _SYMBOLS = {"US$": "USD", "C$": "CAD", "A$": "AUD", "$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY"}
 _CURRENCY = re.compile(r"(?:US|[CA])?\$|[€£¥]|(?<![A-Z])[A-Z]{3}(?![A-Z])")
 _MONTHS = (
@@ -24,7 +24,7 @@ _MONTHS = (
     *("august", "september", "october", "november", "december"),
 )
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T]00:00(?::00)?)?")
-YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?: 0?0:00(?::00)?)?")
 
 
 def parse_boolean(text: str) -> bool:
@@ -34,29 +34,40 @@ def parse_boolean(text: str) -> bool:
     return value
 
 
-def parse_number(text: str) -> int | float:
-    """Reads `1,250.5`, `1.250,5`, `(300)` or `1.5m`. A percentage is its number: `5%` is 5."""
-    plain = re.sub(r"^\((.*)\)$", r"-\1", " ".join(text.casefold().replace("\u2212", "-").split()))
-    if len(plain) < 60 and (found := _NUMBER.fullmatch(plain)):
-        sign, digits, exponent, scale = found.groups("")
-        for pattern, point in _DIGITS:
-            if pattern.fullmatch(digits.strip()):
-                bare = re.sub(rf"[^\d{point}]", "", digits).replace(point, ".")
-                number = Decimal(sign + bare + exponent).scaleb(_SCALES.get(scale, 0))
-                return int(number) if number == int(number) else float(number)
-    raise ValueError("Write a number, such as 45 or 1,250.5.")
+def parse_number(text: str, mark: str = ".") -> int | float:
+    """Reads `1,250.5`, `1.250,5`, `(300)` or `1.5m`. A percentage is its number: `5%` is 5.
+
+    `mark` is the decimal mark to assume in `1,250` and `1.250`. With none, they are refused.
+    """
+    readings = _readings(text)
+    if not readings:
+        raise ValueError("Write a number, such as 45 or 1,250.5.")
+    if len(set(readings.values())) > 1 and not mark:
+        raise ValueError("It may have a fraction or thousands. Leave out the mark for thousands.")
+    number = readings.get(mark, next(iter(readings.values())))
+    return int(number) if number == int(number) else float(number)
 
 
-def parse_money(text: str) -> tuple[int | float, str]:
+def parse_money(text: str, mark: str = ".") -> tuple[int | float, str]:
     """Reads an amount and its currency's code, which is empty if none is written."""
-    marks = _CURRENCY.findall(text.upper())
-    codes = [mark for mark in marks if mark not in _SYMBOLS] or [_SYMBOLS[mark] for mark in marks]
-    try:
-        if len(codes) <= 1 and "%" not in text:
-            return parse_number(_CURRENCY.sub("", text.upper())), "".join(codes)
-    except ValueError:
-        pass
-    raise ValueError("Write an amount, such as $250,000 or EUR 1.5m.")
+    signs = _CURRENCY.findall(text.upper())
+    codes = [sign for sign in signs if sign not in _SYMBOLS] or [_SYMBOLS[sign] for sign in signs]
+    amount = _CURRENCY.sub("", text.upper())
+    if len(codes) > 1 or "%" in text or not _readings(amount):
+        raise ValueError("Write an amount, such as $250,000 or EUR 1.5m.")
+    return parse_number(amount, mark), "".join(codes)
+
+
+def decimal_mark(text: str) -> str:
+    """Returns the decimal mark that a number or an amount shows to be in use, if it shows one."""
+    readings = _readings(_CURRENCY.sub("", text.upper()))
+    return next(iter(readings)) if len(readings) == 1 else ""
+
+
+def day_comes_first(text: str) -> bool | None:
+    """Returns the order that a date such as `31/01/2031` shows, if it shows one."""
+    found = _YEAR_LAST.fullmatch(text)
+    return int(found[1]) > 12 if found and max(int(found[1]), int(found[2])) > 12 else None
 
 
 def parse_date(text: str, day_first: bool | None = None) -> str:
@@ -75,16 +86,32 @@ def parse_choice(text: str, options: Sequence[str]) -> str:
     return meant[0]
 
 
+def _readings(text: str) -> dict[str, Decimal]:
+    plain = " ".join(text.casefold().replace("\u2212", "-").replace("\u2019", "'").split())
+    plain = re.sub(r"^\((.*?) ?\)$", r"-\1", plain)
+    if len(plain) > 60 or not (found := _NUMBER.fullmatch(plain)):
+        return {}
+    sign, digits, exponent, scale = found.groups("")
+    bare = {
+        mark: re.sub(rf"[^\d{mark}]", "", digits).replace(mark, ".")
+        for mark, pattern in _DIGITS.items()
+        if pattern.fullmatch(digits.strip())
+    }
+    return {k: Decimal(sign + v + exponent).scaleb(_SCALES.get(scale, 0)) for k, v in bare.items()}
+
+
 def _date_parts(text: str, day_first: bool | None) -> tuple[int, int, int]:
     if found := _YEAR_FIRST.fullmatch(text):
         return int(found[1]), int(found[2]), int(found[3])
-    if found := YEAR_LAST.fullmatch(text):
+    if found := _YEAR_LAST.fullmatch(text):
         first, second, year = map(int, found.groups())
         if first == second or max(first, second) > 12:
             return year, min(first, second), max(first, second)
+        if "." in text or day_first:
+            return year, second, first
         if day_first is None:
             raise ValueError
-        return (year, second, first) if day_first else (year, first, second)
+        return year, first, second
     words = re.findall(r"[^\W\d]+|\d+", re.sub(r"(?<=\d)(?:st|nd|rd|th)\b", "", text.casefold()))
     [name] = (word for word in words if not word.isdecimal())
     [month] = (n for n, each in enumerate(_MONTHS, 1) if len(name) > 2 and each.startswith(name))

@@ -63,10 +63,11 @@ class Column(Model):
             raise ValueError("needs `type: choice` and `options` together, or neither")
         return self
 
-    def parse(self, text: str, day_first: bool | None = None) -> Cell:
+    def parse(self, text: str, day_first: bool | None = None, mark: str = ".") -> Cell:
         """Returns the edited cell for what a person wrote. Raises `BadInput` if it does not fit.
 
-        Nothing, or `not found`, gives a cell with no value.
+        Nothing, or `not found`, gives a cell with no value. `day_first` and the decimal `mark`
+        say how to take `01/02/2031` and `1.250`.
         """
         text, cell = text.strip(), Cell(state="edited")
         if text not in self.options and respell(text.rstrip(".")) in ("", "not_found"):
@@ -78,9 +79,9 @@ class Column(Model):
                 case "boolean":
                     cell.value = parsing.parse_boolean(text)
                 case "number":
-                    cell.value = parsing.parse_number(text)
+                    cell.value = parsing.parse_number(text, mark)
                 case "money":
-                    cell.value, cell.currency = parsing.parse_money(text)
+                    cell.value, cell.currency = parsing.parse_money(text, mark)
                 case "date":
                     cell.value = parsing.parse_date(text, day_first)
                 case "choice":

@@ -5,6 +5,7 @@ from typing import Any
 
 from smythe_temporal.documents.checks import annotate, check
 from smythe_temporal.documents.citations import MARK, parse_citations
+from smythe_temporal.documents.figures import figures_in, gives
 from smythe_temporal.documents.room import Room
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.tables.parsing import parse_money
@@ -13,6 +14,7 @@ from smythe_temporal.tables.spec import Cell, Column
 NOT_SETTLED = "Not settled."
 NO_QUOTE = "No quote was given."
 FALSE_QUOTE = "The quote is not in the document."
+UNTRACED = "The quoted passage does not give this value."
 OTHER_FILE = "The quote is from another row's document."
 
 
@@ -35,6 +37,8 @@ def cell_of(answer: dict[str, Any], column: Column, files: Sequence[str], room: 
     cell.value = typed.value
     if column.type == "money":
         cell.currency = _currency(str(answer.get("currency") or ""))
+    if not doubt and column.type in ("number", "money", "date") and not _is_traced(cell, room):
+        doubt = UNTRACED
     return _doubted(cell, doubt) if doubt else cell
 
 
@@ -74,6 +78,16 @@ def is_quoted_from(quote: str, files: Sequence[str], room: Room) -> bool:
         return not others or set(map(original, others)) <= set(map(original, files))
     except BadInput:
         return False
+
+
+def _is_traced(cell: Cell, room: Room) -> bool:
+    """Most values stand in the quote itself, which saves opening the document."""
+    quoted = [x for each in parse_citations(cell.quote) for x in figures_in(each.quote)]
+    claimed = figures_in(str(cell))
+    if claimed and all(any(gives(source, each) for source in quoted) for each in claimed):
+        return True
+    claim = f"{cell} {' '.join(cell.quote.split())}"
+    return not any(each.untraced for each in check(claim, room))
 
 
 def _doubted(cell: Cell, why: str) -> Cell:
