@@ -9,7 +9,7 @@ from smythe_temporal.nodes.map.spec import Collect, Item, ItemResult, Items, by_
 from smythe_temporal.planning.synthesis import loosely_parsed
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput, did_you_mean
-from smythe_temporal.spec.journal import Journal
+from smythe_temporal.spec.journal import ENGINE_REVISION, Journal
 from smythe_temporal.spec.state import NodeState, RunState
 from smythe_temporal.tables.spec import Table
 from smythe_temporal.worker.history import HistoryReader
@@ -53,7 +53,9 @@ async def tables_of(connection: Connection, state: RunState) -> list[Table]:
 async def unfinished_maps(connection: Connection, state: RunState) -> dict[str, str]:
     """Returns what each unfinished map has so far, in the form of its output, by its id."""
     maps = [node for node in _candidates(state) if node.status != "completed"]
-    journal = await _journal(connection, state) if maps else Journal()
+    if not maps:
+        return {}
+    journal = await _journal(connection, state)
     found = {node.id: await _so_far(connection, state, journal, node.id) for node in maps}
     return {id: work[0] for id, work in found.items() if work and work[2]}
 
@@ -102,7 +104,7 @@ async def _table_in(connection: Connection, state: RunState, text: str) -> Table
 
 async def _journal(connection: Connection, state: RunState) -> Journal:
     if (run := await describe(connection, state.id)) is None:
-        return Journal()
+        return Journal(version=ENGINE_REVISION)
     execution = await HistoryReader(connection.client, run.id).execution(run.run_id)
     return execution.left_open().journal
 

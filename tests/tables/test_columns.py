@@ -9,7 +9,7 @@ from smythe_temporal import BadInput, Table
 from smythe_temporal.reports import write_report
 from smythe_temporal.spec.graph_file import load_graph
 from tests.support.abstracter import FILLER, abstracter, grid, said, table_map, write
-from tests.support.graphs import finish, graph, node, resumed
+from tests.support.graphs import finish, gate, graph, node, resumed, waiting_at
 from tests.support.simulator import text_of
 
 SILENT = ("not_found", None)
@@ -22,7 +22,7 @@ async def run(swarm, room, *nodes, **options):
 
 
 async def test_a_cell_is_found_only_with_a_true_quote_from_its_own_row(swarm, sim, tmp_path):
-    names = ["true", "false", "bare", "foreign", "unquoted", "silent", "refused"]
+    names = ["true", "false", "bare", "foreign", "unquoted", "misread", "silent", "refused"]
     room = write(tmp_path, {f"{name}.txt": f"Of {name}. The cap is 5." for name in names})
     write(room, {"silent.txt": "No more.", "twin.txt": "Of true. The cap is 5.", "empty.txt": ""})
     abstracter(
@@ -31,12 +31,13 @@ async def test_a_cell_is_found_only_with_a_true_quote_from_its_own_row(swarm, si
         bare=said(cap={"quote": "The cap is 5.", "value": 5}),
         foreign=said(cap={"quote": '[true.txt: "The cap is 5."]', "value": 5}),
         unquoted=said(cap={"quote": "", "value": 5}),
+        misread=said(cap={"quote": '[misread.txt: "The cap is 5."]', "value": 50}),
         refused={"stop": "refusal"},
     )
     table = await run(swarm, room, table_map("cap"))
     assert {row.item[:-4]: row.cells["cap"].state for row in table.rows} == {
         **dict.fromkeys(["true", "twin", "bare"], "found"),
-        **dict.fromkeys(["false", "foreign", "unquoted"], "unverified"),
+        **dict.fromkeys(["false", "foreign", "unquoted", "misread"], "unverified"),
         **dict.fromkeys(["refused", "empty"], "unread"),
         "silent": "not_found",
     }
@@ -45,6 +46,17 @@ async def test_a_cell_is_found_only_with_a_true_quote_from_its_own_row(swarm, si
         table.row("twin.txt").copy_of == "true.txt" and "refused" in table.row("refused.txt").error
     )
     assert sim.counts["false.txt: cap"] == 2, "a false quote goes back once"
+
+
+async def test_a_question_is_no_quotation_and_a_texts_figures_are_traced(swarm, sim, tmp_path):
+    quote = '[a.txt: "The cap is $1,000,000."]'
+    texts = {"true": "Section 9.2 sets a cap. It is $1m for one party.", "false": "It is $100,000."}
+    abstracter(sim, a=said(**{name: {"quote": quote, "value": x} for name, x in texts.items()}))
+    work = graph(table_map(columns=dict.fromkeys(texts, 'Is there a "cap on all liability"?')))
+    result = await swarm.execute_async(work, docs=write(tmp_path, {"a.txt": quote[9:-2]}))
+    cells = Table.from_output(result.output).rows[0].cells
+    assert (cells["true"].state, cells["false"].state) == ("found", "unverified")
+    assert result.quotes.failed == 0
 
 
 async def test_only_what_pieces_disagree_on_is_settled(swarm, sim, tmp_path, every_way):
@@ -155,6 +167,26 @@ async def test_reuse_pays_only_for_new_columns_and_new_text(swarm, sim, tmp_path
     assert await run(swarm, room, work, reuse=f"{run_id}-2") == table and len(sim.calls) == 2
     await run(swarm, room, {**work, "each": {"label": "Be strict."}}, reuse=f"{run_id}-2")
     assert len(sim.calls) == 4, "another instruction may give other answers"
+
+
+@pytest.mark.slow
+async def test_a_reused_row_can_be_sent_back_and_settled_again(swarm, sim, tmp_path, run_id):
+    write(tmp_path, {"long.txt": f"The cap is 5.\n{FILLER}The cap is 7.", "b.txt": "The cap is 1."})
+    answers = [{"cap": {"quote": f'[long.txt: "The cap is {n}."]', "value": n}} for n in (7, 5, 7)]
+    abstracter(sim, settle={"say": list(map(json.dumps, answers))})
+    await run(swarm, tmp_path, table_map("cap"), id=run_id)
+    work = graph(table_map("cap"), gate("g", ["m"]))
+    handle = await swarm.start_async(work, docs=tmp_path, reuse=run_id)
+    state = await waiting_at(handle, "g")
+    for round, comment, value in ((2, "Look again.", 5), (3, "No, the later one.", 7)):
+        calls = len(sim.calls)
+        await handle.revise(state.waiting_for[0].gate, comment, node="m/long.txt")
+        state = await waiting_at(handle, f"g#{round}")
+        assert grid(await handle.table()) == {
+            "b.txt": [("found", 1)],
+            "long.txt": [("found", value)],
+        }
+        assert len(sim.calls) == calls + 3 and comment in sim.calls[-1].prompt and not state.gaps
 
 
 async def test_exports_have_real_values(swarm, sim, tmp_path, run_id, connection):

@@ -59,7 +59,7 @@ async def collect(call: Call, step: Collect) -> Outcome:
     """Joins the items' results, in order, and lists those that failed."""
     from smythe_temporal.nodes.map.collecting import collected
 
-    room = step.room and await room_at(call, step.room)
+    room = await room_at(call, step.room) if step.room else None
     return succeeded(Output(text=await call.keep(await collected(step, call.values, room))))
 
 

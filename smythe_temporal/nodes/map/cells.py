@@ -14,7 +14,6 @@ from smythe_temporal.tables.spec import Cell, Column
 NOT_SETTLED = "Not settled."
 NO_QUOTE = "No quote was given."
 FALSE_QUOTE = "The quote is not in the document."
-UNTRACED = "The quoted passage does not give this value."
 OTHER_FILE = "The quote is from another row's document."
 
 
@@ -37,8 +36,11 @@ def cell_of(answer: dict[str, Any], column: Column, files: Sequence[str], room: 
     cell.value = typed.value
     if column.type == "money":
         cell.currency = _currency(str(answer.get("currency") or ""))
-    if not doubt and column.type in ("number", "money", "date") and not _is_traced(cell, room):
-        doubt = UNTRACED
+    if MARK in str(value):
+        doubt = doubt or FALSE_QUOTE
+    if not doubt and column.type not in ("boolean", "choice"):
+        untraced = _untraced(cell, column, room)
+        doubt = f"The quoted passage does not give {', '.join(untraced)}." if untraced else ""
     return _doubted(cell, doubt) if doubt else cell
 
 
@@ -80,14 +82,17 @@ def is_quoted_from(quote: str, files: Sequence[str], room: Room) -> bool:
         return False
 
 
-def _is_traced(cell: Cell, room: Room) -> bool:
-    """Most values stand in the quote itself, which saves opening the document."""
+def _untraced(cell: Cell, column: Column, room: Room) -> list[str]:
+    """Most figures stand in the quote itself, which saves opening the document."""
     quoted = [x for each in parse_citations(cell.quote) for x in figures_in(each.quote)]
-    claimed = figures_in(str(cell))
-    if claimed and all(any(gives(source, each) for source in quoted) for each in claimed):
-        return True
-    claim = f"{cell} {' '.join(cell.quote.split())}"
-    return not any(each.untraced for each in check(claim, room))
+    others = [
+        str(cell)[each.start : each.end]
+        for each in figures_in(str(cell))
+        if not (each.incidental and column.type == "text")
+        and not any(gives(source, each) for source in quoted)
+    ]
+    claim = f"{'; '.join(others)} {' '.join(cell.quote.split())}"
+    return [figure for each in check(claim, room) for figure in each.untraced] if others else []
 
 
 def _doubted(cell: Cell, why: str) -> Cell:

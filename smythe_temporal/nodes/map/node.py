@@ -42,7 +42,7 @@ from smythe_temporal.spec.node import FailurePolicy, Node, Part, walk
 from smythe_temporal.spec.prose import listing
 from smythe_temporal.spec.steps import bytes_in
 from smythe_temporal.spec.validation import node_mistakes, unknown_inputs
-from smythe_temporal.spec.values import Input, placeholders, preview
+from smythe_temporal.spec.values import Input, placeholders
 from smythe_temporal.tables.spec import REMARKS, Columns, heading
 
 PIECE_BYTES = 100_000
@@ -249,10 +249,7 @@ async def _split(context: Context[MapNode], sources: list[Input], shared: list[I
         group_by=node.group_by,
         first_chars=node.first_chars,
         row_schema=_schema_of(node.each),
-        columns={
-            name: x.model_copy(update={"ask": preview(x.ask, context.values) or heading(name)})
-            for name, x in node.columns.items()
-        },
+        columns=questions.as_stored(node.columns, context.values),
         basis=_basis(context, shared) if node.columns else "",
         reuse=context.plan.reuse if node.columns else None,
     )

@@ -1,12 +1,13 @@
 """What a map's agents are asked: to fill in columns, and to settle what pieces disagree on."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from smythe_temporal.nodes.agent.node import AgentNode
 from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.spec.request import Plan
-from smythe_temporal.spec.values import escape
+from smythe_temporal.spec.values import Value, escape, preview
 from smythe_temporal.tables.spec import Column, heading
 
 READING = """
@@ -34,6 +35,7 @@ _VALUES: dict[str, dict[str, Any]] = {
     "money": {"type": "number", "description": "The whole amount, as 1500000 for 1.5 million."},
     "date": {"type": "string", "format": "date", "pattern": r"^\d{4}-\d\d-\d\d$"},
 }
+_QUOTING = re.compile(r"[\[\]\"“”„«»\u2018]|(?<!\w)'")
 _CURRENCY = {"type": "string", "description": "A code such as USD. Empty if it is not known."}
 
 
@@ -56,6 +58,12 @@ def settler(each: ModelNode, plan: Plan, comments: list[str]) -> AgentNode:
         "model": each.model or plan.agent(each.team[0]).model,
     }
     return AgentNode.model_construct(**own)
+
+
+def as_stored(columns: Mapping[str, Column], values: Mapping[str, Value]) -> dict[str, Column]:
+    """Returns the columns for the table's head, where nothing may pass for a document's words."""
+    asks = {name: _QUOTING.sub("", preview(_ask(name, x), values)) for name, x in columns.items()}
+    return {name: x.model_copy(update={"ask": asks[name]}) for name, x in columns.items()}
 
 
 def _ask(name: str, column: Column) -> str:
