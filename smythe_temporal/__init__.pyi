@@ -113,6 +113,8 @@ from .spec.retention import Spend as Spend
 from .spec.state import RunFailed as RunFailed
 from .spec.state import RunState as RunState
 from .spec.tools import MCPServerSpec as MCPServerSpec
+from .tables.scores import RunScores as RunScores
+from .tables.scores import Score as Score
 from .tables.spec import Cell as Cell
 from .tables.spec import Column as Column
 from .tables.spec import Row as Row

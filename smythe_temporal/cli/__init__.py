@@ -14,6 +14,7 @@ from smythe_temporal.cli import (
     control,
     doctor,
     documents,
+    evaluation,
     fork,
     graphs,
     run,
@@ -31,7 +32,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (run, fork, chat, status, control, signals, documents, graphs, serve, doctor):
+for module in (
+    run,
+    fork,
+    chat,
+    status,
+    evaluation,
+    control,
+    signals,
+    documents,
+    graphs,
+    serve,
+    doctor,
+):
     app.add_typer(module.commands)
 
 

@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from smythe_temporal.client.plugin import SwarmPlugin
     from smythe_temporal.documents.intake import Readers, Reading
     from smythe_temporal.memory.api import Memory
+    from smythe_temporal.tables.scores import RunScores
 
 
 class _Limits(Model):
@@ -244,6 +245,12 @@ class Swarm:
         """Totals what runs have cost, open and deleted ones too, by tenant, month or model."""
         return block_on(self.spend_async(by, tenant))
 
+    def evaluate(
+        self, ids: str | Iterable[str], labels: str | Path, node: str | None = None
+    ) -> "list[RunScores]":
+        """Scores each run's table against a corrected export or a file of labels."""
+        return block_on(self.evaluate_async(ids, labels, node))
+
     def read(self, path: str | Path) -> "list[Reading]":
         """Returns a file as agents see it, and after it each file that is inside it."""
         from smythe_temporal.documents.intake import Reading, read_path
@@ -338,6 +345,15 @@ class Swarm:
 
         async with connect(self.settings) as connection:
             return await spend(connection, by, tenant)
+
+    async def evaluate_async(
+        self, ids: str | Iterable[str], labels: str | Path, node: str | None = None
+    ) -> "list[RunScores]":
+        """Does what `evaluate` does, for code that awaits."""
+        from smythe_temporal.client.evaluating import evaluate_file
+
+        async with connect(self.settings) as connection:
+            return await evaluate_file(connection, ids, Path(labels), node)
 
     async def read_async(self, path: str | Path) -> "list[Reading]":
         """Does what `read` does, for code that awaits."""

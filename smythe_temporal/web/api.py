@@ -9,6 +9,7 @@ from pydantic import Field
 
 from smythe_temporal.client import control, inventory, results
 from smythe_temporal.client.erasing import Eraser
+from smythe_temporal.client.evaluating import evaluate
 from smythe_temporal.client.status import UnknownRun
 from smythe_temporal.client.tables import table_of
 from smythe_temporal.documents import limits
@@ -25,6 +26,8 @@ from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.retention import Deletion, Spend
 from smythe_temporal.spec.state import RunState, RunStatus
+from smythe_temporal.tables import labels
+from smythe_temporal.tables.scores import RunScores
 from smythe_temporal.web import uploads
 from smythe_temporal.web.access import AnyCaller
 from smythe_temporal.web.common import GATE, NODE, RUN, path
@@ -211,6 +214,26 @@ async def table(
     else:
         data = await table_bytes(runs.connection, state, format, node)
     return Response(data, media_type=_TABLE_TYPES[format])
+
+
+@router.post(
+    "/eval",
+    max_body_size=labels.MAX_BYTES + uploads.MAX_BODY_BYTES,
+    openapi_extra={"requestBody": {"required": True, "content": _DOCUMENTS_BODY}},
+)
+async def evaluation(
+    runs: Viewing,
+    request: Request,
+    id: Annotated[list[str], Query(max_length=20)],
+    node: str | None = None,
+) -> list[RunScores]:
+    """Scores the tables of the runs `id` against one uploaded file of labels. Nothing is kept."""
+    states = [await runs.state(each) for each in id]
+    async with uploads.read_form(request, runs.connection.settings) as upload:
+        if len(upload.documents) != 1:
+            raise BadInput("Upload one file of labels, as `documents`.")
+        [(name, file)] = upload.documents.items()
+        return await evaluate(runs.connection, states, name, file(), node)
 
 
 @router.get(GATE)

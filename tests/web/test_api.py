@@ -57,6 +57,11 @@ async def test_rows_can_be_fetched_as_a_spreadsheet(site, worker, tmp_path):
     await write_report(site.service.connection, id, tmp_path / "rows.csv")
     fetched = (await site.http.get(api(id, "table"))).content
     assert fetched == (tmp_path / "rows.csv").read_bytes() and b"lease,5" in fetched
+    table = (await site.http.get(api(id, "table"), params={"format": "json"})).json()
+    assert (table["node"], table["rows"][0]["cells"]["cap"]["value"]) == ("rows", 5)
+    labels = {"documents": ("labels.csv", fetched.replace(b"5", b"6"))}
+    [scores] = (await site.http.post("/api/v1/eval", params={"id": id}, files=labels)).json()
+    assert scores["columns"]["cap"]["precision"] == 0 and scores["wrong"][0]["expected"] == "6"
 
 
 async def test_one_key_is_one_run(site, worker, sim):
