@@ -1,5 +1,7 @@
 """Screenshots land in the test's folder: run with --basetemp=FOLDER to look at them."""
 
+import re
+
 import httpx2
 import pytest
 from playwright.sync_api import expect
@@ -138,3 +140,15 @@ def test_a_thousand_nodes_stay_usable_while_they_run(app, sim, tmp_path):
         sim.release()
         expect(page.locator("#output .prose p")).to_have_text("Held no longer.")
         look(page, tmp_path, "node")
+
+
+def test_a_new_tokens_link_leads_to_the_server_that_is_running(app):
+    server, url, _ = serve(app, "--no-worker")
+    made = app.call("token", "create", "bo")
+    address = re.search(r"http://\S+", made.stderr)[0]
+    assert address == f"{url}/signin"
+    with signed_in(url, f"{address}#{made.stdout.strip()}") as page:
+        expect(page.locator("h1")).to_have_text("Waiting for a decision")
+    server.kill()
+    server.wait()
+    assert url not in app.call("token", "create", "cy").stderr

@@ -120,3 +120,27 @@ async def test_on_a_phone_a_citation_can_be_tapped_and_a_cost_fits(ana, site):
     for cost in ("$0.000123", "$1,234.56"):
         fits = "(td, cost) => { td.textContent = cost; return td.scrollWidth <= td.clientWidth }"
         assert await ana["#rows td:last-child"].first.evaluate(fits, cost)
+
+
+async def test_gaps_and_untraced_figures_stand_at_the_top_of_the_run_and_the_gate(ana, site):
+    memo = node("memo", sim={"say": f'The rent is $9,000 [lease.txt: "{CLAUSE}"].'})
+    files = {"lease.txt": CLAUSE, "tour.mp4": "\0"}
+    await site.until(id := await with_documents(site, files, memo, gate("signoff", ["memo"])))
+    await ana.open("runs", id)
+    for name in ("run", "gate"):
+        await expect(ana["header .notice"].first).to_contain_text("1 gap: tour.mp4")
+        await expect(ana["header .notice"].nth(1)).to_contain_text("1 figure could not be traced")
+        await ana.look(f"doubts-{name}")
+        await ana.open("runs", id, "gates", "signoff")
+    await expect(ana["header"]).to_contain_text("$9,000")
+
+
+async def test_a_node_that_is_not_needed_says_so_and_is_no_gap(ana, site):
+    nodes = node("first"), node("fraud", ["first"], when='first == "never"')
+    await site.until(id := await site.submit(*nodes), "completed")
+    await ana.open("runs", id)
+    await expect(ana["#rows .badge"]).to_have_text(["completed", "not needed"])
+    await expect(ana["#head"]).not_to_contain_text("gap")
+    await ana.follow(ana["#rows td > a"].last)
+    await expect(ana["#output"]).to_contain_text("was not needed")
+    await ana.look("not-needed")
