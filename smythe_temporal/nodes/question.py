@@ -12,7 +12,7 @@ from smythe_temporal.spec.base import Names, digest
 from smythe_temporal.spec.errors import Mistake, Place
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.request import Plan
-from smythe_temporal.spec.schemas import OutputSchema, schema_mistake
+from smythe_temporal.spec.schemas import OutputSchema, json_or_text, schema_mistake
 from smythe_temporal.spec.steps import Join
 from smythe_temporal.spec.values import INLINE_BYTES, size_of
 
@@ -43,7 +43,9 @@ class QuestionNode(Node):
 
         async def attempt() -> Done:
             value = (await context.gate("question", question)).value
-            text = value if self.output_schema is None else json.dumps(value, ensure_ascii=False)
+            # A text such as 123 keeps its quotation marks, or a condition would read a number.
+            is_prose = self.output_schema is None and json_or_text(value) == value
+            text = value if is_prose else json.dumps(value, ensure_ascii=False)
             if size_of(text) > INLINE_BYTES:
                 return Done((await context.step("answer", Join(pieces=[text]))).text)
             return Done(text)

@@ -23,6 +23,7 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Vote
 from smythe_temporal.spec.lifecycle import CheckEdit, Shown
 from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.references import schema_of
 from smythe_temporal.spec.schemas import parse_json, unfenced, violation
 from smythe_temporal.storage.values import Values
 from smythe_temporal.tables.corrections import correct
@@ -147,7 +148,7 @@ def _schema_of(node: Node | None) -> dict[str, Any] | None:
         # A row holds its item too, and lacks the answers that its node did not give.
         row = {"type": "object", "required": ["item"], "properties": each.get("properties", {})}
         return {"type": "array", "items": row, "$defs": each.get("$defs", {})}
-    return node.output_schema if isinstance(node, ModelNode) else None
+    return schema_of(node, {}) if node else None
 
 
 def _is_json(text: str) -> bool:

@@ -8,7 +8,7 @@ import pytest
 from smythe_temporal import BadInput, Swarm
 from smythe_temporal.reports import render_report
 from smythe_temporal.worker.edits import _passages
-from tests.support.graphs import eventually, gate, graph, node, until, waiting_at
+from tests.support.graphs import eventually, gate, graph, node, statuses, until, waiting_at
 
 LOAN = "Liability shall not exceed $1,000,000. Notice is thirty (30) days."
 CAP = '[loan.txt: "shall not exceed $1,000,000"]'
@@ -77,6 +77,19 @@ async def test_an_edit_voids_the_votes_before_it(swarm, connection):
     assert [len(each.edits) for each in result.state.decisions] == [0, 1, 0]
 
 
+async def test_an_edit_does_not_lift_its_own_gate(swarm):
+    price = node("price", sim={"say": '{"usd": 9000}'}, output_schema=AMOUNT)
+    board = gate("board", ["price"], quorum=2, when="price.usd > 5000")
+    handle = await swarm.start_async(graph(price, board))
+    await waiting_at(handle, "board")
+    await handle.approve("board", by="ann", edit='{"usd": 4999}')
+    await waiting_at(handle, "board#2")
+    await handle.reject("board#2", by="bo")
+    assert statuses(await handle.wait()) == {"price": "completed", "board": "rejected"}
+    [asked] = (await waiting_at(await swarm.reopen(handle.id), "board#3")).waiting_for
+    assert not asked.approved_by
+
+
 async def test_an_earlier_gate_asks_again_and_the_editors_does_not(swarm, sim):
     work = graph(node("memo"), gate("legal", ["memo"]), gate("partner", ["legal"]))
     handle = await swarm.start_async(work)
@@ -99,6 +112,7 @@ async def test_the_editor_is_asked_about_what_their_edit_had_written_again(swarm
     assert not (await waiting_at(handle, "g#2")).waiting_for[0].approved_by
 
 
+@pytest.mark.slow
 async def test_no_signal_gets_a_misfit_or_a_false_quote_past(swarm, connection, tmp_path):
     (tmp_path / "loan.txt").write_text(LOAN)
     work = graph(
@@ -129,6 +143,7 @@ async def test_no_signal_gets_a_misfit_or_a_false_quote_past(swarm, connection, 
     assert "cites no document" in result.gaps[0].reason
 
 
+@pytest.mark.slow
 async def test_an_edit_is_refused_once_the_text_has_been_acted_on(home):
     sent = []
 
@@ -145,6 +160,7 @@ async def test_an_edit_is_refused_once_the_text_has_been_acted_on(home):
 
 
 @pytest.mark.parametrize("reduces", [False, True])
+@pytest.mark.slow
 async def test_one_item_is_sent_back_alone(swarm, sim, reduces, every_way):
     each = node("city", sim={"say": ["FIRST"] * 3 + ["SECOND"]})
     cities = {"id": "m", "kind": "map", "over": ["Lyon", "Lisbon", "Graz"], "each": each}

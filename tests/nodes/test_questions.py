@@ -95,6 +95,15 @@ async def test_only_a_listed_persons_fitting_value_goes_on(swarm, sim, connectio
     assert [(each.by, each.value) for each in result.state.decisions] == [("Ann", given)]
 
 
+async def test_a_text_of_digits_is_a_text_to_a_condition(swarm, sim):
+    letter = node("letter", ["claim"], when='claim == "123"') | {"label": "About ${claim}."}
+    handle = await swarm.start_async(graph(question(), letter))
+    await waiting_at(handle, "claim")
+    await handle.answer("claim", "123")
+    await handle.result()
+    assert "About 123." in sim.calls[0].prompt
+
+
 async def test_a_long_answer_is_kept_by_reference(swarm):
     handle = await swarm.start_async(graph(question()))
     await waiting_at(handle, "claim")
