@@ -22,6 +22,7 @@ MARKS = {
     "not_needed": ("○", "dim"),
     "skipped": ("-", "yellow"),
     "failed": ("✗", "red"),
+    "rejected": ("✗", "red"),
 }
 
 

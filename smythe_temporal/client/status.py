@@ -48,7 +48,16 @@ from smythe_temporal.worker.temporal_calls import literal
 SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 UNTAKEN_S = 5
 """A live worker takes a task sooner than this."""
-URGENCY = ["failed", "waiting", "running", "skipped", "pending", "completed", "not_needed"]
+URGENCY = [
+    "failed",
+    "rejected",
+    "waiting",
+    "running",
+    "skipped",
+    "pending",
+    "completed",
+    "not_needed",
+]
 
 
 class UnknownRun(BadInput):

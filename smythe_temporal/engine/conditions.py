@@ -41,7 +41,8 @@ async def run_if_needed(context: Context[Any]) -> End:
     barred: Passage | None = "barred" if _ends_in_a_gate(node) else None
     if reason := _unneeded_through_inputs(context):
         return End(Done(), reason, barred)
-    if not await _evaluate(context):
+    # An edit at a gate is no way past it, even one that makes its condition false.
+    if not await _evaluate(context) and not context.record.approval:
         reason = f"Its condition is false: {' '.join((node.when or '').split())}"
         if node.is_a_gate:
             return End(node.waived(context) or Done(), reason, "waived")

@@ -194,7 +194,7 @@ class Scheduler:
             if withheld.among is not family.siblings:
                 self._give_up(family, withheld)
         except Stop as stop:
-            self.live.mark(member.path, "failed" if stop.status == "rejected" else "pending")
+            self.live.mark(member.path, "rejected" if stop.status == "rejected" else "pending")
             self.live.end(stop.status, str(stop))
         except NodeFailure as failure:
             self._fail(family, member, failure, context.node.failure_policy)

@@ -235,7 +235,7 @@ class PlainText:
 
 def _ends_reply(event: StreamEvent) -> bool:
     if isinstance(event, typed.ExtensionEvent):  # a node that is given up must not hold the others
-        return event.event.type == "node" and event.event.text in ("skipped", "failed")
+        return event.event.type == "node" and event.event.text in ("skipped", "failed", "rejected")
     return isinstance(event, typed.UsageEvent) and event.succeeded
 
 

@@ -20,7 +20,7 @@ RunStatus = Literal[
     "running", "waiting", "paused", "completed", "failed", "rejected", "cancelled", "over_budget"
 ]
 NodeStatus = Literal[
-    "pending", "running", "waiting", "completed", "not_needed", "skipped", "failed"
+    "pending", "running", "waiting", "completed", "not_needed", "skipped", "failed", "rejected"
 ]
 
 OPEN: tuple[RunStatus, ...] = ("running", "waiting", "paused")

@@ -83,7 +83,7 @@ class RunTrace:
         record, span = self._live.journal.nodes[path], self._open.get(path)
         if span and span.revision != record.revision:
             self._close(path, "withdrawn")
-        elif span and record.status in ("completed", "not_needed", "skipped", "failed"):
+        elif span and record.status not in ("pending", "running", "waiting"):
             self._close(path, record.status)
         elif not span and record.status in ("running", "waiting"):
             self._open[path] = OpenSpan(
