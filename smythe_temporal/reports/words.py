@@ -80,7 +80,7 @@ def place(source: Source) -> str:
 
 def tally(nodes: Sequence[NodeState]) -> str:
     """Words how many of the nodes are done, not needed, failed and skipped."""
-    statuses = Counter(node.status for node in nodes)
+    statuses = Counter[str](node.status for node in nodes)
     others = ("not_needed", "failed", "rejected", "skipped")
     rest = [f", {statuses[each]:,} {each.replace('_', ' ')}" for each in others if statuses[each]]
     return f"{statuses['completed']:,} of {len(nodes):,} done{''.join(rest)}"
