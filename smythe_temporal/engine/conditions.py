@@ -17,6 +17,7 @@ from smythe_temporal.spec.references import (
     OUTPUTS,
     Evaluate,
     Evaluation,
+    Schema,
     Source,
     path_of,
     schema_of,
@@ -79,8 +80,7 @@ async def _evaluate(context: Context[Any]) -> bool:
         for key, texts in node.texts.items()
         for text in texts
         for name in placeholders(text)
-        # A whole output needs no step to become an argument.
-        if name not in context.names and (key != "args" or name not in node.depends_on)
+        if name not in context.names and not (key == "args" and _is_ready(context, name))
     ]
     if not wanted and not node.when:
         return True
@@ -112,6 +112,16 @@ async def _evaluate(context: Context[Any]) -> bool:
     return evaluation.holds
 
 
+def _is_ready(context: Context[Any], name: str) -> bool:
+    """A whole output is an argument as it is, unless it is a string that JSON has quoted."""
+    nodes = context.siblings.by_id
+    return name in context.node.depends_on and not _is_text(schema_of(nodes[name], nodes))
+
+
+def _is_text(schema: Schema) -> bool:
+    return bool(schema and schema.get("type") == "string")
+
+
 async def _step(context: Context[Any], request: Evaluate) -> Evaluation:
     """A resume tries again what failed before it."""
     for key in (f"when{number}" for number in count()):
@@ -131,7 +141,7 @@ def _source(holder: Context[Any], id: str, for_a_gate: bool) -> Source:
     path = holder.path.removesuffix(holder.node.id) + id
     return Source(
         texts=texts,
-        is_text=bool(schema and schema.get("type") == "string"),
+        is_text=_is_text(schema),
         has_schema=schema is not None,
         is_incomplete=for_a_gate
         and (not texts or _has_a_gap(holder, [path, *(each.source for each in given)])),

@@ -82,6 +82,16 @@ def schema_of(node: Node, siblings: Mapping[str, Node]) -> Schema:
     return None
 
 
+def schema_at(nodes: Sequence[Node], path: str) -> Schema:
+    """The schema of what the node at this path gives, where an item's is that of its template."""
+    siblings, (id, _, rest) = {node.id: node for node in nodes}, path.partition("/")
+    if (node := siblings.get(id)) is None or not rest:
+        return schema_of(node, siblings) if node else None
+    child, templates = rest.partition("/")[0], node.templates
+    template = templates.get(child) or next(iter(templates.values()), None)
+    return schema_at([template.model_copy(update={"id": child})] if template else node.inner, rest)
+
+
 def reference_mistakes(
     nodes: Sequence[Node], inputs: Collection[str], outer: Mapping[str, Schema], at: Place
 ) -> Iterator[Mistake]:
@@ -138,9 +148,9 @@ class _Scope:
             return
         tables = {OUTPUTS: self._outputs, INPUTS: dict.fromkeys(self._inputs)}
         names = ChainMap[str, Any]({**self._outputs}, dict.fromkeys(self._inputs))
-        for name in condition.undeclared([*tables, *names]):
-            hint = self._hint(name, text) or f" It may use: {', '.join(names) or 'nothing'}."
-            yield f"`when` uses {name!r}, which is no input, dependency or function.{hint}"
+        for word in condition.undeclared([*tables, *names]):
+            hint = self._hint(word, text) or f" It may use: {', '.join(names) or 'nothing'}."
+            yield f"`when` uses {word!r}, which is no input, dependency or function.{hint}"
         for use in condition.uses:
             (name, *keys), table = use.path, None
             if name in tables and name not in names and keys:

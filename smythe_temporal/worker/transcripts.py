@@ -9,7 +9,14 @@ from pydantic_core import to_json
 from smythe_temporal.spec.base import Frozen
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.prose import quoted
-from smythe_temporal.spec.provider import Image, Message, ModelReply, ModelRequest, ToolResult
+from smythe_temporal.spec.provider import (
+    Image,
+    Message,
+    ModelReply,
+    ModelRequest,
+    ToolResult,
+    ToolSpec,
+)
 from smythe_temporal.spec.steps import (
     WORTH_MOVING_BYTES,
     ModelStep,
@@ -58,6 +65,26 @@ async def new_message(values: Values, step: ModelStep) -> Message:
         text="".join(pieces),
         shared_chars=sum(map(len, pieces[: step.shared_parts])),
         tool_results=tuple(results),
+    )
+
+
+async def request_for(
+    values: Values, step: ModelStep, asked: Message, model_id: str, sees_images: bool = True
+) -> ModelRequest:
+    """Returns all that a provider is sent for the step, whose new message is `asked`."""
+    toolsets = [json.loads(await values.text(each)) for each in step.toolsets]
+    return ModelRequest(
+        model=model_id,
+        system=(await values.join(step.system)).lstrip(),
+        messages=await messages_for(values, step, asked, sees_images),
+        max_tokens=step.allowed_tokens,
+        tools=tuple(ToolSpec(**spec) for specs in toolsets for spec in specs),
+        output_schema=step.output_schema,
+        output=step.output,
+        image_size=step.image_size,
+        effort=step.effort,
+        temperature=step.temperature,
+        cache="conversation" if step.toolsets else "system" if step.shared_parts else None,
     )
 
 

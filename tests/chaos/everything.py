@@ -41,7 +41,12 @@ def archive(text: str) -> str:
     return _act("archive")
 
 
-swarm = Swarm(tools=[send, pay], activities=[archive])
+def lint(text: str) -> dict:
+    return {"approved": "linted" in text, "feedback": "Lint it."}
+
+
+swarm = Swarm(tools=[send, pay], activities=[archive, lint])
+ANSWER, EVENT_DATA = "A fictional policy", {"case": "K-4711", "notes": "word " * 300}
 
 
 def _node(id, *depends_on, **keys):
@@ -61,7 +66,18 @@ GRAPH = graph(
     _node("book", delegate={"max_depth": 1}),
     _node("tender", "book", kind="auction", agents=[_agent("bidder")], judge=_agent("judge")),
     _node("notes", "part", memory=True),
-    _node("draft", "research", "notes", "clerk", "desk", "tender"),
+    _node("sort", output_schema={"type": "object"}),
+    _node("spare", "sort", when="sort.amount > 5000"),
+    _node("never", "spare"),
+    _node("policy", "sort", kind="question", when="sort.lines.exists(x, x > 1)"),
+    _node("report", "sort", kind="wait", event="report-${sort.amount}"),
+    _node("cool", "report", kind="wait", for_s=2),
+    _node("reply", kind="wait", event="reply", timeout_s=3, on_timeout="continue"),
+    _node("chase", "reply", "cool", when="reply == null", label="Task chase. See ${cool.case}."),
+    _node("lint", kind="activity", activity="lint", args=["${chase}"], reviews="chase")
+    | {"read_only": True},
+    gate("small", ["sort", "never"], when="sort.amount > 5000"),
+    _node("draft", "research", "notes", "clerk", "desk", "tender", "policy", "lint", "small"),
     _node("red", reviews="draft"),
     gate("signoff", ["red"]),
     _node("file", "signoff", kind="activity", activity="archive", args=["${signoff}"]),
@@ -94,6 +110,10 @@ def brain(request):
         say = json.dumps({"approved": "mended" in prompt, "feedback": "Mend it."})
     elif name[-1] == "judge":
         say = json.dumps({"quality": 0.9, "reason": "Sound."})
+    elif name[-1] == "sort":
+        say = json.dumps({"digest": say, "amount": 700, "lines": [1, 2]})
+    elif name[-1] == "chase":
+        say += "linted" * ("Lint it" in prompt)
     elif name[-1] == "notes":
         say += block(fact("Lender", "A fictional bank"))
     elif name[-1] in ("draft", "research"):
