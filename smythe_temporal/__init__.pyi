@@ -6,6 +6,7 @@ from .client.starting import ChildResult as ChildResult
 from .client.starting import execute_child as execute_child
 from .client.starting import schedule_action as schedule_action
 from .client.swarm import Swarm as Swarm
+from .client.transcript import Exchange as Exchange
 from .market.api import Market as Market
 from .market.api import MarketResult as MarketResult
 from .market.auction import CoalitionFormer as CoalitionFormer

@@ -78,6 +78,9 @@ def result(
     id: RunId,
     node: Annotated[str | None, typer.Option(metavar="N", help="One node's output.")] = None,
     gate: Annotated[str | None, typer.Option(metavar="G", help="What a gate asks about.")] = None,
+    transcript: Annotated[
+        bool, typer.Option("--transcript", help="What that node sent, and was answered.")
+    ] = False,
     images: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Where images go. [default: ID-images]")
     ] = None,
@@ -88,6 +91,11 @@ def result(
     from smythe_temporal.client import control, results
     from smythe_temporal.client.status import state_of
     from smythe_temporal.spec.coverage import Quotes
+
+    if transcript:
+        if gate or not node:
+            raise BadInput("A transcript is one node's. Name it with --node N.")
+        return _print_transcript(id, node, as_json)
 
     async def read(connection: "Connection") -> str:
         state = await state_of(connection, id)
@@ -110,6 +118,24 @@ def result(
         if state.gaps or state.quotes.failed or state.quotes.untraced:
             say("\n".join(coverage(state)))
         return state.model_dump_json() if as_json else str(state.output)
+
+    return emit(connected(read))
+
+
+def _print_transcript(id: str, node: str, as_json: bool) -> None:
+    from pydantic_core import to_json
+
+    from smythe_temporal.client.status import state_of
+    from smythe_temporal.client.transcript import as_text, transcript_of
+
+    async def read(connection: "Connection") -> str:
+        state = await state_of(connection, id)
+        calls = await transcript_of(connection, state, node)
+        if inside := [each.id for each in state.nodes if each.id.startswith(f"{node}/")]:
+            say(f"The nodes inside it have transcripts of their own, as in --node {inside[0]}")
+        elif not calls:
+            say(f"Node {node!r} has made no call.")
+        return to_json(calls).decode() if as_json else as_text(calls)
 
     emit(connected(read))
 

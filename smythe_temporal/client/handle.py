@@ -1,7 +1,15 @@
 """A run in progress, from Python."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any, Self, TypeVar
 
@@ -11,6 +19,7 @@ from smythe_temporal.client.events import events_of
 from smythe_temporal.client.results import SwarmResult, result_of
 from smythe_temporal.client.status import state_of
 from smythe_temporal.client.tables import table_of
+from smythe_temporal.client.transcript import Exchange, transcript_of
 from smythe_temporal.memory.events import StreamChunk, StreamEvent
 from smythe_temporal.memory.streaming import chunks_of, text_of, typed_events
 from smythe_temporal.runtime.connection import Connection, connect
@@ -18,6 +27,7 @@ from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.answers import as_json_value
 from smythe_temporal.spec.events import RunEvent
 from smythe_temporal.spec.gates import Choice, Vote
+from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.waits import Send
@@ -35,6 +45,8 @@ class AsyncRunHandle:
 
     def __init__(self, id: str, settings: Settings) -> None:
         self.id = id
+        self.written: Sequence[Node] = ()
+        """The graph's nodes, if this process gave them, for their pydantic models."""
         self._settings = settings
         self._driver: asyncio.Task[RunState] | None = None
         self._live: Connection | None = None
@@ -174,7 +186,12 @@ class AsyncRunHandle:
     async def result(self) -> SwarmResult:
         """Waits for the run and returns its result. It raises `RunFailed` unless that completes."""
         async with self.connection() as connection, control.logging_open_gates(connection, self.id):
-            return await result_of(connection, await self.wait())
+            return await result_of(connection, await self.wait(), self.written)
+
+    async def transcript(self, node: str) -> list[Exchange]:
+        """Returns what a node has sent and been answered, for each of its calls so far."""
+        async with self.connection() as connection:
+            return await transcript_of(connection, await state_of(connection, self.id), node)
 
     async def leave(self) -> None:
         """Stops this process's worker, once its calls in flight end. The run stays open."""
@@ -301,3 +318,7 @@ class RunHandle:
     def result(self) -> SwarmResult:
         """Waits for the run and returns its result. It raises `RunFailed` unless that completes."""
         return block_on(self._handle.result())
+
+    def transcript(self, node: str) -> list[Exchange]:
+        """Returns what a node has sent and been answered, for each of its calls so far."""
+        return block_on(self._handle.transcript(node))

@@ -1,10 +1,14 @@
 """What a run produced, and the trace of its nodes and steps."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal, TypeVar, overload
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from smythe_temporal.client.status import describe
 from smythe_temporal.runtime.connection import Connection
@@ -15,16 +19,20 @@ from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.graph_file import parse_graph
 from smythe_temporal.spec.journal import Outcome
-from smythe_temporal.spec.node import PLAN_NODE
+from smythe_temporal.spec.node import PLAN_NODE, Node
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import Image
+from smythe_temporal.spec.references import schema_at
 from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.schemas import json_or_text
 from smythe_temporal.spec.state import NodeState, RunFailed, RunState
 from smythe_temporal.storage.values import Values
 from smythe_temporal.worker.history import Execution, HistoryReader, StepEvents
 from smythe_temporal.worker.long_texts import restore
 from smythe_temporal.worker.temporal_calls import unless_gone
 from smythe_temporal.worker.transcripts import image_of
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -63,10 +71,34 @@ class SwarmResult:
     """What the output lacks: skipped nodes and unread files. Empty when nothing is missing."""
     quotes: Quotes = field(default_factory=Quotes)
     """How the output's citations fared in their check."""
+    _written: Sequence[Node] = field(default=(), repr=False, compare=False)
+
+    @overload
+    def value(self, node: str) -> Any: ...
+    @overload
+    def value(self, node: str, as_type: type[T]) -> T: ...
+
+    def value(self, node: str, as_type: Any = None) -> Any:
+        """Returns a node's output as its JSON value, or else as text. It is None if there is none.
+
+        It is an instance of `as_type`, or of the pydantic model that is the node's `output_schema`.
+        """
+        node_named(self.state, node)
+        if (text := self.outputs.get(node)) is None:
+            return None
+        schema = schema_at(self._written or self.graph.nodes, node)
+        as_type = as_type or getattr(schema, "model", None)
+        value = json_or_text(text)
+        return TypeAdapter(as_type).validate_json(to_json(value)) if as_type else value
 
 
-async def result_of(connection: Connection, state: RunState) -> SwarmResult:
-    """Reads the result of a run that has ended, or raises `RunFailed` unless it completed."""
+async def result_of(
+    connection: Connection, state: RunState, written: Sequence[Node] = ()
+) -> SwarmResult:
+    """Reads the result of a run that has ended, or raises `RunFailed` unless it completed.
+
+    `written` is the graph's nodes as this process gave them, with their pydantic models.
+    """
     if state.status != "completed":
         raise RunFailed(state)
     values = connection.store.of(state.id)
@@ -88,6 +120,7 @@ async def result_of(connection: Connection, state: RunState) -> SwarmResult:
         state=state,
         gaps=state.gaps,
         quotes=state.quotes,
+        _written=written,
     )
 
 
@@ -114,15 +147,20 @@ async def graph_of(plan: Plan, values: Values) -> ExecutionGraph:
 
 def sources_of(state: RunState, node_id: str) -> list[NodeState]:
     """Returns the nodes whose outputs stand for this one's: itself, and those that it hands on."""
+    node = node_named(state, node_id)
+    if node.status != "completed":
+        why = node.error or node.reason or ""
+        raise BadInput(f"Node {node_id!r} has no output: it is {node.status}. {why}")
+    return _sources({each.id: each for each in state.nodes}, node)
+
+
+def node_named(state: RunState, node_id: str) -> NodeState:
+    """Returns one of the run's nodes, or raises `BadInput`."""
     nodes = {node.id: node for node in state.nodes}
     if node_id not in nodes:
         hint = did_you_mean(node_id, nodes) or " `smythe-temporal status` lists its nodes."
         raise BadInput(f"The run {state.id!r} has no node {node_id!r}.{hint}")
-    node = nodes[node_id]
-    if node.status != "completed":
-        why = node.error or node.reason or ""
-        raise BadInput(f"Node {node_id!r} has no output: it is {node.status}. {why}")
-    return _sources(nodes, node)
+    return nodes[node_id]
 
 
 def _sources(nodes: dict[str, NodeState], node: NodeState) -> list[NodeState]:

@@ -394,7 +394,9 @@ class Swarm:
                 save_trusted(self.settings, id, toolbox.trusted)
             await self._launcher(connection, stack, id, detach).start(request)
 
-        return await AsyncRunHandle.launched(id, self.settings, launch, detach)
+        handle = await AsyncRunHandle.launched(id, self.settings, launch, detach)
+        handle.written = request.graph.nodes if request.graph else ()
+        return handle
 
     async def reopen(
         self,

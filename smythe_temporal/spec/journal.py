@@ -75,6 +75,8 @@ class Outcome(Model):
     retry: Retry | None = None
     request_id: str | None = None
     """The provider's id for the call, which its support asks for."""
+    reply: Value | None = None
+    """What a model wrote, where the result does not hold exactly that."""
     reuse: Reused | None = None
 
     @property

@@ -100,6 +100,8 @@ class ModelRequest:
 
     model: str
     """The provider's own id, without a `provider:` prefix."""
+    node: str = ""
+    """The id of the node that asks, which no built-in provider sends on."""
     system: str = ""
     messages: tuple[Message, ...]
     max_tokens: int

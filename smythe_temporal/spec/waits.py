@@ -94,6 +94,8 @@ class OpenWait(View):
     """None where it waits only for the time."""
     until: datetime | None = None
     reason: str = ""
+    key: str = ""
+    """Tells it from the node's earlier waits."""
     data_schema: dict[str, Any] | None = None
     """What the event's data must fit."""
 
@@ -126,6 +128,7 @@ class Wait(Model):
         awaited = self.awaited
         return OpenWait(
             node=self.node,
+            key=self.key,
             event=awaited.event,
             until=self.until,
             reason=awaited.reason,

@@ -12,6 +12,7 @@ from smythe_temporal.client.erasing import Eraser
 from smythe_temporal.client.evaluating import evaluate
 from smythe_temporal.client.status import UnknownRun
 from smythe_temporal.client.tables import table_of
+from smythe_temporal.client.transcript import Exchange, transcript_of
 from smythe_temporal.documents import limits
 from smythe_temporal.documents.intake import Reading, read_files
 from smythe_temporal.reports import Format, render_report
@@ -159,6 +160,12 @@ async def list_runs(
 async def status(runs: Viewing, id: str) -> RunState:
     """Returns a run's state: its nodes, spend, gaps and open gates."""
     return await runs.state(id)
+
+
+@router.get(RUN + "/transcript")
+async def transcript(runs: Viewing, id: str, node: str) -> list[Exchange]:
+    """Returns what one node has sent and been answered, for each of its calls so far."""
+    return await transcript_of(runs.connection, await runs.state(id), node)
 
 
 @router.get(RUN + "/result")

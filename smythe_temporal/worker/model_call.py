@@ -17,17 +17,14 @@ from smythe_temporal.spec.provider import (
     ContextTooLong,
     Message,
     ModelReply,
-    ModelRequest,
-    Provider,
     ProviderBusy,
     ProviderError,
     ProviderRejected,
     ProviderUnavailable,
-    ToolSpec,
 )
 from smythe_temporal.spec.schemas import parse_json, violation
 from smythe_temporal.spec.steps import ModelStep, Output, ToolUse
-from smythe_temporal.spec.values import INLINE_BYTES
+from smythe_temporal.spec.values import INLINE_BYTES, Value
 from smythe_temporal.worker import transcripts, waiting
 from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
 from smythe_temporal.worker.reusing import earlier_run
@@ -65,9 +62,17 @@ async def _ask(call: Call, step: ModelStep) -> Outcome:
     try:
         text = _accepted_text(step, reply)
     except ValueError as flaw:
-        return failed(str(flaw), **_what_follows(step, reply), **_bill(step, reply))
+        said = await _as_written(call, reply, "")
+        return failed(str(flaw), reply=said, **_what_follows(step, reply), **_bill(step, reply))
     output = await call.patiently(lambda: _kept(call, step, asked, reply, text))
-    return succeeded(output, **_bill(step, reply))
+    return succeeded(output, reply=await _as_written(call, reply, text), **_bill(step, reply))
+
+
+async def _as_written(call: Call, reply: ModelReply, kept: str) -> Value | None:
+    """The reply for the node's transcript, unless its result holds just that."""
+    if reply.text == kept:
+        return None
+    return await call.patiently(lambda: call.values.put_text(reply.text, INLINE_BYTES // 4))
 
 
 async def _send(call: Call, step: ModelStep, asked: Message) -> ModelReply:
@@ -75,7 +80,8 @@ async def _send(call: Call, step: ModelStep, asked: Message) -> ModelReply:
         provider, model_id = await call.toolbox.models.ready(step.model)
     except BadInput as error:
         raise NotSent(str(error)) from None
-    request = await _request(call, step, asked, provider, model_id)
+    sees_images = getattr(provider, "sees_images", True)
+    request = await transcripts.request_for(call.values, step, asked, model_id, sees_images)
     tokens, window = transcripts.likely_tokens(request), step.price and step.price.context_tokens
     if step.may_shrink and window and tokens > window:
         raise ContextTooLong(f"About {tokens:,} tokens are more than {step.model} can read.")
@@ -88,33 +94,13 @@ async def _send(call: Call, step: ModelStep, asked: Message) -> ModelReply:
     ):
         try:
             reply = await provider.complete(
-                replace(request, on_text=on_text, on_thinking=on_thinking)
+                replace(request, node=call.node, on_text=on_text, on_thinking=on_thinking)
             )
         except ProviderError as error:
             throttle.learn(place, error)
             raise
         throttle.learn(place, reply)
         return reply
-
-
-async def _request(
-    call: Call, step: ModelStep, asked: Message, provider: Provider, model_id: str
-) -> ModelRequest:
-    sees_images = getattr(provider, "sees_images", True)
-    toolsets = [json.loads(await call.values.text(each)) for each in step.toolsets]
-    return ModelRequest(
-        model=model_id,
-        system=(await call.values.join(step.system)).lstrip(),
-        messages=await transcripts.messages_for(call.values, step, asked, sees_images),
-        max_tokens=step.allowed_tokens,
-        tools=tuple(ToolSpec(**spec) for specs in toolsets for spec in specs),
-        output_schema=step.output_schema,
-        output=step.output,
-        image_size=step.image_size,
-        effort=step.effort,
-        temperature=step.temperature,
-        cache="conversation" if step.toolsets else "system" if step.shared_parts else None,
-    )
 
 
 def _bill(step: ModelStep, result: ModelReply | ProviderError) -> dict[str, Any]:

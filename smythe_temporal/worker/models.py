@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from decimal import Decimal
 
 from smythe_temporal.providers import default_model, known_price, load_provider, split_model
 from smythe_temporal.providers.lookup import usual_model
@@ -27,6 +28,8 @@ class Models:
         self._own = getattr(provider, "name", CUSTOM) if provider else None
         self._providers = {self._own: provider} if provider and self._own else {}
         self._given = set(self._providers)
+        self._stands_in = getattr(provider, "replaces_every_model", False)
+        """A test's provider, which is free and also answers for the models that a graph names."""
         self._default = default
         self._prices = dict(prices or {})
         self.limits = dict(limits or {})
@@ -40,7 +43,7 @@ class Models:
 
     def adopt(self, role: str, provider: Provider | None, model: str | None) -> str | None:
         """The full name of a model that an architect or synthesizer came with, if any."""
-        if provider is None or provider is self._providers.get(self._own or ""):
+        if provider is None or provider is self._providers.get(self._own or "") or self._stands_in:
             return self.full_name(model) if model or provider else None
         kind = getattr(provider, "name", CUSTOM)
         self._providers[name := f"{kind}@{role}"] = provider
@@ -61,6 +64,8 @@ class Models:
         prefix, colon, _ = name.partition(":")
         if colon and prefix in self._given:
             return name
+        if self._stands_in:
+            return f"{self._own}:{name}"
         try:
             provider, id = split_model(name)
         except BadInput:
@@ -85,11 +90,14 @@ class Models:
         for table in (declared, self._prices, getattr(given, "prices", None) or {}):
             if price := table.get(full_name) or table.get(id):
                 return Price.model_validate(price)
+        if self._stands_in and given:
+            return Price(input=Decimal(0), output=Decimal(0))
         return known_price(provider.partition("@")[0], id)
 
     def load(self, full_name: str) -> tuple[Provider, str]:
         """The provider and its own id for the model. The first use imports an SDK."""
         name, id = _split(full_name)
+        name = self._own if self._stands_in and self._own else name
         if name not in self._providers:
             if not _is_built_in(full_name):
                 raise BadInput(

@@ -14,7 +14,7 @@ from smythe_temporal.client.status import describe, state_of, summary_of
 from smythe_temporal.runtime.connection import connect
 from smythe_temporal.runtime.settings import Settings
 from tests.chaos import faults
-from tests.chaos.everything import DOCUMENTS, GRAPH, brain
+from tests.chaos.everything import ANSWER, DOCUMENTS, EVENT_DATA, GRAPH, brain
 from tests.support.graphs import ROOT, eventually
 from tests.support.product import Product
 from tests.support.simulator import Simulator
@@ -155,10 +155,15 @@ class Stage:
         assert self.sim.billed_usd <= self.budget
         if state.status == "completed":
             return await state_of(connection, RUN)
-        for gate in (each.gate for each in state.waiting_for if each.gate not in self._decided):
-            vote = {"gate": gate, "decision": "approve", "by": "operator"}
-            await connection.client.get_workflow_handle(RUN).signal("decide", vote)
-            self._decided.add(gate)
+        run = connection.client.get_workflow_handle(RUN)
+        for gate in (each for each in state.waiting_for if each.gate not in self._decided):
+            vote = {"gate": gate.gate, "decision": "approve", "by": "operator"}
+            answer = {"decision": "answer", "value": ANSWER} if gate.kind == "question" else {}
+            await run.signal("decide", vote | answer)
+            self._decided.add(gate.gate)
+        # Sent at each look until it is taken, as a webhook would be: its id makes it count once.
+        for wait in (each for each in state.waits if each.node == "report"):
+            await run.signal("send", {"event": wait.event, "data": EVENT_DATA, "id": "report"})
         gone = [number for number, each in enumerate(self.workers) if each.poll() is not None]
         options = []
         if not state.is_open and (self.fleet or gone):

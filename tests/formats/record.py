@@ -28,7 +28,9 @@ async def completed(swarm, folder):
         (folder / name).write_text(text)
     docs = {name: folder / name for name in everything.DOCUMENTS}
     handle = await swarm.start_async(everything.GRAPH, id="completed", docs=docs, stream=True)
-    await waiting_at(handle, "clerk:pay")
+    await waiting_at(handle, "clerk:pay", "policy")
+    await handle.answer("policy", everything.ANSWER, by="partner")
+    await handle.send("report-700", everything.EVENT_DATA)
     await handle.approve("clerk:pay", by="treasury")
     await waiting_at(handle, "signoff")
     await handle.revise("signoff", "Shorter.", by="partner", node="draft")
@@ -70,7 +72,8 @@ def without_stack_traces(events):
 
 
 async def recorded(folder, sim):
-    swarm = Swarm(tools=[everything.send, everything.pay], activities=[everything.archive])
+    activities = [everything.archive, everything.lint]
+    swarm = Swarm(tools=[everything.send, everything.pay], activities=activities)
     files, states = {}, {}
     async with connect(swarm.settings) as connection:
         await completed(swarm, folder)

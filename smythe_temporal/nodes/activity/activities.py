@@ -17,6 +17,7 @@ from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.schemas import parse_json
 from smythe_temporal.spec.steps import Output
 from smythe_temporal.spec.values import split_template
+from smythe_temporal.storage.values import Values
 from smythe_temporal.tools.calling import describe_error, using_idempotency_key
 from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
 from smythe_temporal.worker.sdk_internals import activity_name
@@ -34,12 +35,9 @@ async def run(call: Call, step: ActivityStep) -> Outcome:
     function = call.toolbox.activities.get(step.name)
     if function is None:
         raise NotSent(f"A worker lacks the activity {step.name!r}. Start each with the same --app.")
-    texts = {
-        name: None if pieces is None else await call.values.join(pieces)
-        for name, pieces in step.values.items()
-    }
+    arguments = await arguments_of(call.values, step)
     try:
-        bound = _typed(function, _filled(step.args, texts, step.json_values))
+        bound = _typed(function, arguments)
     except (TypeError, ValidationError) as error:
         wrong = f"`args` do not fit {step.name}{inspect.signature(function)}: {error}"
         return failed(wrong, status="rejected", cost_usd=Decimal(0))
@@ -61,6 +59,15 @@ async def run(call: Call, step: ActivityStep) -> Outcome:
         status = "rejected" if step.repeatable else "lost"
         return failed(message, status=status, cost_usd=Decimal(0))
     return succeeded(Output(text=text if step.gives_a_verdict else await call.keep(text)))
+
+
+async def arguments_of(values: Values, step: ActivityStep) -> Any:
+    """Returns the step's `args` with each placeholder filled in."""
+    texts = {
+        name: None if pieces is None else await values.join(pieces)
+        for name, pieces in step.values.items()
+    }
+    return _filled(step.args, texts, step.json_values)
 
 
 def bind(function: Function, args: list[Any] | dict[str, Any]) -> inspect.BoundArguments:

@@ -123,7 +123,7 @@ def _as_shown(request: ActivityStep) -> list[Value]:
 
 
 def _value_of(name: str, context: Context[ActivityNode]) -> list[Value] | None:
-    if name not in context.node.depends_on:
+    if name in context.fields or name not in context.node.depends_on:
         return [context.values[name]]
     texts = [each.text for each in context.outputs_of(name) if each.text is not None]
     return [piece for text in texts for piece in ("\n\n", text)][1:] or None

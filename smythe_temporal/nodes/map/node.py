@@ -192,11 +192,12 @@ class MapNode(Node):
                 raise NodeFailure(f"Every item failed. The first: {results[0].error}")
             if not isinstance(self.reduce, AgentNode):
                 _add_inner_gaps(context, kept, results)
+                needed = items.model_copy(update={"items": kept})
                 collect = Collect.of(
-                    items.model_copy(update={"items": kept}),
+                    items,
                     results,
                     as_rows=_schema_of(self.each) is not None,
-                    settled=await _settle(context, items, results, shared),
+                    settled=await _settle(context, needed, results, shared),
                     room=room_of(context) if items.table else None,
                     earlier=items.table
                     and (context.record.output or context.record.earlier_output),
