@@ -56,7 +56,7 @@ class Sum:
         return operand.kind != "amount" and (value == 1 or (is_a_factor and value in CONVERSIONS))
 
     def mistake(self, result: Figure, sources: Sequence[Figure]) -> str | None:
-        """Returns what is wrong with a result, if anything, given the source of each operand."""
+        """Returns what is wrong with a result, if anything, given each operand's source."""
         if result.kind == "date" and self.operands and self.operands[0].days:
             day = self._day()
             is_right = gives(replace(result, days=((day.year, day.month, day.day),)), result)
@@ -64,14 +64,21 @@ class Sum:
         units = {each.unit for each in sources if each.kind == "amount"}
         if result.kind == "amount" and units and not any(same_unit(x, result.unit) for x in units):
             return "Its operands are in another currency."
-        # A bare operand means what its source does: 7,528 in a table of millions, or 41 for 41%.
-        meant = [_as_meant(*pair) for pair in zip(self.operands, sources, strict=True)]
-        values = [abs(self._value(operands, result)) for operands in (meant, self.operands)]
-        factors = {"share": [100, 1], "period": [result.scale]}.get(result.kind, [1])
-        result = replace(result, kind="number")  # so that a period may be rounded
-        if any(rounds_to(value * factor, result) for value in values for factor in factors):
+        # A bare operand has its source's scale, and 41 may or may not stand for 41%.
+        pairs = list(zip(self.operands, sources, strict=True))
+        scaled = [replace(operand, value=source.value) for operand, source in pairs]
+        shares = [
+            source if source.kind == "share" else x
+            for x, source in zip(scaled, sources, strict=True)
+        ]
+        readings = [shares, scaled, *[self.operands] * (result.kind != "amount")]
+        values = [abs(self._value(operands, result)) for operands in readings]
+        factors = [100, 1] if result.kind == "share" else [1]
+        values = [each * (result.scale if result.kind == "period" else 1) for each in values]
+        number = replace(result, kind="number")  # so that a period may be rounded
+        if any(rounds_to(value * factor, number) for value in values for factor in factors):
             return None
-        shown = values[0] * (100 if factors == [100, 1] else 1)
+        shown = values[0] * factors[0] / (result.scale if result.kind == "period" else 1)
         return f"Its arithmetic comes to {f'{float(shown):,.4f}'.rstrip('0').rstrip('.')}."
 
     def _value(self, operands: Sequence[Figure], result: Figure) -> Fraction:
@@ -101,13 +108,6 @@ class Sum:
         except (ValueError, KeyError, OverflowError):
             raise Unreadable from None
         return day
-
-
-def _as_meant(operand: Figure, source: Figure) -> Figure:
-    if operand.kind != "number" or source.kind not in ("amount", "share", "number"):
-        return operand
-    is_unscaled = operand.value * source.scale == source.value
-    return replace(operand, kind=source.kind, value=source.value if is_unscaled else operand.value)
 
 
 def _worth(operand: Figure, result: Figure) -> Fraction:

@@ -15,8 +15,11 @@ Kind = Literal["amount", "share", "period", "date", "number"]
 Day = tuple[int | None, int | None, int | None]
 """A year, a month and a day, each of which may be left unsaid."""
 
-ROUNDING, HEDGED_ROUNDING = Fraction(5, 100), Fraction(10, 100)
-"""How far rounding may move a figure. $1.4m does round to $1m, but a reader would be misled."""
+ROUNDED, HEDGED, ROUND = Fraction(5, 100), Fraction(10, 100), Fraction(1, 100)
+"""How far rounding may move a figure: plainly, with a hedge, and to the like of $500m.
+
+$1.4m does round to $1m, but a reader would be misled.
+"""
 
 _SIGNS = {"$": "$", "€": "EUR", "£": "GBP", "¥": "¥", "₹": "INR", "₩": "KRW", "Rs.": "INR"}
 _SIGNS |= {"US$": "USD", "U.S.$": "USD", "C$": "CAD", "CA$": "CAD", "A$": "AUD", "AU$": "AUD"}
@@ -77,7 +80,7 @@ _REFERENCE = re.compile(
     rf"(?<![a-z]){_PART}\s*(?:\d[\d.]*+(?:\(\w+\))*+(?:,? (?:and|or|to|through) |, |[-\u2013]))*\Z",
     re.IGNORECASE,
 )
-_IN_A_NAME = re.compile(r"(?:[\w,] +[A-Z]\w+ |[A-Za-z]-|\b[A-Z]{2,4} |\d/)\Z")
+_IN_A_NAME = re.compile(r"(?:[\w,] +[A-Z]\w+ |[A-Za-z]-|\b(?:[A-Z]{2,4}|top) |\d/)\Z")
 _HEDGE = re.compile(
     r"(?:(?P<about>\b(?:about|approx\.?|approximately|around|roughly|some|circa|c\.)|[~≈])"
     r"|(?<!no )(?<!not )\b(?:(?P<over>over|above|more than)|(?P<under>under|nearly|almost))"
@@ -110,7 +113,7 @@ class Figure:
     incidental: bool = False
     """It may well be no figure, as in "one of them" or "Windows 11"."""
     counts: bool = False
-    """A bare number that is followed by what it counts, and so is no amount."""
+    """A bare number that is small, or is followed by what it counts, and so is no amount."""
 
     def times(self, scale: Fraction) -> "Figure":
         """Returns it as it reads under a heading such as "in millions"."""
@@ -149,12 +152,16 @@ def gives(source: Figure, claimed: Figure) -> bool:
 def rounds_to(value: Fraction, claimed: Figure) -> bool:
     """Whether a value may be written as this figure. A period is rounded only with a hedge."""
     off, step = value - claimed.value, claimed.step
-    if not claimed.hedge:
-        return not off or (claimed.kind != "period" and abs(off) <= min(step / 2, value * ROUNDING))
-    while claimed.value and claimed.value % (step * 10) == 0:
+    if not off or (claimed.kind == "period" and not claimed.hedge):
+        return not off
+    # The zeros of "$650m" and "about $100,000" may be rounding. Those of "$100,000" are exact.
+    is_round = claimed.hedge or claimed.step == claimed.scale > 1
+    while is_round and claimed.value and claimed.value % (step * 10) == 0:
         step *= 10
-    low, high = {"over": (0, step), "under": (-step, 0)}.get(claimed.hedge, (-step / 2, step / 2))
-    return low <= off <= high and abs(off) <= value * HEDGED_ROUNDING
+    ways = {"over": (Fraction(0), step), "under": (-step, Fraction(0))}
+    low, high = ways.get(claimed.hedge or "", (-step / 2, step / 2))
+    most = HEDGED if claimed.hedge else ROUND if claimed.step < step > value / 10 else ROUNDED
+    return low <= off <= high and abs(off) <= value * most
 
 
 def same_unit(one: str, other: str) -> bool:
@@ -241,7 +248,7 @@ def _bare(number: Figure, found: re.Match[str], before: str) -> Figure | None:
     return replace(
         number,
         incidental=bool(is_in_a_name or is_a_label or is_a_word),
-        counts=bool(word and word[1] not in STOP_WORDS and word[1] != "per"),
+        counts=number.value < 1000 or bool(word and word[1] not in {*STOP_WORDS, "per"}),
     )
 
 

@@ -57,9 +57,11 @@ class Table:
 
     def readings(self, figure: Figure, row: list[str], column: int) -> Iterator[Figure]:
         """Yields what a figure may mean in this cell."""
-        if figure.kind not in ("number", "amount") or figure.scale != 1 or row[column][24:]:
+        is_prose = re.search("[a-z]{3}", row[column])
+        if figure.kind not in ("number", "amount") or figure.scale != 1 or is_prose:
             yield figure
             return
+        figure = replace(figure, counts=False)
         labels = " ".join([row[0] * bool(column), *(_cell(x, row, column) for x in self.headings)])
         above = _cell(self.first_row, row, column)
         if figure.kind == "number":

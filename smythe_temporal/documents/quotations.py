@@ -62,13 +62,14 @@ def parse_quotes(text: str) -> list[Citation]:
 
 
 def _joined(text: str, first: Citation, second: Citation) -> Citation | None:
-    ends = {"end": max(first.end, second.end), "marks_end": max(first.marks_end, second.marks_end)}
+    end, marks_end = max(first.end, second.end), max(first.marks_end, second.marks_end)
+    both = replace(first, end=end, marks_end=marks_end)
     if first.is_a_quotation and second.malformed and not first.file:
         if second.end <= first.end:
             return first
         if re.fullmatch(r"[*_.,\s>]{0,8}", text[first.end : second.start]):
             source = text[second.start : second.end]
-            return None if _MARK.search(source) else replace(first, file=source, **ends)
+            return None if _MARK.search(source) else replace(both, file=source)
     if second.start >= first.marks_end:
         return None
     if first.malformed and second.is_a_quotation:
@@ -77,8 +78,8 @@ def _joined(text: str, first: Citation, second: Citation) -> Citation | None:
         lead = before[0] if before and text[first.start] not in "[(" else ""
         source = lead + text[first.start : second.start] + text[second.end : first.end]
         if not _MARK.search(source):
-            return replace(second, start=first.start, file=source, **ends)
-    return replace(first, **ends) if first.malformed else first
+            return replace(both, file=source, quote=second.quote, is_a_quotation=True)
+    return both if first.malformed else first
 
 
 def _quotations(prose: str) -> list[Citation]:
@@ -148,7 +149,7 @@ def _in_blocks(text: str) -> Iterator[tuple[int, int, str]]:
 
 def _in_columns(text: str) -> Iterator[tuple[int, int, str]]:
     """The cells below a heading such as "Quote"."""
-    for table in re.finditer(r"(?m)(?:^.*\|.*\n?){2,}", text):
+    for table in re.finditer(r"(?m)(?:^[^|\n]*+\|.*+\n?){2,}", text):
         heading, *rows = re.compile(r".+").finditer(text, *table.span())
         columns = [bool(_QUOTES_HEADING.fullmatch(cell)) for cell in heading[0].split("|")]
         for row in rows if any(columns) else []:

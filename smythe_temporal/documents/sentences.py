@@ -9,7 +9,7 @@ BULLET = r"(?:[-*+•◦▪●■]|\d{1,3}[.)])[ \t]"
 
 _ABBREVIATION = re.compile(
     r"\b(?:[A-Za-z]|Inc|Ltd|Co|Corp|Nos?|Mrs?|Ms|Dr|St|Art|Sec|Rs|vs|pp|approx"
-    r"|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\Z"
+    r"|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\Z"
 )
 _END = re.compile(
     # Citations and notes' marks that follow the full stop are still that sentence's.

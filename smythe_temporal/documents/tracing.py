@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
@@ -24,6 +24,7 @@ _NO_FIGURES = re.compile(
     rf"|{FILE_NAME}",
     re.MULTILINE | re.IGNORECASE,
 )
+_UNSAID_SCALES = [Fraction(10**power) for power in (3, 6, 9)]
 
 
 class Known:
@@ -83,7 +84,7 @@ class Tracer:
                 if shown:
                     # A result may be an operand of the sums that follow it.
                     sources = [own[number], elsewhere, Known(results[-100:])]
-                    doubt = self._recomputed(figure, shown, sources, given[number] or [])
+                    doubt = self._recomputed(figure, shown, sources)
                     found[number] += [doubt] if doubt else []
                     results += [] if doubt else [figure]
         elsewhere = Known([*self._traced, *quoted, *results])
@@ -136,14 +137,16 @@ class Tracer:
         return scaled or [figure]
 
     def _recomputed(
-        self, figure: Figure, shown: re.Match[str], known: list[Known], given: list[Figure]
+        self, figure: Figure, shown: re.Match[str], known: list[Known]
     ) -> Untraced | None:
         def doubt(reason: str, miscalculated: bool = False) -> Untraced:
             update = {"span": (figure.start, shown.end()), "miscalculated": miscalculated}
             return self._untraced(figure, reason).model_copy(update=update)
 
         work = Sum(shown["sum"])
-        sources = [_source_of(operand, known, given) for operand in work.operands]
+        sources = [
+            _source_of(x, known, not work.is_constant(n)) for n, x in enumerate(work.operands)
+        ]
         meant = [source or operand for source, operand in zip(sources, work.operands, strict=True)]
         try:
             mistakes = [work.mistake(each, meant) for each in self._readings(figure)]
@@ -173,18 +176,18 @@ def _result_of(shown: re.Match[str], figures: list[Figure]) -> int | None:
     return next((n for n in near if is_of_dates or not figures[n].days), None)
 
 
-def _source_of(operand: Figure, known: list[Known], given: list[Figure]) -> Figure | None:
-    """A bare operand is first taken for a table's cell, with that table's scale."""
-    scales = {each.scale for each in given if each.kind in ("amount", "number")} - {Fraction(1)}
-    readings = [*map(operand.times, sorted(scales) if operand.kind == "number" else []), operand]
-    found: Iterator[Figure | None] = (
-        source
-        for each in known
-        for reading in readings
-        if (source := each.giving(reading))
-        and (reading is operand or (source.value, source.scale) == (reading.value, reading.scale))
-    )
-    return next(found, None)
+def _source_of(operand: Figure, known: list[Known], may_be_scaled: bool) -> Figure | None:
+    """A bare operand may leave its scale out: 14.6 for $14.6m, or a cell in millions."""
+    is_bare = may_be_scaled and operand.kind == "number" and operand.scale == 1
+    for each in known:
+        for scale in _UNSAID_SCALES if is_bare else ():
+            source = each.giving(reading := operand.times(scale))
+            if source and source.scale == scale and source.kind != "period":
+                return replace(source, value=reading.value)
+        for reading in [operand, *map(operand.times, _UNSAID_SCALES if is_bare else ())]:
+            if source := each.giving(reading):
+                return replace(source, value=reading.value)
+    return None
 
 
 def _why_not(figure: Figure, given: list[Figure] | None) -> str:

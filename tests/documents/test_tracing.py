@@ -51,8 +51,10 @@ def is_given(source, claim):
     [
         ("$1,000,000", "$1m|USD 1 million|US$1.0mm|one million dollars", "$1bn|€1m|$1"),
         ("$1m", "1,000,000|$1,000k", "100,000"),
-        ("$7,528 million", "$7.5bn|$7.53 billion|about $7,500m", "$7.6bn|$7,500m|$8bn"),
+        ("$7,528 million", "$7.5bn|$7.53 billion|about $7,500m", "$7.6bn|$7.50bn|$8bn"),
         ("$7,528 million", "under $8bn|about $8bn|over $7bn", "under $7.5bn|no more than $7bn"),
+        ("$496 million", "$500m", "$490m|$500,000,000"),
+        ("$470 million", "about $500m", "$500m"),
         ("$1,400,000", "$1.4m", "$1m|about $1m"),
         ("$7.5 billion", "$7,500 million", "$7,528 million"),
         ("C$500", "$500|CAD 500|500 Canadian dollars", "US$500|£500"),
@@ -121,6 +123,8 @@ def test_a_figure_is_known_in_any_spelling_and_no_other_figure_is(source, true, 
         f"Interest is $1,354 [= $250k \u00d7 6.5% / 12] a month {DEPOSIT}.",
         f"They fell 9.3% [= (6,492 - 5,886) / 6,492], or $606m [= 6,492 - 5,886] {OTHER}.",
         f"Capped {CAP}. Of that, 25% [= 250,000 / 1,000,000] is held {DEPOSIT}.",
+        f"They hold $0.75m [= $1m - 0.25] less {CAP} {DEPOSIT}.",
+        f"That is 8.6 weeks [= 30 days + 30 days] {NOTICE}.",
         f"It is due on 30 April 2031 [= 31 March 2031 + 30 days] {DEPOSIT} {NOTICE}.",
         f"It comes to «$1.3m [= 1,000,000 + 300,000]» {CAP}.",
         f"It comes to «$1,000,100 [= 1,000,000 + 100]» or «$9 [= ask me]» {CAP}.",
@@ -152,6 +156,11 @@ def test_wrong_arithmetic_says_what_it_comes_to(room, claim, reason):
     [figure] = first.figures
     assert figure.miscalculated and reason in figure.reason
     assert first.untraced == second.untraced == [claim.split(" [")[0]]
+
+
+def test_arithmetic_keeps_a_tables_scale(room):
+    [verdict] = check(f"They fell $606 [= 6,492 - 5,886] {OTHER}.", room)
+    assert verdict.figures[0].reason == "Its arithmetic comes to 606,000,000."
 
 
 def test_an_author_cannot_shed_a_mark_and_is_told_of_each(room):
