@@ -4,7 +4,7 @@ Each holds a lock on the queue that it polls. The worker of an attached run may 
 MCP servers that its caller named, on a resume too.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -14,13 +14,16 @@ from temporalio.client import WorkflowExecutionDescription
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
+from smythe_temporal.nodes.activity.node import ActivityNode
+from smythe_temporal.nodes.subgraph import SubgraphNode
 from smythe_temporal.runtime.connection import Connection, this_home
 from smythe_temporal.runtime.locks import open_lock, try_exclusive
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.node import walk
-from smythe_temporal.spec.request import OWN_QUEUE, RunRequest
+from smythe_temporal.spec.request import OWN_QUEUE, RunRequest, identity_of
 from smythe_temporal.spec.steps import WORKER_LOST
 from smythe_temporal.storage import private
 from smythe_temporal.storage.values import safe_name
@@ -67,14 +70,24 @@ async def fail_orphans(connection: Connection, run: WorkflowExecutionDescription
                 await handle.fail(ApplicationError("Its worker died.", type=WORKER_LOST))
 
 
-def trusted_in(request: RunRequest) -> frozenset[str]:
-    """Returns a hash of each MCP server and folder that the request names."""
-    graph = request.graph
-    agents = [*graph.agents, *(a for node in walk(graph.nodes) for a in node.team)] if graph else []
-    profiles = [agent for agent in agents if isinstance(agent, AgentProfile)]
-    servers = [each for agent in profiles for each in agent.mcp_servers if not each.is_reference]
-    folders = [request.docs] if isinstance(request.docs, str) else []
-    return frozenset(digest(each) for each in [*servers, *folders])
+def trusted_in(request: RunRequest, own_graphs: Mapping[str, Path] = {}) -> frozenset[str]:
+    """Returns a hash of each MCP server and folder that the request names.
+
+    A graph that names a queue or another graph is trusted only whole, so that nobody can submit
+    its payment without its gate.
+    """
+    trusted = {digest(request.docs)} if isinstance(request.docs, str) else set()
+    graphs, unread = [request.graph] if request.graph else [], dict(own_graphs)
+    for graph in graphs:
+        nodes = list(walk(graph.nodes))
+        for agent in [*graph.agents, *(agent for node in nodes for agent in node.team)]:
+            servers = agent.mcp_servers if isinstance(agent, AgentProfile) else []
+            trusted |= {digest(each) for each in servers if not each.is_reference}
+        names = {node.workflow for node in nodes if isinstance(node, SubgraphNode)} - {None}
+        graphs += [load_graph(unread.pop(name)) for name in list(unread) if name in names]
+        if names or any(isinstance(node, ActivityNode) and node.task_queue for node in nodes):
+            trusted.add(identity_of(graph))
+    return frozenset(trusted)
 
 
 def save_trusted(settings: Settings, run_id: str, trusted: frozenset[str]) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextvars import ContextVar
 from itertools import zip_longest
 from typing import Any
 
@@ -27,13 +26,12 @@ from smythe_temporal.spec.payloads import LARGEST_IN_HISTORY, OUTSIDE, USE, WHOL
 from smythe_temporal.spec.state import WholeState
 from smythe_temporal.spec.values import DIGEST, LARGEST_PAYLOAD
 from smythe_temporal.storage.errors import MissingKey, StoreError
+from smythe_temporal.worker.call import ARGUMENTS_STAMP
 from smythe_temporal.worker.sdk_internals import LeanConverter
 
 JSON = b"json/plain"
 IN_THE_STORE = b"smythe/ref.v1"
 UNREADABLE = "(not JSON)"
-ARGUMENTS_STAMP = ContextVar("arguments_stamp", default="")
-"""The stamp that the running activity's arguments share. An interceptor gets only their values."""
 _DEFERRED = "smythe-error"
 _ERRORS = {each.__name__.encode(): each for each in (MissingKey, StoreError)}
 

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
@@ -32,6 +33,11 @@ if TYPE_CHECKING:
 LONGEST_ERROR = 2000
 KEPT_OPEN = 16
 BLOCKED_S = 2
+ARGUMENTS_STAMP = ContextVar("arguments_stamp", default="")
+"""The stamp that the running activity's arguments share, which is empty unless its run is sealed.
+
+The codec sets it, since an interceptor gets only their values.
+"""
 
 T = TypeVar("T")
 Activity = Callable[..., Awaitable[Any]]

@@ -3,6 +3,7 @@
 It replays nothing, so it outlives any change to the engine.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, get_args
@@ -12,12 +13,15 @@ from temporalio.api.enums.v1 import TimeoutType
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
-from temporalio.converter import WorkflowSerializationContext
+from temporalio.common import RawValue
+from temporalio.converter import ActivitySerializationContext, WorkflowSerializationContext
 
+from smythe_temporal.engine import outside
+from smythe_temporal.spec.calls import OutsideCall
 from smythe_temporal.spec.carry import Carry, Resume, Signal, SignalName, require_known
 from smythe_temporal.spec.journal import NOTE_MEMO, Note, Notes, Outcome, Ticket
 from smythe_temporal.spec.lifecycle import LIFECYCLE_CALLS, Begin, Begun, Notify, SignalTime
-from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.request import WORKFLOW_TYPE, Plan
 
 _CHECK = "smythe.check"
 """Revision 1's first activity, in an execution that had not continued as new."""
@@ -39,6 +43,8 @@ class StepEvents:
     outcome: Outcome | None = None
     request: Any = None
     """As plain data, where the reader was asked for it."""
+    outside: ActivitySerializationContext | None = None
+    """Where its worker is not ours: the context in which that one's codec writes the result."""
 
 
 @dataclass
@@ -60,6 +66,8 @@ class Execution:
     seen: list[int] = field(default_factory=lambda: [0])
     """Revision 1 did not say. So: how many had come, at each task that left none waiting."""
     at_task_start: int = 0
+    outside: Ticket | None = None
+    """Of the next activity, if a note has come in place of its first argument."""
 
     @property
     def in_flight(self) -> list[StepEvents]:
@@ -76,6 +84,7 @@ class Execution:
     def apply(self, note: Note) -> None:
         """Takes a note in."""
         self.carry.journal.apply(note)
+        self.outside = note.outside or self.outside
         self.judged = self.judged if note.judged is None else note.judged
 
     def end(self, step: StepEvents, outcome: Outcome, at: datetime | None) -> None:
@@ -164,7 +173,8 @@ class HistoryReader:
     ) -> list[StepEvents | Note]:
         scheduled = event.activity_task_scheduled_event_attributes
         name = scheduled.activity_type.name
-        if name in LIFECYCLE_CALLS or name == _CHECK:
+        noted, execution.outside = execution.outside, None
+        if not noted and (name in LIFECYCLE_CALLS or name == _CHECK):
             execution.chores[event.event_id] = name
             if name == Begin.activity:
                 execution.revision = int(scheduled.activity_id.removeprefix("begin-"))
@@ -172,14 +182,25 @@ class HistoryReader:
             elif name in (_CHECK, SignalTime.activity):
                 del execution.seen[1:]
             return []
-        ticket: Ticket = await self._decode(scheduled.input.payloads[0], Ticket)
+        ticket: Ticket = noted or await self._decode(scheduled.input.payloads[0], Ticket)
         notes, ticket.notes, ticket.execution = ticket.notes, [], None
         for note in notes:
             execution.apply(note)
         execution.carry.journal.node(ticket.node).acted |= ticket.acts
         at = event.event_time.ToDatetime(UTC)
         step = execution.steps[event.event_id] = StepEvents(event.event_id, ticket, name, at)
-        if self._requests:
+        if noted:
+            step.activity, step.request = OutsideCall.activity, {"name": name}
+            step.outside = ActivitySerializationContext(
+                namespace=self._client.namespace,
+                activity_id=scheduled.activity_id,
+                activity_type=name,
+                activity_task_queue=scheduled.task_queue.name,
+                workflow_id=self._run_id,
+                workflow_type=WORKFLOW_TYPE,
+                is_local=False,
+            )
+        elif self._requests:
             step.request = await self._decode(scheduled.input.payloads[1], dict)
         return [*notes, step]
 
@@ -195,7 +216,9 @@ class HistoryReader:
             execution.carry.journal.adopt(await self._decode(ended.result.payloads[0], Plan))
             execution.carry.request = execution.carry.resume = None
         elif step := execution.steps.get(ended.scheduled_event_id):
-            if completed:
+            if step.outside:
+                outcome = await self._outcome_outside(step.outside, event, ended)
+            elif completed:
                 outcome = await self._decode(ended.result.payloads[0], Outcome)
             else:
                 timeout = getattr(ended, "failure", Failure()).timeout_failure_info
@@ -204,6 +227,17 @@ class HistoryReader:
             execution.end(step, outcome, event.event_time.ToDatetime(UTC))
             return [step]
         return []
+
+    async def _outcome_outside(
+        self, context: ActivitySerializationContext, event: HistoryEvent, ended: Any
+    ) -> Outcome:
+        if event.HasField("activity_task_canceled_event_attributes"):
+            return Outcome.cut_off(sent=bool(ended.started_event_id))
+        converter = self._client.data_converter.with_context(context)
+        if event.HasField("activity_task_completed_event_attributes"):
+            results = await converter.decode_wrapper(ended.result, [RawValue])
+            return outside.outcome_of_result(next(iter(results), None))
+        return outside.outcome_of_failure(await converter.decode_failure(deepcopy(ended.failure)))
 
     async def _signaled(self, execution: Execution, event: HistoryEvent) -> None:
         sent = event.workflow_execution_signaled_event_attributes

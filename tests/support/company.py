@@ -19,6 +19,14 @@ class Intake:
 
 
 @workflow.defn
+class Measure:
+    @workflow.run
+    async def run(self, graph: str, options: dict) -> list[int]:
+        result = await execute_child(graph, **options)
+        return [len(text) for text in (result.output, *result.outputs.values())]
+
+
+@workflow.defn
 class Echo:
     @workflow.run
     async def run(self, text: str) -> str:

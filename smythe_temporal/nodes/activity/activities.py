@@ -12,9 +12,11 @@ from pydantic_core import to_json
 from temporalio.exceptions import ApplicationError
 
 from smythe_temporal.nodes.activity.heartbeats import Heartbeats
-from smythe_temporal.nodes.activity.spec import ActivityStep
+from smythe_temporal.nodes.activity.spec import ActivityStep, Arguments, FillArguments
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.journal import Outcome
-from smythe_temporal.spec.schemas import parse_json
+from smythe_temporal.spec.payloads import LARGEST_IN_HISTORY
+from smythe_temporal.spec.schemas import json_or_text, parse_json
 from smythe_temporal.spec.steps import Output
 from smythe_temporal.spec.values import split_template
 from smythe_temporal.storage.values import Values
@@ -61,6 +63,17 @@ async def run(call: Call, step: ActivityStep) -> Outcome:
     return succeeded(Output(text=text if step.gives_a_verdict else await call.keep(text)))
 
 
+async def fill_arguments(call: Call, step: FillArguments) -> Outcome:
+    """Gives the arguments as plain JSON, unless they are too large for Temporal to carry."""
+    args = await arguments_of(call.values, step.call)
+    if (size := len(to_json(args))) > LARGEST_IN_HISTORY:
+        raise BadInput(
+            f"The arguments have {size:,} bytes, and a call to another queue may have "
+            f"{LARGEST_IN_HISTORY:,}. Pass less, or give the function to Swarm(activities=[…])."
+        )
+    return succeeded(Arguments(args=args))
+
+
 async def arguments_of(values: Values, step: ActivityStep) -> Any:
     """Returns the step's `args` with each placeholder filled in."""
     texts = {
@@ -86,7 +99,7 @@ def _filled(value: Any, texts: Mapping[str, str | None], as_json: Collection[str
     pieces = list(split_template(value))
     if len(pieces) == 2 and pieces[0][0] == pieces[1][0] == "":
         text = texts[pieces[0][1] or ""]  # so that a skipped node arrives as None
-        return parse_json(text) if text and pieces[0][1] in as_json else text
+        return json_or_text(text) if text and pieces[0][1] in as_json else text
     return "".join(literal + (texts.get(name or "") or "") for literal, name in pieces)
 
 

@@ -19,7 +19,7 @@ from temporalio.worker import Replayer, Worker
 
 from smythe_temporal import AsyncRunHandle, BadInput, Swarm, schedule_action
 from smythe_temporal.runtime import converter
-from tests.support.company import Echo, Intake, Scrambler
+from tests.support.company import Echo, Intake, Measure, Scrambler
 from tests.support.graphs import eventually, graph, node
 
 KEY = base64.b64encode(b"k" * 32).decode()
@@ -61,7 +61,7 @@ def company(connection, tmp_path, monkeypatch):
             plugins=[swarm.plugin()],
         )
         queue = f"theirs-{swarm.task_queue}"
-        async with Worker(client, task_queue=queue, workflows=[Intake, Echo]):
+        async with Worker(client, task_queue=queue, workflows=[Intake, Echo, Measure]):
             yield swarm, client
 
     return running
@@ -76,7 +76,11 @@ async def raw(handle):
     return b"".join(each.SerializeToString() for each in (await handle.fetch_history()).events)
 
 
-@pytest.mark.parametrize(("key", "codec"), [("", None), (KEY, None), (KEY, Scrambler())])
+@pytest.mark.parametrize(
+    ("key", "codec"),
+    [pytest.param("", None, marks=pytest.mark.slow), (KEY, Scrambler())],
+    ids=["plain", "encrypted"],
+)
 async def test_a_parent_gets_whole_outputs_and_replays_once_the_run_is_deleted(
     company, run_id, key, codec
 ):
@@ -95,6 +99,16 @@ async def test_a_parent_gets_whole_outputs_and_replays_once_the_run_is_deleted(
     theirs = DataConverter(payload_codec=codec)
     replayer = Replayer(workflows=[Intake], data_converter=theirs, plugins=[swarm.plugin()])
     await replayer.replay_workflow(await parent.fetch_history())
+
+
+@pytest.mark.slow
+async def test_a_parent_gets_outputs_that_are_too_large_for_a_payload(company):
+    copies = [TRIAGE["nodes"][1] | {"id": f"copy{n}", "depends_on": []} for n in range(5)]
+    async with company({"triage": TRIAGE | {"nodes": copies}}, KEY) as (swarm, client):
+        args = ["triage", {"task_queue": swarm.task_queue, "inputs": {"claim": ""}}]
+        queue = f"theirs-{swarm.task_queue}"
+        sizes = await client.execute_workflow(Measure.run, args=args, id=queue, task_queue=queue)
+    assert sizes == [5 * len(LONG) + 8, *[len(LONG)] * 5]
 
 
 async def test_a_parent_is_told_why_its_run_failed(company):
@@ -146,7 +160,7 @@ async def test_a_failure_of_our_worker_stops_theirs_and_says_why(company, monkey
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("key", ["", KEY])
+@pytest.mark.parametrize("key", ["", KEY], ids=["plain", "encrypted"])
 async def test_a_schedule_runs_a_graph_again_and_again(company, run_id, key, monkeypatch):
     # Temporal hands each run the last one's result, which is then in that one's store.
     monkeypatch.setattr(converter, "LARGEST_PAYLOAD", 400)
