@@ -190,7 +190,7 @@ class HistoryReader:
         at = event.event_time.ToDatetime(UTC)
         step = execution.steps[event.event_id] = StepEvents(event.event_id, ticket, name, at)
         if noted:
-            step.activity, step.request = OutsideCall.activity, {"name": name}
+            step.activity = OutsideCall.activity
             step.outside = ActivitySerializationContext(
                 namespace=self._client.namespace,
                 activity_id=scheduled.activity_id,
@@ -200,6 +200,9 @@ class HistoryReader:
                 workflow_type=WORKFLOW_TYPE,
                 is_local=False,
             )
+        if self._requests and step.outside:
+            converter = self._client.data_converter.with_context(step.outside)
+            step.request = {"name": name, "args": await converter.decode_wrapper(scheduled.input)}
         elif self._requests:
             step.request = await self._decode(scheduled.input.payloads[1], dict)
         return [*notes, step]

@@ -100,6 +100,8 @@ async def test_arguments_and_results_are_plain_and_a_resume_pays_once(
         and "DEAR INES. " * 200 in sim.calls[-1].prompt
     )
     assert ("pay", "activity", "ok") in {(x.node, x.name, x.status) for x in result.trace}
+    [sent] = await AsyncRunHandle(run_id, swarm.settings).transcript("pay")
+    assert sent.arguments[:2] == [{"payee": "Ines", "usd": 700}, 700]
 
 
 async def test_a_result_that_no_worker_has_seen_is_read_from_history(payments, run_id, monkeypatch):
