@@ -315,14 +315,17 @@ async def state_changes(connection: Connection, run_id: str) -> AsyncIterator[Ru
     """Yields states for ever, each with only the nodes that changed since the one before."""
     handle = connection.client.get_workflow_handle(run_id)
     state, cursor, pause = RunState(id=run_id), "", FASTEST_POLL_S
-    stalled, checked_at = None, time.monotonic()
+    stalled, checked_at, seen = None, time.monotonic(), None
     while True:
         state, first = state.model_copy(update={"nodes": []}), not cursor
         with suppress(RPCError, WorkflowQueryFailedError):
-            progress = await handle.query(
-                "progress", cursor, result_type=Progress, rpc_timeout=timedelta(seconds=3)
-            )
-            state, cursor = progress.state, progress.cursor
+            # Temporal Cloud bills each query, and a run changes only as its history grows.
+            run = await handle.describe(rpc_timeout=timedelta(seconds=3))
+            if (now := (run.run_id, run.history_length)) != seen:
+                progress = await handle.query(
+                    "progress", cursor, result_type=Progress, rpc_timeout=timedelta(seconds=3)
+                )
+                state, cursor, seen = progress.state, progress.cursor, now
         if time.monotonic() - checked_at > STALL_CHECK_S:
             stalled, checked_at = await _stalled(connection, run_id), time.monotonic()
         state.stalled = stalled

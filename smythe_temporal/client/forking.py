@@ -105,7 +105,7 @@ async def prepare_fork(
         )
     request = _request_after(earlier, old.plan, graph, options, toolbox)
     named = request.model_copy(update={"graph": request.graph if graph else None})
-    trusted = trusted_in(named) | load_trusted(connection.settings, origin.run)
+    trusted = trusted_in(named, toolbox.graphs) | load_trusted(connection.settings, origin.run)
     if DOCS_NODE in old.nodes and old.nodes[DOCS_NODE].finished:
         await _require_its_documents(connection, origin.run, request)
         request.docs = {}  # their index comes along, so the folder need not be there any more

@@ -215,6 +215,8 @@ async def why_stalled(connection: Connection, run: WorkflowExecutionDescription)
     """Returns why an open run is not moving and what would help, or None if it is moving."""
     described = run.raw_description
     pending = [a for a in described.pending_activities if a.activity_type.name != Notify.activity]
+    outside = [a for a in pending if not a.activity_type.name.startswith("smythe.")]
+    pending = [a for a in pending if a.activity_type.name.startswith("smythe.")]
     if await _has_no_worker(connection, run, pending):
         if is_own_queue(run.task_queue):
             command = resume_command(run.id, run.task_queue)
@@ -231,6 +233,14 @@ async def why_stalled(connection: Connection, run: WorkflowExecutionDescription)
     for activity in pending:
         if trouble := await _trouble(connection, activity):
             return trouble
+    untaken = {a.activity_options.task_queue.name: a for a in outside if a.state == SCHEDULED}
+    for name, activity in untaken.items():
+        steps = await _queue(connection, name, TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY)
+        if _is_neglected(steps, activity.scheduled_time):
+            return (
+                f"No worker is taking the activity {activity.activity_type.name!r} from the queue "
+                f"{name!r}. Start the one that has it."
+            )
     return None
 
 

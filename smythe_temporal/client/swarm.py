@@ -377,7 +377,7 @@ class Swarm:
     async def _start(self, work: Work, options: Mapping[str, Any]) -> AsyncRunHandle:
         id, detach = run_id(options.get("id")), options.get("detach", False)
         request = request_for(work, options, self.toolbox.graphs)
-        toolbox = replace(self.toolbox, trusted=trusted_in(request))
+        toolbox = replace(self.toolbox, trusted=trusted_in(request, self.toolbox.graphs))
         if detach:
             self._send_defaults_along(request)
         else:

@@ -75,6 +75,9 @@ async def transcript_of(connection: Connection, state: RunState, node: str) -> l
             if call.messages[: len(earlier)] == earlier and call.messages[len(earlier) :]:
                 call.earlier_messages = len(earlier)
                 del call.messages[: len(earlier)]
+        elif step.outside:
+            sent = {"name": step.request["name"], "arguments": step.request["args"]}
+            found.append(Exchange(kind="activity", **sent, **await _end(values, step)))
         elif step.activity == ActivityStep.activity:
             asked = ActivityStep.model_validate(step.request)
             arguments, ended = await arguments_of(values, asked), await _end(values, step)

@@ -4,7 +4,7 @@ A step reads the values, so replay evaluates nothing and a revision asks afresh.
 """
 
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, takewhile
 from typing import Any
 
 from smythe_temporal.engine.context import Context, Done
@@ -84,7 +84,8 @@ async def _evaluate(context: Context[Any]) -> bool:
     ]
     if not wanted and not node.when:
         return True
-    holders = {id: each for each in context.lineage[::-1] for id in each.node.depends_on}
+    around = takewhile(lambda each: not each.node.is_a_graph_of_its_own, context.lineage[1:])
+    holders = {id: each for each in [context, *around][::-1] for id in each.node.depends_on}
     paths = {name: path_of(name, {*holders, *context.names}) for name in wanted}
     roots = {path[0] for path in paths.values() if path}
 

@@ -13,11 +13,13 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
 
+from smythe_temporal.engine import outside
 from smythe_temporal.engine.budget import Reservations
 from smythe_temporal.engine.context import Priority
 from smythe_temporal.engine.lifecycle import HEARTBEAT_TIMEOUT, UNTIL_DONE
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.calls import OutsideCall
 from smythe_temporal.spec.graph import DEFAULT_CONCURRENCY
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.request import HEARTBEAT_SLACK_S
@@ -137,31 +139,38 @@ class Dispatcher:
             handle.cancel()
             self.budget.settle(ticket, Outcome.lost())
             may_add = len(stopped) + len(self._in_flight) < MAX_PENDING  # or a resume reads it
-            if may_add and (ticket.reserved_usd or ticket.acts):
+            if may_add and ticket.receipt and (ticket.reserved_usd or ticket.acts):
                 self._recover(ticket)
 
     def leave_behind(self) -> None:
         """Lets the run continue as new with steps in flight. Their receipts bring the results."""
-        left, self._in_flight = self._in_flight, {}
-        for ticket in left.values():
-            self.budget.settle(ticket, Outcome.lost())
+        for handle, ticket in list(self._in_flight.items()):
+            if ticket.receipt:
+                del self._in_flight[handle]
+                self.budget.settle(ticket, Outcome.lost())
 
     def _launch(self, order: Order, request: Step[Any]) -> None:
         ticket = order.ticket
         ticket.reserved_usd = request.worst_case() or Decimal(0)
         ticket.budget_usd = self._live.plan.budget_usd
-        ticket.receipt = workflow.uuid4().hex
+        ticket.receipt = "" if isinstance(request, OutsideCall) else workflow.uuid4().hex
         ticket.watched = self._live.journal.watched
         news = {"execution": workflow.info().run_id, "notes": self._live.take_notes()}
         self.budget.reserve(ticket)
         self._live.journal.node(ticket.node).acted |= ticket.acts
         size = len(request.model_dump_json(exclude_defaults=True).encode())
+        # Replay compares ids and not arguments, so no step can be given another's result.
+        id = digest(self._live.journal.token, ticket.node, ticket.key)[:24]
+        self._callers[ticket.step] = order.outcome
+        if isinstance(request, OutsideCall):
+            self._task_bytes += size + 1000
+            self._follow(outside.start(ticket.model_copy(update=news), request, id), ticket)
+            return
         self._task_bytes += min(size, LARGEST_PAYLOAD) + 1000
         handle = workflow.start_activity(
             request.activity,
             args=[ticket.model_copy(update=news), request],
-            # Replay compares ids and not arguments, so no step can be given another's result.
-            activity_id=digest(self._live.journal.token, ticket.node, ticket.key)[:24],
+            activity_id=id,
             result_type=Outcome,
             task_queue=request.task_queue,
             schedule_to_start_timeout=HEARTBEAT_TIMEOUT if request.task_queue else None,
@@ -170,7 +179,6 @@ class Dispatcher:
             retry_policy=ONLY_RETRY_UNSENT,
             summary=f"{ticket.node}: {request.summary}"[:190],
         )
-        self._callers[ticket.step] = order.outcome
         self._follow(handle, ticket)
 
     def _has_inherited_losses(self) -> bool:
@@ -204,14 +212,19 @@ class Dispatcher:
         silence = timedelta(seconds=self._live.plan.heartbeat_s + HEARTBEAT_SLACK_S)
         return silence + TO_RECORD_A_RESULT * max(width - DEFAULT_CONCURRENCY, 0)
 
-    def _land(self, handle: asyncio.Future[Outcome]) -> None:
+    def _land(self, handle: asyncio.Future[Any]) -> None:
         if handle.cancelled():
             return
         error = handle.exception()
         if handle not in self._in_flight or not isinstance(error, ActivityError | None):
             return  # cut off, or the worker is dropping this run from its cache
         ticket = self._in_flight.pop(handle)
-        outcome = outcome_of(error) if error else handle.result()
+        if ticket.receipt:
+            outcome = outcome_of(error) if error else handle.result()
+        elif error:
+            outcome = outside.outcome_of_failure(error.cause)
+        else:
+            outcome = outside.outcome_of_result(handle.result())
         self.budget.settle(ticket, outcome)
         self._recovering.discard(ticket.step)
         if self.is_cut_off:

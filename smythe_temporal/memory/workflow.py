@@ -51,7 +51,7 @@ class MemorySteps:
             session_id=self._named(memory.session_id),
             config=MemoryConfig(**memory.model_dump(include=set(MemoryConfig.model_fields))),
             asked=fill(context.node.instruction, context.values),
-            goal=fill(context.plan.graph.goal, context.values),
+            goal=fill(context.plan.graph.goal, context.plan.values),
             extracts=speaker.request.output_schema is None and speaker.request.output == "text",
             revision=context.record.revision,
         )

@@ -23,7 +23,7 @@ def brief_for(context: Context[Any], goal: list[Value], depth: int) -> Brief:
     plan = context.plan
     return Brief(
         goal=goal,
-        constraints=[fill(each, context.values) for each in plan.graph.constraints],
+        constraints=[fill(each, plan.values) for each in plan.graph.constraints],
         tenant=plan.tenant,
         model=plan.graph.model,
         agents=plan.agents,

@@ -15,13 +15,13 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.runtime import stamps
-from smythe_temporal.runtime.converter import ARGUMENTS_STAMP
 from smythe_temporal.runtime.screening import SIGNAL, Screen
 from smythe_temporal.runtime.seals import REMEMBERED, Seal, Seals
 from smythe_temporal.spec.journal import Ticket
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.steps import WORKER_LOST
 from smythe_temporal.storage.errors import StoreError
+from smythe_temporal.worker.call import ARGUMENTS_STAMP
 from smythe_temporal.worker.sdk_internals import EditedHistory
 from smythe_temporal.worker.temporal_calls import has_history
 

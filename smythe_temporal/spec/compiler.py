@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from smythe_temporal.spec.agents import AgentProfile
+from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.request import Plan
 
 
@@ -11,6 +12,13 @@ class Compiler(Protocol):
     """One worker, as `Node.compiled` and `Node.verify` see it."""
 
     plan: Plan
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether the run is known to take nothing from any worker but our own."""
+
+    def named(self, name: str) -> "tuple[ExecutionGraph, Compiler]":
+        """Returns a graph by name, checked, and the compiler that knows its agents and model."""
 
     def model(self, *names: str | None) -> str:
         """Adds the first model given, or else the run's, to the plan. Returns its full name."""

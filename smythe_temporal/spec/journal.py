@@ -256,6 +256,8 @@ class Note(Discovery):
     """How many of the execution's signals have been dealt with, the carried ones first."""
     revision: Revision | None = None
     budget_usd: Budget | None = None
+    outside: "Ticket | None" = None
+    """Of the next activity, whose worker is not ours and would not take one."""
     statuses: dict[str, NodeStatus] = {}
     """What has changed, for a run that somebody watches."""
 

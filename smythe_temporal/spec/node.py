@@ -204,8 +204,18 @@ class Node(Model):
 
     @property
     def aim(self) -> str:
-        """What the nodes inside it are told that they are for."""
+        """The goal that is planned when it starts."""
         return ""
+
+    @property
+    def brief(self) -> str:
+        """What the nodes inside it are told that they are for."""
+        return self.aim
+
+    @property
+    def is_a_graph_of_its_own(self) -> bool:
+        """Whether the nodes inside it were written elsewhere, and name none outside it."""
+        return False
 
     @property
     def inner(self) -> "list[Node]":

@@ -135,6 +135,8 @@ class Plan(Model):
     stream: bool = False
     untrusted: bool = False
     """Every call that acts waits for a person, and only the worker says which calls do not act."""
+    may_name_queues: bool = False
+    """The graph is an attached run's, or one of the worker's own."""
     heartbeat_s: PositiveInt = QUICK_HEARTBEAT_S
     """The time between a step's heartbeats."""
     activities: dict[str, Declaration] = {}
@@ -188,6 +190,11 @@ class Plan(Model):
     def agent(self, agent: AgentProfile | str) -> AgentProfile:
         """Nodes that were planned during the run hold their agents themselves."""
         return self.agents[agent] if isinstance(agent, str) else agent
+
+
+def identity_of(graph: ExecutionGraph) -> str:
+    """Returns a hash of the whole graph, which is the same once it has been sent to a worker."""
+    return digest(graph.model_dump_json(exclude_defaults=True))
 
 
 def is_own_queue(task_queue: str) -> bool:

@@ -1,9 +1,10 @@
 """From a request to a plan: every name looked up and every default settled."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from itertools import count
+from typing import Any, Self
 
 from smythe_temporal.nodes.activity.activities import bind
 from smythe_temporal.providers import traits_of
@@ -19,13 +20,14 @@ from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.parsing import parse, read_graph, refuse
 from smythe_temporal.spec.prices import Price, require_prices
-from smythe_temporal.spec.request import DEFAULT_BUDGET_USD, Plan, RunRequest
+from smythe_temporal.spec.request import DEFAULT_BUDGET_USD, Plan, RunRequest, identity_of
 from smythe_temporal.spec.shipped import named_graph
 from smythe_temporal.spec.tools import Declaration, MCPServerSpec
-from smythe_temporal.spec.validation import graph_mistakes
+from smythe_temporal.spec.validation import MAX_NODES, graph_mistakes
 from smythe_temporal.spec.values import escape
 from smythe_temporal.tools.engine_tools import TEXT_TOOLS
 from smythe_temporal.tools.python import options_of
+from smythe_temporal.worker.call import ARGUMENTS_STAMP
 from smythe_temporal.worker.toolbox import Toolbox
 
 MAX_IN_FLIGHT = 1000
@@ -99,6 +101,8 @@ def make_plan(request: RunRequest, toolbox: Toolbox) -> Plan:
     )
     if (budget := next((each for each in budgets if each is not None), None)) is not None:
         plan.set_budget(budget)
+    is_own = request.workflow or (toolbox.trusted and identity_of(graph) in toolbox.trusted)
+    plan.may_name_queues = bool(is_own) and not request.untrusted
     compiler = WorkerCompiler(plan, toolbox)
     plan.graph.nodes = compiler.compile(graph.nodes)
     if not graph.nodes and request.stop_after != "routing":
@@ -125,33 +129,64 @@ class WorkerCompiler:
 
     plan: Plan
     toolbox: Toolbox
+    agents: dict[str, AgentProfile] = field(init=False)
+    """Those that its graph can name. The plan also has those of every graph inside."""
+    default_model: str | None = None
+    within: tuple[str, ...] = ()
+    """The names of the graphs that it is inside."""
+    named_nodes: Iterator[int] = field(default_factory=count)
+
+    def __post_init__(self) -> None:
+        self.agents = dict(self.plan.agents)
+
+    @property
+    def is_sealed(self) -> bool:
+        return bool(ARGUMENTS_STAMP.get())
 
     def compile(self, nodes: list[Node], maybe_nested: bool = False) -> list[Node]:
         """Returns the nodes as they will run, and adds their agents and models to the plan."""
+        self._meet_agents_of(nodes)
+        self.plan.agents.update(self.agents)
+        needed = {id for node in nodes for id in node.depends_on}
+        compiled = (node.compiled(self) for node in nodes)
+        return [node.guarded() if maybe_nested or node.id in needed else node for node in compiled]
+
+    def named(self, name: str) -> tuple[ExecutionGraph, Self]:
+        within = (*self.within, name)
+        if name in self.within:
+            raise BadInput(f"These graphs hold each other: {' → '.join(within)}. Remove one.")
+        graph = graph_of(RunRequest(workflow=name), self.toolbox)
+        if any(next(self.named_nodes) >= MAX_NODES for _ in walk(graph.nodes)):
+            raise BadInput(f"Named subgraphs may add {MAX_NODES:,} nodes. Use several runs.")
+        self.plan.graph.prices = graph.prices | self.plan.graph.prices
+        inner = replace(self, default_model=graph.model or self.default_model, within=within)
+        inner.agents = {agent.name: _equipped(agent, self.toolbox) for agent in graph.agents}
+        inner._meet_agents_of(graph.nodes)
+        return graph, inner
+
+    def _meet_agents_of(self, nodes: list[Node]) -> None:
         for agent in (agent for node in walk(nodes) for agent in node.team):
             if isinstance(agent, AgentProfile):
-                self.plan.agents.setdefault(agent.name, self.agent(agent))
-        needed = {id for node in nodes for id in node.depends_on}
-        guarded = (node.guarded() if maybe_nested or node.id in needed else node for node in nodes)
-        return [node.compiled(self) for node in guarded]
+                self.agents.setdefault(agent.name, self.agent(agent))
 
     def model(self, *names: str | None) -> str:
-        name = self.toolbox.models.full_name(next(filter(None, names), self.plan.graph.model))
+        nearest = next(filter(None, names), self.plan.graph.model or self.default_model)
+        name = self.toolbox.models.full_name(nearest)
         self.plan.prices.setdefault(name, None)
         return name
 
     def agent(self, agent: AgentProfile | str) -> AgentProfile:
         if isinstance(agent, str):
-            return self.plan.agents.get(agent) or _registered(agent, self.plan, self.toolbox)
+            return self.agents.get(agent) or _registered(agent, self.plan, self.toolbox)
         return _equipped(agent, self.toolbox)
 
     def best_agent(self, capabilities: Sequence[str]) -> AgentProfile:
         merits = partial(self.toolbox.market.merits, self.plan.tenant, capabilities)
-        match = self.toolbox.registry.match(capabilities, self.plan.agents.values(), merits)
+        match = self.toolbox.registry.match(capabilities, self.agents.values(), merits)
         return self.agent(match.name)
 
     def has_agent(self, name: str) -> bool:
-        return name in self.plan.agents or bool(self.toolbox.registry.get(name))
+        return name in self.agents or bool(self.toolbox.registry.get(name))
 
     def has_activity(self, name: str) -> bool:
         return name in self.toolbox.activities
@@ -239,8 +274,9 @@ def verify(plan: Plan, toolbox: Toolbox) -> None:
     if plan.needs_prices:
         require_prices([model for model, price in plan.prices.items() if not price])
     nodes = list(walk(plan.graph.nodes))
+    compiler = WorkerCompiler(plan, toolbox)
     for node in nodes:
-        node.verify(WorkerCompiler(plan, toolbox))
+        node.verify(compiler)
         if node.needs_documents and plan.docs is None:
             raise BadInput(f"Node {node.id!r} needs documents. Name their folder: --docs FOLDER.")
     inline = [agent for node in nodes for agent in node.team if isinstance(agent, AgentProfile)]

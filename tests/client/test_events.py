@@ -6,11 +6,11 @@ import pytest
 from temporalio.client import WorkflowHandle
 
 from smythe_temporal import BadInput, Swarm
-from smythe_temporal.client.events import POLL_S
+from smythe_temporal.client.events import POLL_S, state_changes
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.storage.streams import Streams
 from smythe_temporal.worker import streaming
-from tests.support.graphs import eventually, gate, graph, node
+from tests.support.graphs import eventually, gate, graph, node, waiting_at
 from tests.support.typist import typing
 from tests.web.site import gates_opened
 
@@ -40,6 +40,16 @@ def shown(events):
 
 def plain(events):
     return [(event.type, event.node, event.text) for event in events]
+
+
+@pytest.mark.slow
+async def test_following_a_run_that_waits_sends_no_queries(swarm, connection, monkeypatch):
+    handle = await swarm.start_async(graph(gate("ok")))
+    await waiting_at(handle, "ok")
+    changes = state_changes(connection, handle.id)
+    assert (await anext(changes)).status == "waiting"
+    monkeypatch.delattr(WorkflowHandle, "query")
+    assert [(await anext(changes)).status for _ in range(3)] == ["waiting"] * 3
 
 
 async def test_text_arrives_as_it_is_written_and_stays_out_of_history(typist, connection):

@@ -22,9 +22,9 @@ def opening(context: Context[ModelNode]) -> list[Part]:
             return comments
         return [*context.inputs, *comments, *instruction]
     above = context.lineage[:0:-1]
-    aims = [fill(each.node.aim, each.values) for each in above if each.node.aim]
+    aims = [fill(each.node.brief, each.values) for each in above if each.node.brief]
     return [
-        *prompts.briefing(context.plan.graph, context.values, aims),
+        *prompts.briefing(context.plan.graph, context.plan.values, aims),
         *_coverage(context),
         *context.inputs,
         *prompts.feedback(*_comments(context)),
@@ -44,7 +44,7 @@ def fixed_parts(
     """What every call of a node carries, whatever its inputs and its item."""
     values = {**values, ITEM: ""}
     system = system_prompt(node.persona(plan) + label, values, node)
-    return [*system, *prompts.briefing(plan.graph, values)]
+    return [*system, *prompts.briefing(plan.graph, plan.values)]
 
 
 def shared_parts(context: Context[ModelNode], prompt: list[Part], system: list[Value]) -> int:

@@ -266,7 +266,7 @@ def _basis(context: Context[MapNode], shared: list[Input]) -> str:
     if has_tools or each.docs or each.delegate or each.memory:
         return ""  # it may rest on anything, so only a reply to the same request is reused
     told = fixed_parts(plan, context.values, each, each.label)
-    around = [(x.node.aim, x.record.feedback) for x in context.lineage]
+    around = [(x.node.brief, x.record.feedback) for x in context.lineage]
     manner = each.model, each.effort, each.temperature, each.cite
     return digest(told, around, shared, manner, sorted(context.values.items()))[:16]
 

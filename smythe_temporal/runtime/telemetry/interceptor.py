@@ -104,7 +104,8 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
     spans: RunTrace
 
     def start_activity(self, input: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
-        launch = self.spans.step_started(*input.args) if isinstance(input.args[0], Ticket) else None
+        is_a_step = input.args and isinstance(input.args[0], Ticket)
+        launch = self.spans.step_started(*input.args) if is_a_step else None
         carrier: dict[str, Any] = {}
         if launch:
             carrier[SHOWABLE] = self.spans.naming.showable(launch.ticket.node)
