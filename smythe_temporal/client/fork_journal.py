@@ -10,6 +10,7 @@ from typing import Any
 
 from smythe_temporal.engine.revision import reach, written_as
 from smythe_temporal.nodes.map.reducing import REDUCER, is_reducer
+from smythe_temporal.nodes.subgraph import SubgraphNode
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.forks import ForkPreview, Repeat
@@ -43,6 +44,22 @@ class Outline:
     def briefing(self) -> str:
         """A hash of what every model is told."""
         return self._with_inputs(json.dumps([self.graph.goal, self.graph.constraints]), "")
+
+    @property
+    def borrowing(self) -> set[str]:
+        """The ids of the top nodes that hold a graph by name, which only compiling writes out."""
+        return {
+            top.id
+            for top in self.graph.nodes
+            for node in walk([top])
+            if isinstance(node, SubgraphNode) and not (node.nodes or node.goal)
+        }
+
+    def take(self, ids: set[str], compiled: "Outline") -> None:
+        """Takes these top nodes, and all in them, as they were compiled."""
+        paths = [path for path in compiled.nodes if path.partition("/")[0] in ids]
+        self.definitions.update({path: compiled.definitions[path] for path in paths})
+        self.nodes.update({path: compiled.nodes[path] for path in paths})
 
     def _definition(self, node: Node) -> str:
         text = _json(_written(node, apart=True))

@@ -112,11 +112,16 @@ async def prepare_fork(
     elif request.docs is None:
         request.docs = old.plan.docs
 
+    as_run = await graph_of(old.plan.model_copy(deep=True), connection.store.of(origin.run))
+
     def work_out() -> tuple[Journal, ForkPreview]:
         before, after = (
             _compiled(each, earlier.model, toolbox) if is_compiled else _outline(each)
             for each in (earlier, request)
         )
+        if borrowing := after.borrowing:  # the file behind a name may have changed
+            before.take(borrowing, Outline(as_run, as_run.inputs))
+            after.take(borrowing, _compiled(request, earlier.model, toolbox))
         return forked(old, origin.node, before, after, is_open=run.close_time is None)
 
     journal, shown = await asyncio.to_thread(work_out)

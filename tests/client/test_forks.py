@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -158,6 +159,19 @@ async def test_a_fork_from_an_item_or_a_reducer_keeps_the_other_items(swarm, sim
         with pytest.raises(BadInput, match=reason):
             await swarm.fork_async(run_id, start, id=id)
     assert len(sim.calls) == 9
+
+
+async def test_a_change_in_a_graph_that_is_named_is_seen(home, sim, run_id, tmp_path):
+    def swarm_with(label):
+        nodes = [node("p", label="Long. " * 300), node("q", ["p"], label=label)]
+        (tmp_path / "part.json").write_text(json.dumps({"nodes": nodes}))
+        return Swarm(graphs=tmp_path / "part.json")
+
+    work = graph({"id": "s", "kind": "subgraph", "workflow": "part"}, node("z"))
+    await finish(swarm_with("First"), work, id=run_id)
+    assert len((await swarm_with("First").preview_fork_async(run_id, "z")).repeats) == 1
+    await (await swarm_with("Second").fork_async(run_id, "z")).wait()
+    assert sim.counts == {"p": 1, "q": 2, "z": 2}
 
 
 @pytest.mark.slow
