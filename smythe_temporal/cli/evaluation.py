@@ -1,6 +1,7 @@
 """`eval`, which needs no worker."""
 
 import json
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,8 +38,6 @@ def eval_(
 
 
 def _side_by_side(runs: "list[RunScores]") -> list[str]:
-    from smythe_temporal.spec.base import dollars
-
     rows = [
         ["", *(cell for run in runs for cell in (run.id, "", ""))],
         ["Column", *["Precision", "Recall", "Cost"] * len(runs)],
@@ -48,16 +47,14 @@ def _side_by_side(runs: "list[RunScores]") -> list[str]:
         rows.append([name, *(cell for score in scores for cell in _cells(score))])
         if any(score and score.type == "text" for score in scores):
             rows.append(["  in any words", *(cell for x in scores for cell in _located(x))])
-    rows.append(["Whole run", *(cell for run in runs for cell in ("", "", dollars(run.cost_usd)))])
+    rows.append(["Whole run", *(cell for run in runs for cell in ("", "", _cost(run.cost_usd)))])
     return columns(rows)
 
 
 def _cells(score: "Score | None") -> list[str]:
-    from smythe_temporal.spec.base import dollars
-
     if score is None:
         return ["-"] * 3
-    cost = "unknown" if score.cost_usd is None else dollars(score.cost_usd)
+    cost = _cost(score.cost_usd)
     return [_share(score.right, score.given), _share(score.right, score.expected), cost]
 
 
@@ -65,6 +62,12 @@ def _located(score: "Score | None") -> list[str]:
     if score is None:
         return [""] * 3
     return [_share(score.located, score.given), _share(score.located, score.expected), ""]
+
+
+def _cost(usd: Decimal | None) -> str:
+    from smythe_temporal.spec.base import dollars
+
+    return "unknown" if usd is None else dollars(usd)
 
 
 def _share(part: int, whole: int) -> str:

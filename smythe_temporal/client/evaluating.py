@@ -45,7 +45,8 @@ async def evaluate(
             )
         nodes = [each for each in state.nodes if f"{each.id}/".startswith(f"{table.node}/")]
         scores.models = sorted({each.model for each in nodes if each.model})
-        scores.cost_usd, scores.unknown_columns = state.cost_usd, unknown
+        scores.unknown_columns = unknown
+        scores.cost_usd = None if state.unpriced_models else state.cost_usd
         if not set(scores.models) & set(state.unpriced_models):
             costs = await _costs(connection, state, table, nodes)
             for column, own in scores.columns.items():

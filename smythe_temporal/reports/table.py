@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import io
+import math
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
@@ -32,7 +33,9 @@ _LOOKS = {
     "edited": {"bg_color": "#DDEBF7"},
     "not_found": {"font_color": "#666666"},
 }
-_TEXT_WIDTH, _NARROWEST = 45, 13
+_RULE = {"border": 1, "border_color": "#D9D9D9"}
+_TEXT_WIDTH, _NARROWEST, _PAGE_WIDTH = 45, 13, 180
+_LINE_POINTS, _TALLEST_ROW = 15.5, 409
 
 
 @dataclass(frozen=True)
@@ -148,18 +151,21 @@ def _add_sheet(book: Any, name: str, rows: Sheet) -> Any:
     @cache
     def look(state: str, number_format: str) -> Any:
         own = {"num_format": number_format, **_LOOKS.get(state, {})}
-        return book.add_format({"text_wrap": 1, "valign": "top", **own})
+        return book.add_format({"text_wrap": 1, "valign": "top", **_RULE, **own})
 
     sheet = book.add_worksheet(name)
-    for x, column in enumerate(zip(*rows, strict=True)):
-        longest = max(len(str(entry.value)) + 8 * bool(entry.currency) for entry in column)
-        sheet.set_column(x, x, max(min(longest + 4, _TEXT_WIDTH), _NARROWEST))
+    widths = [_width(column) for column in zip(*rows, strict=True)]
+    for x, width in enumerate(widths):
+        sheet.set_column(x, x, width)
+    sheet.fit_to_pages(math.ceil(sum(widths) / _PAGE_WIDTH), 0)
     sheet.freeze_panes(1, 1)
     sheet.set_landscape()
     sheet.repeat_rows(0)
     sheet.repeat_columns(0)
     bold = book.add_format({"bold": 1, "bottom": 1, "text_wrap": 1, "valign": "top"})
     for y, row in enumerate(rows):
+        # LibreOffice does not fit rows to wrapped text, and would print them over each other.
+        sheet.set_row(y, min(max(map(_lines, row, widths)) * _LINE_POINTS, _TALLEST_ROW))
         for x, entry in enumerate(row):
             value = entry.value
             if isinstance(value, date) and value >= FIRST_XLSX_DATE:
@@ -170,9 +176,18 @@ def _add_sheet(book: Any, name: str, rows: Sheet) -> Any:
                 if len(text) > XLSX_CELL_CHARS:
                     text = text[: XLSX_CELL_CHARS - 40] + "… (cut; the CSV has it all)"
                 sheet.write_string(y, x, text, look(entry.state, "General") if y else bold)
-            elif entry.state:
+            else:
                 sheet.write_blank(y, x, None, look(entry.state, "General"))
     return sheet
+
+
+def _width(column: tuple[Entry, ...]) -> int:
+    longest = max(len(str(entry.value)) + 8 * bool(entry.currency) for entry in column)
+    return max(min(longest + 4, _TEXT_WIDTH), _NARROWEST)
+
+
+def _lines(entry: Entry, width: int) -> int:
+    return sum(len(line) // (width - 3) + 1 for line in str(entry.value).split("\n"))
 
 
 def _number_format(entry: Entry) -> str:
@@ -212,5 +227,5 @@ def _coverage(state: RunState, table: Table, files: list[FileInfo], gaps: list[G
     rows = [("Coverage", "Detail"), *((name, fact) for name, fact in facts.items() if fact)]
     rows += ((gap.name, gap.reason) for gap in gaps)
     rows += words.copies(files).items()
-    rows += ((heading(name), column.ask) for name, column in table.columns.items() if column.ask)
+    rows += ((f"{heading(name)}: question", x.ask) for name, x in table.columns.items() if x.ask)
     return [list(map(Entry, row)) for row in rows]

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from io import BytesIO
 from typing import Any
@@ -21,6 +21,8 @@ MAX_BYTES = 100_000_000
 ROWS_ABOVE_HEADINGS = 30
 _ITEM_HEADINGS = ("item", "file", "filename", "file name", "document")
 _NO_LABEL = {STATE_WORDS[state].casefold() for state in ("conflict", "unread")}
+_DAY_ZERO = date(1899, 12, 30)
+"""From which spreadsheets count their dates."""
 _ABSENT = ("n/a", "none", "-", "\u2013", "\u2014")
 
 Written = str | Decimal
@@ -187,7 +189,9 @@ class _Typing:
 
     def cell(self, label: Label, column: Column) -> Cell:
         text = _text(label.value).removesuffix(MARK)
-        if isinstance(label.value, Decimal):
+        if column.type == "date" and re.fullmatch(r"[1-9]\d{4}", text):  # it has lost its format
+            cell = column.parse(str(_DAY_ZERO + timedelta(int(text))))
+        elif isinstance(label.value, Decimal):
             cell = column.parse(f"{label.value.normalize():f}")
         elif text.casefold() in _ABSENT and column.type != "text" and not column.options:
             cell = column.parse("")

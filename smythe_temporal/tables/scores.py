@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
-from decimal import Decimal
 
 from pydantic import computed_field
 
@@ -57,8 +56,8 @@ class RunScores(View):
     id: str
     node: str
     models: list[str] = []
-    cost_usd: Money = Decimal(0)
-    """Of the whole run."""
+    cost_usd: Money | None = None
+    """Of the whole run. None if one of its models has no known price."""
     columns: dict[str, Score] = {}
     wrong: list[WrongCell] = []
     rows: int = 0

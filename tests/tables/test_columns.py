@@ -34,7 +34,9 @@ async def test_a_cell_is_found_only_with_a_true_quote_from_its_own_row(swarm, si
         misread=said(cap={"quote": '[misread.txt: "The cap is 5."]', "value": 50}),
         refused={"stop": "refusal"},
     )
-    table = await run(swarm, room, table_map("cap"))
+    result = await swarm.execute_async(graph(table_map("cap")), docs=room)
+    table = Table.from_output(result.output)
+    assert (result.quotes.failed, result.quotes.untraced) == (3, 1)
     assert {row.item[:-4]: row.cells["cap"].state for row in table.rows} == {
         **dict.fromkeys(["true", "twin", "bare"], "found"),
         **dict.fromkeys(["false", "foreign", "unquoted", "misread"], "unverified"),
@@ -56,7 +58,7 @@ async def test_a_question_is_no_quotation_and_a_texts_figures_are_traced(swarm, 
     result = await swarm.execute_async(work, docs=write(tmp_path, {"a.txt": quote[9:-2]}))
     cells = Table.from_output(result.output).rows[0].cells
     assert (cells["true"].state, cells["false"].state) == ("found", "unverified")
-    assert result.quotes.failed == 0
+    assert (result.quotes.failed, result.quotes.untraced) == (0, 1)
 
 
 async def test_only_what_pieces_disagree_on_is_settled(swarm, sim, tmp_path, every_way):

@@ -58,7 +58,7 @@ def test_precision_and_recall():
     [
         ("l.csv", "Review\n\nItem;Cap;Start\na.pdf;1.250 €;01/02/2031\n=b.pdf;0,125;31/01/2031\n"),
         ("l.csv", 'Item,Cap,Start\na.pdf,"1,250",2/1/2031\n=b.pdf,.125,1/31/2031\n'),
-        ("l.csv", "item,column,value\na.pdf,cap,1250\na.pdf,Start,1 Feb 2031\n"),
+        ("l.csv", "item,column,value\na.pdf,cap,1250\na.pdf,Start,47880\n"),
         ("l.json", '{"a.pdf": {"cap": 1250.0, "is_sole": true}, "c.pdf": {"cap": null}}'),
     ],
 )

@@ -8,6 +8,7 @@ from smythe_temporal.documents.citations import MARK, parse_citations
 from smythe_temporal.documents.figures import figures_in, gives
 from smythe_temporal.documents.room import Room
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.tables.doubts import NOT_GIVEN
 from smythe_temporal.tables.parsing import parse_money
 from smythe_temporal.tables.spec import Cell, Column
 
@@ -26,7 +27,9 @@ def cell_of(answer: dict[str, Any], column: Column, files: Sequence[str], room: 
         return cell.model_copy(update={"state": "conflict"})
     # Models say "no" where a text is silent, though they are told not to.
     if value is None or (value is False and not quote):
-        return cell.model_copy(update={"state": "not_found"}) if quote else Cell(state="not_found")
+        if not quote:
+            return Cell(state="not_found")
+        return _doubted(cell, doubt) if doubt else cell.model_copy(update={"state": "not_found"})
     try:
         typed = column.parse(str(value))
     except BadInput as error:
@@ -40,7 +43,7 @@ def cell_of(answer: dict[str, Any], column: Column, files: Sequence[str], room: 
         doubt = doubt or FALSE_QUOTE
     if not doubt and column.type not in ("boolean", "choice"):
         untraced = _untraced(cell, column, room)
-        doubt = f"The quoted passage does not give {', '.join(untraced)}." if untraced else ""
+        doubt = f"{NOT_GIVEN} {', '.join(untraced)}." if untraced else ""
     return _doubted(cell, doubt) if doubt else cell
 
 
