@@ -8,6 +8,7 @@ from smythe_temporal.documents.checks import annotate, check
 from smythe_temporal.documents.room import Room
 from smythe_temporal.documents.spec import COMPLAINT_BYTES, Check, untraced_in
 from smythe_temporal.spec.schemas import unfenced
+from smythe_temporal.tables.doubts import doubts_in
 
 FAILURES_TOLD = 40
 # An unclosed string or comment runs to the end, so that it is scanned only once.
@@ -16,7 +17,7 @@ _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|//[^\n]*|/\*.*?(?:\*/|\Z)'
 
 def marked(text: str, room: Room) -> tuple[str, list[Check]]:
     """Returns an output with its failed quotes and untraced figures marked, and the verdicts."""
-    checks: list[Check] = []
+    checks = list(doubts_in(text))
 
     def prose(said: str) -> str:
         checks.extend(found := check(said, room))
