@@ -146,7 +146,8 @@ class _Writer:
 
     def _cite(self, source: Source, paragraph: Paragraph) -> None:
         quote = " ".join(visible(source.quote).split())
-        if paragraph.text.rstrip()[-1:] in ("", ":"):  # with no claim before it, it is the claim
+        # With no claim before it, it is the claim.
+        if source.is_a_quotation or paragraph.text.rstrip()[-1:] in ("", ":"):
             paragraph.add_run(_clean(f"{' ' * bool(paragraph.text)}“{quote}”"))
         if not source.verified:  # a footnote alone would let the claim pass for a sourced one
             paragraph.add_run(" [UNVERIFIED]").font.color.rgb = _RED
