@@ -62,7 +62,7 @@ def _as_text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, bool | list | dict) else value
 
 
-InputText = Annotated[str, BeforeValidator(_as_text)]
+InputText = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=Any)]
 Stages = list[Annotated[Topology, AnySpelling]]
 
 

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from smythe_temporal.spec.base import Frozen, Model
@@ -112,8 +113,13 @@ class _Scope:
         outer: Mapping[str, Schema],
     ) -> None:
         self._node, self._siblings, self._inputs = node, siblings, inputs
-        own = {id: schema_of(siblings.get(id, node), siblings) for id in node.depends_on}
-        self._outputs: Mapping[str, Schema] = {**outer, **own}
+        self._outer = outer
+
+    @cached_property
+    def _outputs(self) -> Mapping[str, Schema]:
+        nodes = self._siblings
+        own = {x: schema_of(nodes[x], nodes) if x in nodes else None for x in self._node.depends_on}
+        return {**self._outer, **own}
 
     def mistakes(self, at: Place) -> Iterator[Mistake]:
         node = self._node
@@ -123,8 +129,9 @@ class _Scope:
                     yield Mistake((*at, key), wrong)
         for wrong in dict.fromkeys(self._in_condition(node.when) if node.when else ()):
             yield Mistake((*at, "when"), wrong)
-        inputs = {*self._inputs, *node.names_for("nodes")} if node.inner else ()
-        yield from reference_mistakes(node.inner, inputs, self._outputs, (*at, "nodes"))
+        if node.inner:
+            inputs = {*self._inputs, *node.names_for("nodes")}
+            yield from reference_mistakes(node.inner, inputs, self._outputs, (*at, "nodes"))
         for key, template in node.templates.items():
             inputs = {*self._inputs, *node.names_for(key)}
             yield from _Scope(template, {}, inputs, self._outputs).mistakes((*at, key))

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ from smythe_temporal.worker.call import Call, succeeded
 
 PATIENCE_S = 30
 """For a condition with a macro, which alone can take long."""
+_TEST_FIRST = " Test first for what may be missing, with has(id.field) or id != null."
 
 
 async def evaluate(call: Call, step: Evaluate) -> Outcome:
@@ -63,10 +65,9 @@ async def _holds(call: Call, step: Evaluate, when: str, inputs: Mapping[str, Sou
             return await _in_a_child(when, values)
         return await asyncio.to_thread(condition.holds, values)
     except BadInput as error:
-        raise BadInput(
-            f"Its condition cannot be evaluated: {error}. Mend `when: {when[:200]}`. "
-            "Test a value that may be missing first, with has(id.field) or id != null."
-        ) from None
+        advice = _TEST_FIRST if re.search("null|no field", str(error)) else ""
+        mend = f"Mend `when: {when[:200]}`.{advice}"
+        raise BadInput(f"Its condition cannot be evaluated: {error}. {mend}") from None
 
 
 async def _in_a_child(when: str, values: dict[str, Any]) -> bool:
