@@ -130,7 +130,8 @@ async def _so_far(
         return ItemResult(name=name, item=text, texts=texts, error=error)
 
     results, settled, unfinished = [], [], 0
-    for name, pieces in (rows := by_row(items.items)).items():
+    needed = [x for x in items.items if not journal.node(f"{path}/{x.id}").is_left_out]
+    for name, pieces in (rows := by_row(needed)).items():
         own = list(map(result, pieces))
         if any(each.error == NOT_YET for each in own):
             own = [own[0].model_copy(update={"texts": [], "error": NOT_YET})]

@@ -162,7 +162,7 @@ async def status(runs: Viewing, id: str) -> RunState:
     return await runs.state(id)
 
 
-@router.get(RUN + "/transcript")
+@router.get(NODE + "/transcript")
 async def transcript(runs: Viewing, id: str, node: str) -> list[Exchange]:
     """Returns what one node has sent and been answered, for each of its calls so far."""
     return await transcript_of(runs.connection, await runs.state(id), node)

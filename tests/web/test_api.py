@@ -26,7 +26,7 @@ async def test_a_run_is_submitted_sent_back_approved_and_read(site, worker):
     assert [each["by"] for each in state["decisions"]] == ["ana", "Bo Li"]
     for query in ({}, {"node": "signoff"}):
         assert (await site.http.get(api(id, "result"), params=query)).json()["output"] == "Pay 80."
-    calls = (await site.http.get(api(id, "transcript"), params={"node": "memo"})).json()
+    calls = (await site.http.get(api(id, "nodes", "memo", "transcript"))).json()
     assert [each["reply"]["text"] for each in calls] == drafts and "Lower." in str(calls[1])
     for format, kind in [("html", "text/html"), ("md", "text/markdown"), ("json", "application/")]:
         report = await site.http.get(api(id, "report"), params={"format": format})
