@@ -3,16 +3,14 @@
 import json
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from smythe_temporal.cli import common
 from smythe_temporal.cli.common import App, AsJson, Inputs, ModelName, emit, say
+from smythe_temporal.cli.run import Budget, Docs, Reuse, Sample, Tenant
 from smythe_temporal.spec.errors import BadInput
-
-if TYPE_CHECKING:
-    from smythe_temporal.spec.request import Plan
 
 commands = typer.Typer()
 
@@ -25,54 +23,37 @@ def validate(
     graph: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A file, or a graph's name.")],
     model: ModelName = None,
     inputs: Inputs = None,
+    docs: Docs = None,
+    reuse: Reuse = None,
+    sample: Sample = None,
+    budget: Budget = None,
+    tenant: Tenant = "default",
     app: App = None,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid chart.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check a graph, and show its tree and the most that it can cost. Needs no key."""
-    from smythe_temporal.planning.estimate import worst_case
+    """Check a graph, and show its tree and what it would read and cost. Needs no key."""
+    from smythe_temporal.client.estimating import plan_of
+    from smythe_temporal.client.submission import RunOptions
     from smythe_temporal.spec.graph_file import load_graph
-    from smythe_temporal.spec.request import RunRequest
-    from smythe_temporal.worker.compiling import make_plan
 
     swarm = common.load_swarm(app)
-    loaded, given = load_graph(common.graph_path(graph, swarm)), common.read_inputs(inputs)
-    unset = [name for name, text in loaded.inputs.items() if text is None and name not in given]
-    toolbox = swarm.toolbox
-    no_model = not (model or loaded.model or toolbox.models.has_default)
-    request = RunRequest(
-        graph=loaded,
-        inputs={**dict.fromkeys(unset, ""), **given},
-        model="offline" if no_model else model,
+    loaded = load_graph(common.graph_path(graph, swarm))
+    options = RunOptions(
+        model=model,
+        inputs=common.read_inputs(inputs),
+        docs=docs,
+        reuse=reuse,
+        sample=sample,
+        max_budget_usd=budget,
+        tenant=tenant,
     )
-    plan = make_plan(request, toolbox)
-    cost = None if no_model and "offline" in plan.prices else worst_case(plan)
-    if as_json:
-        usd = None if cost is None else float(cost)
-        emit(json.dumps({"nodes": len(loaded.nodes), "worst_case_usd": usd, "needs_inputs": unset}))
-    elif mermaid:
+    plan, _ = plan_of(loaded, options, swarm.toolbox)
+    if mermaid and not as_json:
         emit(loaded.to_mermaid())
-    else:
-        emit(str(plan.graph))
-        emit("Worst case: name a model with --model to see it." if no_model else _cost_line(plan))
-        if unset:
-            emit(f"Inputs to give, whose text is not counted above: {', '.join(unset)}")
-
-
-def _cost_line(plan: "Plan") -> str:
-    from smythe_temporal.planning.estimate import open_ended, worst_case
-    from smythe_temporal.spec.base import dollars
-
-    if growing := open_ended(plan):
-        cap = "Set a budget." if plan.budget_usd is None else f"It is {dollars(plan.budget_usd)}."
-        return (
-            f"Worst case: the budget, since the calls of {growing[0]!r} are not known ahead. {cap}"
-        )
-    if (cost := worst_case(plan)) is None:
-        unpriced = ", ".join(model for model, price in plan.prices.items() if not price)
-        return f"Worst case: unknown, since {unpriced} has no price. Give one under `prices`."
-    budget = "" if plan.budget_usd is None else f" The budget is {dollars(plan.budget_usd)}."
-    return f"Worst case: {dollars(cost)} on {', '.join(plan.prices) or 'no model'}.{budget}"
+        return
+    estimate = common.run_async(swarm.estimate_async(loaded, **options))
+    emit(estimate.model_dump_json() if as_json else "\n".join([str(plan.graph), *estimate.lines()]))
 
 
 @commands.command()

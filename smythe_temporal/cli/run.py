@@ -36,6 +36,12 @@ Constraints = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Tol
 Docs = Annotated[
     Path | None, typer.Option(metavar="FOLDER", help="The documents to work on, or a .zip.")
 ]
+Reuse = Annotated[
+    str | None, typer.Option(metavar="OLD_ID", help="Pay only for what differs from that run.")
+]
+Sample = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Try it on this many of the documents.")
+]
 Tenant = Annotated[str, typer.Option(metavar="NAME", help="Whose run and memory it is.")]
 TaskQueue = Annotated[str | None, typer.Option(metavar="Q", help="The shared queue, for --detach.")]
 
@@ -56,9 +62,8 @@ def run(
     inputs: Inputs = None,
     constraint: Constraints = None,
     docs: Docs = None,
-    reuse: Annotated[
-        str | None, typer.Option(metavar="OLD_ID", help="Pay only for what differs from that run.")
-    ] = None,
+    reuse: Reuse = None,
+    sample: Sample = None,
     review_plan: Annotated[
         bool, typer.Option("--review-plan", help="Wait for a decision on the plan for --goal.")
     ] = False,
@@ -93,6 +98,7 @@ def run(
         constraints=constraint or [],
         docs=docs,
         reuse=reuse,
+        sample=sample,
         review_plan=review_plan,
         tenant=tenant,
         detach=detach,

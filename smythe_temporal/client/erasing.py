@@ -17,6 +17,7 @@ from temporalio.client import WorkflowExecutionDescription
 from temporalio.client import WorkflowExecutionStatus as Status
 
 from smythe_temporal.client import workers
+from smythe_temporal.client.asking import family_of, is_question, questions_among
 from smythe_temporal.client.inventory import StoredRun, for_each, stored_runs
 from smythe_temporal.client.status import UnknownRun, describe, state_of, summary_of
 from smythe_temporal.client.workers import forget_trusted
@@ -74,6 +75,7 @@ class Eraser:
         every = [Memory(database=database), *filter(None, [memory])]
         self._memories = {str(each.database): each for each in every}
         self._deletions, self._ledger = Deletions(database, connection.place), Ledger(database)
+        self._questions: dict[str, list[str]] | None = None
 
     async def delete(self, run_id: str) -> Deletion:
         """Deletes one run, or raises the reason why not."""
@@ -144,6 +146,9 @@ class Eraser:
                 log.warning("The tenant of %s cannot be read, so it is kept.", run.values.name)
         if not is_within(tenant, self._tenant):
             return None
+        for question in await self._questions_about(run.id):
+            if asked := await describe(self._connection, question):
+                self._require_closed(asked)
         if latest and not begun:
             self._check(latest, written)
         elif written and not (state or begun) and not _ended_before(written, UPLOAD_TIME):
@@ -188,10 +193,32 @@ class Eraser:
                     return latest, record.state
         return latest, None
 
-    def _check(self, latest: WorkflowExecutionDescription, written: datetime | None) -> None:
+    async def _questions_about(self, run_id: str | None) -> list[str]:
+        """Each has the run's documents and results, so it goes with the run."""
+        if run_id is None or is_question(run_id):
+            return []
+        if self._questions is None:
+            self._questions = questions_among(await self._connection.store.runs())
+        return self._questions.get(family_of(run_id), [])
+
+    async def _with_questions(self, targets: list[_Target]) -> list[_Target]:
+        """They come first, so that a deletion that is cut off can still find them."""
+        begun, known = await self._deletions.begun(), {each.tombstone.id for each in targets}
+        ids = [id for each in targets for id in await self._questions_about(each.tombstone.id)]
+
+        async def prepare(id: str) -> _Target | None:
+            run = StoredRun(id, self._connection.store.of(id))
+            return await self._prepare(run, begun.get(run.values.name), self._keep_memory)
+
+        return [*filter(None, await for_each(sorted({*ids} - known), prepare)), *targets]
+
+    def _require_closed(self, latest: WorkflowExecutionDescription) -> None:
         if not latest.close_time:
             cancel = f"smythe-temporal cancel {shlex.quote(latest.id)}"
             raise BadInput(f"The run {latest.id!r} is still open. First: {cancel}")
+
+    def _check(self, latest: WorkflowExecutionDescription, written: datetime | None) -> None:
+        self._require_closed(latest)
         if not written and latest.status in (Status.COMPLETED, Status.FAILED, Status.CANCELED):
             raise BadInput(
                 f"The store {self._connection.store.location} has no record of {latest.id!r}, so "
@@ -233,6 +260,7 @@ class Eraser:
         return await self._connection.store.of(run_id).last_written() is not None
 
     async def _carry_out(self, targets: list[_Target], refused: dict[str, str]) -> Deletion:
+        targets = await self._with_questions(targets)
         if targets and not self._dry_run:
             await for_each(filter(None, (each.latest for each in targets)), self._delete_history)
             deadline = asyncio.get_running_loop().time() + DELETION_S

@@ -17,11 +17,13 @@ from smythe_temporal.client.results import executions_of
 from smythe_temporal.client.status import state_of
 from smythe_temporal.documents.activities import digests_in
 from smythe_temporal.documents.spec import Batches, Snapshot
+from smythe_temporal.nodes.map.node import MapNode
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, Task
 from smythe_temporal.spec.graph_file import load_graph
+from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.parsing import parse, refuse
 from smythe_temporal.spec.request import Docs, RunRequest
 from smythe_temporal.spec.shipped import named_graph
@@ -64,6 +66,17 @@ class RunOptions(TypedDict, total=False):
     """Hand the run to the workers of the shared queue."""
 
 
+class QuestionOptions(TypedDict, total=False):
+    """What a question may set. Its tenant is that of the run which it is about."""
+
+    model: str | None
+    """The run's own, when left out."""
+    max_budget_usd: Amount | None
+    """$5, when left out."""
+    started_by: str
+    detach: bool
+
+
 def request_for(
     work: Work, options: Mapping[str, Any], own_graphs: Mapping[str, Path] = {}
 ) -> RunRequest:
@@ -82,6 +95,9 @@ def request_for(
         raise BadInput("There is nothing to run. Pass a Task or a graph, or use Swarm.from_yaml.")
     graph = load_graph(named_graph(work, own_graphs)) if isinstance(work, str) else work
     refuse(graph_mistakes(graph))
+    maps = (node for node in walk(graph.nodes) if isinstance(node, MapNode))
+    if fields.get("sample") and not any(node.is_sampled for node in maps):
+        raise BadInput("There is nothing to sample: no map reads the documents. Drop --sample.")
     return parse(RunRequest, {**fields, "graph": graph})
 
 

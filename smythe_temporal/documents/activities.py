@@ -124,9 +124,11 @@ async def index(call: Call, step: Index) -> Outcome:
             data = asyncio.run_coroutine_threadsafe(call.values.get(batch.ref), loop).result()
             yield from Batch.model_validate_json(data).documents
 
+    built = step.built and await call.values.get(step.built.ref)
+
     def build() -> tuple[bytes, list[FileInfo]]:
         with scratch_space():
-            data = index_bytes(documents(), digests)
+            data = built or index_bytes(documents(), digests)
         with room_of_bytes(data) as room:
             return data, room.files()
 

@@ -100,8 +100,15 @@ def read_path(path: str | Path, readers: Readers | None = None) -> Iterator[Docu
 
 def read_files(files: Mapping[str, Callable[[], bytes]], readers: Readers) -> Iterator[Document]:
     """Yields the documents in files that are given by name, each as a function for its bytes."""
-    entries = (x for name, read in files.items() for x in unpacked(uploaded_entry(name, read)))
-    return _documents(entries, readers)
+    return _documents(_entries_in(files), readers)
+
+
+def read_before_ocr(
+    room: str | Mapping[str, Callable[[], bytes]], readers: Readers
+) -> Iterator[tuple[Document, bytes]]:
+    """Yields the documents of a folder or of files by name, with their bytes and scans unread."""
+    entries = entries_of(room) if isinstance(room, str) else _entries_in(room)
+    return _read_all(entries, readers, Inventory())
 
 
 async def parse(name: str, data: bytes, readers: Readers) -> tuple[Document, list[Attachment]]:
@@ -135,6 +142,10 @@ def checked_readers(readers: Readers) -> dict[str, Reader]:
             raise BadInput("A .zip is opened as a folder. Give readers for the files inside it.")
         _own_reader(f"file{suffix}", {suffix.lower(): reader})
     return {suffix.lower(): reader for suffix, reader in readers.items()}
+
+
+def _entries_in(files: Mapping[str, Callable[[], bytes]]) -> Iterator[Entry]:
+    return (x for name, read in files.items() for x in unpacked(uploaded_entry(name, read)))
 
 
 def _documents(entries: Iterable[Entry], readers: Readers) -> Iterator[Document]:

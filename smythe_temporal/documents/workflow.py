@@ -32,6 +32,9 @@ class DocumentsNode(Node):
         """Takes the documents in, and records what could be read of them."""
 
         async def attempt() -> Indexed:
+            if (about := context.plan.about) and about.room:
+                context.record.gap = about.gap
+                return await context.step("index", Index(batches=[], built=about.room))
             snapshot = await context.step("snapshot", Snapshot(docs=context.plan.docs or {}))
             read = await _read_all(context, snapshot.batches)
             batches = [batch for each in await with_ocr(context, read) for batch in each.batches]

@@ -1,10 +1,12 @@
 """What a plan may cost, and what it is likely to, before it runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import reduce
 from operator import or_
 
+from smythe_temporal.spec.base import Money, View, counted, dollars
+from smythe_temporal.spec.gaps import Gap
 from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.prices import Price, Usage
 from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS, Plan
@@ -12,19 +14,95 @@ from smythe_temporal.spec.shape import in_order
 from smythe_temporal.spec.steps import FRAMING_TOKENS
 
 TYPICAL_CALL = Usage(input_tokens=2500, output_tokens=1200)
+GAPS_SHOWN = 20
+NO_MODEL = "offline"
+"""It stands in for a model that is yet to be named, and then has no price."""
+
+Bound = Callable[[Node, int], tuple[Decimal, int] | None]
+"""Stands in for `Node.worst_case`, for a caller that knows more than the node does."""
 
 
-def open_ended(plan: Plan) -> list[str]:
+class Estimate(View):
+    """What a run would read and cost. No model is called to make one."""
+
+    nodes: int
+    needs_inputs: list[str]
+    """The inputs that were not given, and whose text is not counted."""
+    models: list[str]
+    unpriced_models: list[str]
+    files: int
+    pages: int
+    scanned_pages: int
+    """They are counted at a usual length, since OCR has yet to read them."""
+    gaps: list[Gap]
+    """What cannot be read: the first thousand."""
+    more_gaps: int
+    unchanged_files: int | None
+    """With `reuse`: how many of the files to read the earlier run had."""
+    estimated_cost_usd: Money | None
+    """None without a price, or without the documents that the graph reads."""
+    by_node: dict[str, Money]
+    """The parts of `estimated_cost_usd`."""
+    worst_case_usd: Money | None
+    """With nothing reused. None without a price, or where only the budget bounds the cost."""
+    open_ended: list[str]
+    """The nodes whose calls depend on what they find."""
+    budget_usd: Money | None
+
+    def lines(self) -> list[str]:
+        """Says it in words."""
+        unset = ", ".join(self.needs_inputs)
+        inputs = [f"Inputs to give, whose text is not counted above: {unset}"] if unset else []
+        return [*self._documents(), *self._expected(), self._worst(), *inputs]
+
+    def _documents(self) -> list[str]:
+        if not self.files:
+            return []
+        facts = [counted(self.files, "file")]
+        facts += [counted(self.pages, "page")] * bool(self.pages)
+        facts += [f"{self.scanned_pages:,} of them for OCR"] * bool(self.scanned_pages)
+        line = f"Documents: {', '.join(facts)}."
+        if self.unchanged_files is not None:
+            line += f" The earlier run had {self.unchanged_files:,} of the files."
+        count, shown = len(self.gaps) + self.more_gaps, self.gaps[:GAPS_SHOWN]
+        more = [f"  … and {count - len(shown):,} more"] * (count > len(shown))
+        return [f"{line} Gaps: {count or 'none'}.", *(f"  {gap}" for gap in shown), *more]
+
+    def _expected(self) -> list[str]:
+        if (usd := self.estimated_cost_usd) is None:
+            return [] if self.unpriced_models else ["Expected cost: add --docs FOLDER to see it."]
+        line = f"Expected cost: about {dollars(usd)}."
+        if self.budget_usd is not None and usd > self.budget_usd:
+            line += " That is over the budget, so the run would stop early. Raise it."
+        return [line]
+
+    def _worst(self) -> str:
+        budget = None if self.budget_usd is None else dollars(self.budget_usd)
+        if self.unpriced_models == [NO_MODEL]:
+            return "Worst case: name a model with --model to see it."
+        if self.open_ended:
+            why = f"the calls of {self.open_ended[0]!r} are not known ahead"
+            cap = f"It is {budget}." if budget else "Set a budget."
+            return f"Worst case: the budget, since {why}. {cap}"
+        if self.worst_case_usd is None:
+            unpriced = ", ".join(self.unpriced_models)
+            return f"Worst case: unknown, since {unpriced} has no price. Give one under `prices`."
+        models = ", ".join(self.models) or "no model"
+        line = f"Worst case: {dollars(self.worst_case_usd)} on {models}."
+        return f"{line} The budget is {budget}." if budget else line
+
+
+def open_ended(plan: Plan, bound: Bound) -> list[str]:
     """The nodes whose calls depend on what they find, so that only a budget bounds them."""
-    return [node.id for node in plan.graph.nodes if node.worst_case(plan, 0) is None]
+    return [node.id for node in plan.graph.nodes if bound(node, 0) is None]
 
 
-def worst_case(plan: Plan) -> Decimal | None:
+def worst_case(plan: Plan, bound: Bound | None = None) -> Decimal | None:
     """Returns the most that a plan costs, with replies at full length and every retry and revision.
 
     It is None if a price is unknown, or a node is open-ended.
     """
-    worst = worst_case_of(plan, plan.graph.nodes, 0)
+    worst = worst_case_of(plan, plan.graph.nodes, 0, bound)
     if worst is None or not all(plan.prices.values()):
         return None
     total, writes = worst
@@ -50,7 +128,9 @@ def typical_cost(price: Price | None) -> Decimal | None:
     return price.cost(TYPICAL_CALL) if price else None
 
 
-def worst_case_of(plan: Plan, nodes: Sequence[Node], given: int) -> tuple[Decimal, int] | None:
+def worst_case_of(
+    plan: Plan, nodes: Sequence[Node], given: int, bound: Bound | None = None
+) -> tuple[Decimal, int] | None:
     """The most that siblings cost and the most tokens that they hand on, as for one node."""
     total = Decimal(0)
     writes: dict[str, int] = {}
@@ -59,7 +139,8 @@ def worst_case_of(plan: Plan, nodes: Sequence[Node], given: int) -> tuple[Decima
         reads = sum(writes[id] for id in node.depends_on) if node.depends_on else given
         inherited[node.id] = reduce(or_, (inherited[id] for id in node.depends_on), own[node.id])
         feedback = own[node.id].bit_count() * 2 * DEFAULT_MAX_TOKENS
-        if (worst := node.worst_case(plan, reads + feedback)) is None:
+        reads += feedback
+        if (worst := bound(node, reads) if bound else node.worst_case(plan, reads)) is None:
             return None
         once, writes[node.id] = worst
         attempts = 1 + node.retries
