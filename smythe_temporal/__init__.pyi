@@ -1,3 +1,4 @@
+from .client.diff import Diff as Diff
 from .client.handle import AsyncRunHandle as AsyncRunHandle
 from .client.handle import RunHandle as RunHandle
 from .client.results import Span as Span
@@ -66,6 +67,7 @@ from .planning.architects import ConstrainedArchitect as ConstrainedArchitect
 from .planning.architects import DeterministicArchitect as DeterministicArchitect
 from .planning.architects import LLMArchitect as LLMArchitect
 from .planning.architects import SimpleArchitect as SimpleArchitect
+from .planning.estimate import Estimate as Estimate
 from .planning.outcomes import PlannerMemory as PlannerMemory
 from .planning.registry import Registry as Registry
 from .planning.templates import SHIPPED_TEMPLATES as SHIPPED_TEMPLATES

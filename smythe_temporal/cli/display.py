@@ -49,6 +49,9 @@ def ending(state: RunState, resume: str) -> str:
         lines.append(f"Finished work is kept. To go on: {resume}")
     elif state.status == "completed" and state.has_skipped_work:
         lines.append(f"To try the skipped work again: {resume} --retry-skipped")
+    if state.coverage and state.coverage.sample:
+        reuse = f"--reuse {shlex.quote(state.id)}"
+        lines.append(f"This was a sample. For the whole, put {reuse} in place of --sample.")
     return "\n".join(filter(None, lines))
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from smythe_temporal.client.asking import question_about
 from smythe_temporal.client.blocking import block_on
 from smythe_temporal.client.forking import prepare_fork
 from smythe_temporal.client.handle import AsyncRunHandle, RunHandle
@@ -16,8 +17,10 @@ from smythe_temporal.client.listing import list_runs
 from smythe_temporal.client.results import SwarmResult
 from smythe_temporal.client.reusing import reuse_of
 from smythe_temporal.client.start import Launcher, local_worker
+from smythe_temporal.client.status import state_of
 from smythe_temporal.client.submission import (
     Amount,
+    QuestionOptions,
     RunOptions,
     Work,
     request_for,
@@ -30,6 +33,7 @@ from smythe_temporal.client.workers import load_trusted, save_trusted, trusted_i
 from smythe_temporal.nodes.activity.activities import by_name
 from smythe_temporal.planning.api import Synthesizer, WhiteRabbit, with_estimates
 from smythe_temporal.planning.architects import Architect, LLMArchitect
+from smythe_temporal.planning.estimate import Estimate
 from smythe_temporal.planning.registry import Registry
 from smythe_temporal.providers.lookup import OFFLINE
 from smythe_temporal.runtime.connection import Connection, connect
@@ -57,6 +61,7 @@ from smythe_temporal.worker.models import Models
 from smythe_temporal.worker.toolbox import Toolbox
 
 if TYPE_CHECKING:
+    from smythe_temporal.client.diff import Diff
     from smythe_temporal.client.erasing import Eraser
     from smythe_temporal.client.plugin import SwarmPlugin
     from smythe_temporal.documents.intake import Readers, Reading
@@ -257,6 +262,18 @@ class Swarm:
 
         return list(map(Reading.of, read_path(path, self.toolbox.readers)))
 
+    def estimate(self, work: Work = None, **options: Unpack[RunOptions]) -> Estimate:
+        """Returns what `execute` would read and cost. It calls no model, and needs no key."""
+        return block_on(self.estimate_async(work, **options))
+
+    def diff(self, old: str, new: str) -> "Diff":
+        """Returns the documents, cells, findings and costs in which two runs differ."""
+        return block_on(self.diff_async(old, new))
+
+    def ask(self, id: str, question: str, **options: Unpack[QuestionOptions]) -> SwarmResult:
+        """Answers a question from a run's documents and results, in a small run of its own."""
+        return block_on(self.ask_async(id, question, **options))
+
     def handle(self, id: str) -> RunHandle:
         """Returns a handle to any run, wherever it was started."""
         return RunHandle(AsyncRunHandle(id, self.settings))
@@ -359,6 +376,34 @@ class Swarm:
         """Does what `read` does, for code that awaits."""
         return await asyncio.to_thread(self.read, path)
 
+    async def estimate_async(self, work: Work = None, **options: Unpack[RunOptions]) -> Estimate:
+        """Does what `estimate` does, for code that awaits."""
+        from smythe_temporal.client.estimating import estimate
+
+        return await estimate(work or self.graph, options, self.toolbox, self.settings)
+
+    async def diff_async(self, old: str, new: str) -> "Diff":
+        """Does what `diff` does, for code that awaits."""
+        from smythe_temporal.client.diff import diff
+
+        async with connect(self.settings) as connection:
+            return await diff(connection, *[await state_of(connection, id) for id in (old, new)])
+
+    async def ask_async(
+        self, id: str, question: str, **options: Unpack[QuestionOptions]
+    ) -> SwarmResult:
+        """Does what `ask` does, for code that awaits."""
+        return await _result_then_leave(await self.start_question(id, question, **options))
+
+    async def start_question(
+        self, id: str, question: str, **options: Unpack[QuestionOptions]
+    ) -> AsyncRunHandle:
+        """Starts the run that answers a question, without waiting for it."""
+        async with connect(self.settings) as connection:
+            graph, own = await question_about(connection, id, question, self.toolbox.max_budget_usd)
+            given = {key: value for key, value in options.items() if value is not None}
+            return await self._start(graph, own | given)
+
     async def aplan(self, task: Task, **options: Unpack[RunOptions]) -> ExecutionGraph:
         """Does what `plan` does, for code that awaits."""
         own = {**options, "id": run_id(options.get("id"), "plan"), "stop_after": "planning"}
@@ -390,6 +435,9 @@ class Swarm:
             # Last, so that a refusal leaves no document in the store without a run.
             if isinstance(files := options.get("docs"), Mapping):
                 request.docs = dict(await uploaded(connection.store.of(id, beside=old), files))
+            if (about := request.about) and about.room:
+                index = await connection.store.of(about.run).get(about.room.ref)
+                await connection.store.of(id, beside=about.run).put(index)
             if not detach:
                 save_trusted(self.settings, id, toolbox.trusted)
             await self._launcher(connection, stack, id, detach).start(request)

@@ -270,6 +270,8 @@ class Index(Step[Indexed]):
     batches: list[Ref]
     digests: Ref | None = None
     reuse: Reuse | None = None
+    built: Ref | None = None
+    """An index to take as it is, in place of batches."""
 
 
 class Checked(Model):

@@ -114,7 +114,8 @@ def gaps_warning(state: RunState) -> str | None:
         return None
     names = list(dict.fromkeys(gap.name for gap in state.gaps))
     listed = ", ".join(names[:3]) + (" and more" if names[3:] or state.more_gaps else "")
-    return visible(f"This work has {counted(state.gap_count, 'gap')}: {listed}.")
+    sample = "This is a sample of the documents. " * bool(state.coverage and state.coverage.sample)
+    return visible(f"{sample}This work has {counted(state.gap_count, 'gap')}: {listed}.")
 
 
 def unfinished_warning(state: RunState) -> str | None:
@@ -161,6 +162,8 @@ def title(goal: str) -> str:
 def files_read(files: Sequence[FileInfo], state: RunState) -> list[FileInfo]:
     """Returns the files that gave text, and whose readers have finished."""
     unfinished = unfinished_files(_by_id(state))
+    if state.coverage and (sample := set(state.coverage.sample)):
+        files = [file for file in files if file.name in sample]
     return [file for file in files if file.chars and (file.copy_of or file.name) not in unfinished]
 
 

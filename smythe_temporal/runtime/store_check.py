@@ -66,7 +66,9 @@ async def _has_values(args: Sequence[Any], run_id: str, execution: str | None) -
     """Tells whether some store must hold the run by now. One of 0.1.1 may have no values at all."""
     if args and isinstance(begin := args[0], Begin):
         request = begin.request if isinstance(begin.request, dict) else {}
-        is_uploaded = isinstance(docs := request.get("docs"), dict) and bool(docs)
+        is_uploaded = isinstance(docs := request.get("docs"), dict) and bool(
+            docs or request.get("about")
+        )
         return begin.generation > 0 or is_uploaded or bool(request.get("reuse"))
     run = await activity.client().get_workflow_handle(run_id, run_id=execution).describe()
     return ENGINE_MEMO in run.raw_info.memo.fields

@@ -38,6 +38,8 @@ class Coverage(Frozen):
     copies: dict[str, str] = {}
     """The first thousand files that are identical to another, each with the one that was read."""
     more_copies: int = 0
+    sample: list[str] = []
+    """In a sample: the only files that were given to its readers."""
 
 
 class Quotes(View):
@@ -68,6 +70,7 @@ PROBLEMS_LISTED = 200
 def files_read(coverage: Coverage) -> str:
     """How many files were read, and those from which text is missing, as Markdown."""
     read = f"{coverage.files - coverage.unread_files:,} of {coverage.files:,} files were read."
+    read = f"This is a sample. {read}" if coverage.sample else read
     gaps: dict[str, str] = {}
     for each in coverage.problems:
         where = ", ".join(filter(None, (each.file, each.place)))

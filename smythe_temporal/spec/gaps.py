@@ -87,6 +87,8 @@ def as_read(coverage: Coverage, nodes: Nodes) -> Coverage:
     unfinished = unfinished_files(nodes)
     copies = sum(original in unfinished for original in coverage.copies.values())
     unread = coverage.unread_files + len(unfinished) + copies
+    if coverage.sample:
+        unread = coverage.files - len(set(coverage.sample) - unfinished)
     return coverage.model_copy(update={"unread_files": unread})
 
 

@@ -20,6 +20,7 @@ DEFAULT_MAX_TOKENS = 8192
 ROOM_TO_THINK = {None: 16_384, "low": 16_384, "medium": 16_384, "high": 32_768}
 """A model's reasoning counts against the length of its reply."""
 MOST_ROOM = 65_536
+LARGEST_SAMPLE = 1000
 OWN_QUEUE = "smythe-run-"
 """Begins the name of an attached run's queue."""
 SHARED_QUEUE = "smythe"
@@ -51,6 +52,16 @@ class Reuse(Model):
     renamed_files: int = 0
 
 
+class About(Model):
+    """The run that a question is about."""
+
+    run: str
+    room: Ref | None = None
+    """The index of its documents, which a client has put among the new run's values too."""
+    gap: str | None = None
+    """What its results lack."""
+
+
 class RunRequest(Model):
     """The input of a run: a goal, a graph or a graph's name, with its options."""
 
@@ -74,8 +85,9 @@ class RunRequest(Model):
     review_plan: bool = False
     stop_after: Literal["routing", "planning"] | None = None
     reuse: Reuse | None = None
-    sample: PositiveInt | None = None
+    sample: int | None = Field(default=None, ge=1, le=LARGEST_SAMPLE)
     """Each map over the documents reads only this many."""
+    about: About | None = None
     stream: bool = False
     """Keep tokens for watchers from the start, and not only once one has come."""
     untrusted: bool = False
@@ -132,6 +144,7 @@ class Plan(Model):
     stop_after: Literal["routing", "planning"] | None = None
     reuse: Reuse | None = None
     sample: PositiveInt | None = None
+    about: About | None = None
     stream: bool = False
     untrusted: bool = False
     """Every call that acts waits for a person, and only the worker says which calls do not act."""

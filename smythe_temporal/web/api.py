@@ -1,6 +1,8 @@
 """The HTTP API."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated, Any, Literal
 
 import pydantic_core
@@ -11,6 +13,7 @@ from smythe_temporal.client import control, inventory, results
 from smythe_temporal.client.erasing import Eraser
 from smythe_temporal.client.evaluating import evaluate
 from smythe_temporal.client.status import UnknownRun
+from smythe_temporal.client.submission import Files
 from smythe_temporal.client.tables import table_of
 from smythe_temporal.client.transcript import Exchange, transcript_of
 from smythe_temporal.documents import limits
@@ -37,6 +40,7 @@ from smythe_temporal.web.runs import (
     Approving,
     Forking,
     RequestBody,
+    Runs,
     Submission,
     Submitting,
     Verdict,
@@ -117,13 +121,24 @@ _FORM = {
     "properties": {"request": _SUBMISSION, **_DOCUMENTS},
 }
 _BODY = {"application/json": {"schema": _SUBMISSION}, "multipart/form-data": {"schema": _FORM}}
+SUBMISSION_BODY = {"requestBody": {"required": True, "content": _BODY}}
+
+
+@asynccontextmanager
+async def submitted(runs: Runs, request: Request) -> AsyncIterator[tuple[Submission, Files]]:
+    """Lends a request's submission and documents, whether it is JSON or a form."""
+    if uploads.is_form(request):
+        async with uploads.read_form(request, runs.connection.settings) as upload:
+            yield _submission(upload.fields.get("request", "")), upload.documents
+    else:
+        yield _submission(await uploads.read_body(request)), {}
 
 
 @router.post(
     "/runs",
     status_code=202,
     max_body_size=uploads.MAX_UPLOAD_BYTES,
-    openapi_extra={"requestBody": {"required": True, "content": _BODY}},
+    openapi_extra=SUBMISSION_BODY,
 )
 async def submit(
     runs: Submitting,
@@ -132,14 +147,8 @@ async def submit(
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
 ) -> RunState:
     """Starts a run. The same key and request give the same run; another request gives 409."""
-    if uploads.is_form(request):
-        async with uploads.read_form(request, runs.connection.settings) as upload:
-            submission = _submission(upload.fields.get("request", ""))
-            state = await runs.submit(submission, upload.documents, idempotency_key)
-    else:
-        state = await runs.submit(
-            _submission(await uploads.read_body(request)), {}, idempotency_key
-        )
+    async with submitted(runs, request) as (submission, documents):
+        state = await runs.submit(submission, documents, idempotency_key)
     response.headers["Location"] = PREFIX + path("runs", state.id)
     return state
 

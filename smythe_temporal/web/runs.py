@@ -13,9 +13,11 @@ from fastapi import Depends, HTTPException, Request
 from pydantic import ConfigDict, Field
 from temporalio.client import WorkflowExecutionDescription
 
-from smythe_temporal.client import control, signals
+from smythe_temporal.client import asking, control, signals
+from smythe_temporal.client.diff import Diff, diff
 from smythe_temporal.client.status import describe, state_of, summary_of
 from smythe_temporal.client.submission import Files
+from smythe_temporal.planning.estimate import Estimate
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Budget, Model, Names, digest
 from smythe_temporal.spec.edits import MAX_CELLS, MAX_EDIT_CHARS
@@ -26,7 +28,7 @@ from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText, T
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.parsing import parse
-from smythe_temporal.spec.request import DEFAULT_BUDGET_USD, RunName
+from smythe_temporal.spec.request import DEFAULT_BUDGET_USD, LARGEST_SAMPLE, RunName
 from smythe_temporal.spec.shipped import named_graph
 from smythe_temporal.spec.state import RunState, RunStatus
 from smythe_temporal.spec.waits import Send
@@ -57,6 +59,8 @@ class Submission(Model):
     review_plan: bool = False
     reuse: str | None = None
     """An earlier run, whose model calls are not paid for again."""
+    sample: int | None = Field(default=None, ge=1, le=LARGEST_SAMPLE)
+    """Each map over the documents reads only this many."""
     constraints: Names = []
     inputs: dict[str, InputText] = {}
     model: str | None = None
@@ -157,16 +161,7 @@ class Runs:
         # Ids are global in Temporal. As no caller can choose one, none can find out whether
         # another tenant uses it, or take it first.
         id = f"run-{digest(self.caller.tenant, key or secrets.token_hex())[:20]}"
-        options = submission.model_dump(exclude={"workflow", "graph", "goal"}, exclude_unset=True)
-        work = work_of(submission, bool(documents), self.service.swarm.toolbox.graphs)
-        graph = work if isinstance(work, ExecutionGraph) else ExecutionGraph()
-        options["max_budget_usd"] = self._budget_for(submission, graph)
-        options["started_by"] = self.caller.name
-        options["untrusted"] = submission.workflow is None
-        options["model"] = submission.model or (None if graph.model else self.service.model)
-        options["docs"] = documents or None
-        if submission.reuse is not None:
-            await self.require(submission.reuse)
+        work, options = await self._request(submission, documents)
         try:
             await self.service.swarm.start_async(
                 work, id=id, tenant=self.caller.tenant, detach=True, **options
@@ -176,6 +171,39 @@ class Runs:
                 raise HTTPException(409, _KEY_USED) from None
             raise
         return self._told(await self.state(id))
+
+    async def estimate(self, submission: Submission, documents: Files) -> Estimate:
+        """Says what the run that `submit` would start would read and cost."""
+        work, options = await self._request(submission, documents)
+        if submission.reuse is not None:
+            self.caller.having("view")  # it tells which documents that run had
+        return await self.service.swarm.estimate_async(work, tenant=self.caller.tenant, **options)
+
+    async def diff(self, old: str | None, new: str) -> Diff:
+        """Compares two of the caller's runs. With no `old`, it is the one that `new` reused."""
+        state = await self.state(new)
+        if not (old := old or (state.reuse and state.reuse.run)):
+            raise BadInput("This run reused no other. Name the one to compare it with: ?old=ID")
+        return await diff(self.connection, await self.state(old), state)
+
+    async def ask(
+        self, id: str, question: str, model: str | None, budget: Budget | None
+    ) -> RunState:
+        """Starts the run that answers a question about one of the caller's."""
+        await self.require(id)
+        self.caller.having("view")
+        swarm, usual = self.service.swarm, self.service.swarm.toolbox.max_budget_usd
+        asked = asking.budget_within(usual) if budget is None else budget
+        allowed = self.service.ceiling.applied_to(asked, usual)
+        started = await swarm.start_question(
+            id,
+            question,
+            model=model,
+            max_budget_usd=allowed,
+            started_by=self.caller.name,
+            detach=True,
+        )
+        return await self.state(started.id)
 
     async def decide(self, id: str, gate: str, verdict: Verdict) -> RunState:
         """Decides at a gate in the caller's name."""
@@ -252,6 +280,21 @@ class Runs:
         so_far = (await summary_of(self.connection, run)).budget_usd if run else None
         allowed = self.service.ceiling.applied_to(budget, swarm.toolbox.max_budget_usd, so_far)
         return await self._changed(resumed())
+
+    async def _request(
+        self, submission: Submission, documents: Files
+    ) -> tuple[ExecutionGraph | Task, dict[str, Any]]:
+        options = submission.model_dump(exclude={"workflow", "graph", "goal"}, exclude_unset=True)
+        work = work_of(submission, bool(documents), self.service.swarm.toolbox.graphs)
+        graph = work if isinstance(work, ExecutionGraph) else ExecutionGraph()
+        options["max_budget_usd"] = self._budget_for(submission, graph)
+        options["started_by"] = self.caller.name
+        options["untrusted"] = submission.workflow is None
+        options["model"] = submission.model or (None if graph.model else self.service.model)
+        options["docs"] = documents or None
+        if submission.reuse is not None:
+            await self.require(submission.reuse)
+        return work, options
 
     def _budget_for(self, submission: Submission, graph: ExecutionGraph) -> Budget | None:
         ceiling, usual = self.service.ceiling, self.service.swarm.toolbox.max_budget_usd

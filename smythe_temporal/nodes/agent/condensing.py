@@ -1,6 +1,6 @@
 """More inputs than a model can read at once: agents take them in groups, and then their results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -10,8 +10,9 @@ from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.agent.briefing import fixed_parts
 from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.spec.node import DEFAULT_KIND, Node, kinds
+from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import IMAGE_TOKENS, bytes_in
-from smythe_temporal.spec.values import Input, size_of
+from smythe_temporal.spec.values import Input, Value, size_of
 
 CONDENSER = "condense-"
 UNKNOWN_CONTEXT_TOKENS = 32_000
@@ -27,12 +28,23 @@ def space_for_inputs(
     context: Context[Any], node: ModelNode, shared: Sequence[Input], window: int | None = None
 ) -> int:
     """In bytes, beside what every call of this node carries anyway."""
-    prices = [context.plan.prices.get(model) for model in node.models] or [None]
+    return space_in(context.plan, context.values, node, shared, window)
+
+
+def space_in(
+    plan: Plan,
+    values: Mapping[str, Value],
+    node: ModelNode,
+    shared: Sequence[Input] = (),
+    window: int | None = None,
+) -> int:
+    """Does what `space_for_inputs` does, before there is a run."""
+    prices = [plan.prices.get(model) for model in node.models] or [None]
     listed = min((price and price.context_tokens) or UNKNOWN_CONTEXT_TOKENS for price in prices)
     window = min(window or listed, USEFUL_CONTEXT_TOKENS)
     # Sending an answer back for its quotes puts a second one into the context.
-    replies = min(node.longest_reply(context.plan) * (1 + bool(node.cite)), window // 2)
-    taken = sum(map(size_of, fixed_parts(context.plan, context.values, node, node.label)))
+    replies = min(node.longest_reply(plan) * (1 + bool(node.cite)), window // 2)
+    taken = sum(map(size_of, fixed_parts(plan, values, node, node.label)))
     return max((window - replies) * BYTES_PER_TOKEN - taken - weight(shared), 1000)
 
 

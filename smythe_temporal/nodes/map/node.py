@@ -15,6 +15,7 @@ from smythe_temporal.nodes.agent.condensing import space_for_inputs
 from smythe_temporal.nodes.agent.node import AgentNode
 from smythe_temporal.nodes.map import questions
 from smythe_temporal.nodes.map.reducing import REDUCER, is_reducer, reduce
+from smythe_temporal.nodes.map.sampling import sampled
 from smythe_temporal.nodes.map.sending_back import item_named
 from smythe_temporal.nodes.map.spec import (
     FOLDER,
@@ -167,6 +168,11 @@ class MapNode(Node):
     def needs_documents(self) -> bool:
         return self.over == DOCS
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether a sample reads only some of its rows. What sorts the files must see them all."""
+        return self.over == DOCS and not self.first_chars
+
     async def run(self, context: Context[Self]) -> Done:
         sources = context.outputs_of(self.reads) if self.reads else []
         shared = [each for each in context.inputs if each not in sources]
@@ -175,6 +181,7 @@ class MapNode(Node):
         async def attempt() -> Done:
             nonlocal items
             items = items or await _split(context, sources, shared)
+            items = sampled(context, items) if self.is_sampled else items
             if self.each:
                 _note_files(context, items)
                 await _run_items(context, items.items, shared)
