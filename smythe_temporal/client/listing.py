@@ -55,7 +55,12 @@ async def brought_up_to_date(connection: Connection, summary: RunState) -> RunSt
     except (SmytheError, ValueError):  # one run that cannot be read must not cost the whole list
         return summary
     gaps = state.gaps[:GAPS_IN_SUMMARY]
-    left_out = {"nodes": [], "decisions": [], "ignored_decisions": [], "output": None}
+    left_out: dict[str, object] = {
+        "nodes": [],
+        "decisions": [],
+        "ignored_decisions": [],
+        "output": None,
+    }
     brief = {"gaps": gaps, "more_gaps": state.gap_count - len(gaps), "stalled": None}
     return state.model_copy(update={**left_out, **brief})
 

@@ -107,14 +107,15 @@ class RunIndex:
         )
         query = query.filter_by(status=status) if status else query
 
-        def may_match(row: sa.Row[tuple[str, bytes]]) -> bool:
+        def may_match(id: str, stored: bytes) -> bool:
             """The words may be encrypted, so SQL cannot search them, and their key may be gone."""
-            words = self._database.reveal(row.words, f"run:{row.id}")
+            words = self._database.reveal(stored, f"run:{id}")
             return words is None or wanted(words)
 
         def work(sql: sa.Connection) -> list[str]:
             with sql.execute(query) as rows:
-                return [row.id for row in islice(filter(may_match, rows), part.start, part.stop)]
+                found = (row.id for row in rows if may_match(row.id, row.words))
+                return list(islice(found, part.start, part.stop))
 
         return await self._database.read(SCHEMA, work)
 

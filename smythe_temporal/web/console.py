@@ -6,10 +6,12 @@ from fastapi import APIRouter, Form, HTTPException, Request, Response
 
 from smythe_temporal.client.quotes import check_texts
 from smythe_temporal.client.results import sources_of
-from smythe_temporal.client.status import why_stalled
+from smythe_temporal.client.status import describe, why_stalled
+from smythe_temporal.client.transcript import transcript_of
 from smythe_temporal.reports.advice import advice_in
 from smythe_temporal.reports.record import images_of
 from smythe_temporal.reports.timeline import timeline_of
+from smythe_temporal.spec.answers import as_text
 from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.state import NodeStatus
 from smythe_temporal.web.common import NODE, PAGE_ROWS, RUN, Start, go_to, page, path
@@ -17,6 +19,7 @@ from smythe_temporal.web.runs import Runs, Submitting, Viewing
 from smythe_temporal.web.snapshots import Snapshot
 
 SNAPSHOTS_KEPT = 8
+CALLS_A_PAGE = 20
 _PARTIAL = '"partial"'
 
 router = APIRouter(include_in_schema=False)
@@ -40,6 +43,7 @@ async def run_page(
         run=state,
         version=snapshot.version,
         advice=advice_in(state.error),
+        most=runs.service.ceiling.most(runs.service.swarm.toolbox.max_budget_usd, state.budget_usd),
         found=await snapshot.nodes(runs.connection.store.of(id), find, status, PAGE_ROWS),
         items=snapshot.items,
         find=find,
@@ -79,6 +83,19 @@ async def node_page(request: Request, runs: Viewing, id: str, node: str) -> Resp
         children=[each for each in state.nodes if each.id.startswith(f"{node}/")],
         steps=[span for span in snapshot.trace if span.node == node and span.kind == "step"],
     )
+
+
+@router.get(NODE + "/transcript")
+async def transcript_page(
+    request: Request, runs: Viewing, id: str, node: str, start: Start = 0
+) -> Response:
+    """Shows a page of the node's calls. It reads every request, so no live page holds it."""
+    state = await runs.state(id)
+    if not await describe(runs.connection, id):
+        raise HTTPException(410, "Temporal has dropped this run's history, which held its calls.")
+    calls = await transcript_of(runs.connection, state, node)
+    shown = {"run": state, "node": node, "calls": calls, "as_text": as_text}
+    return await page(request, "transcript", start=start, size=CALLS_A_PAGE, **shown)
 
 
 @router.post(RUN + "/cancel")

@@ -182,7 +182,7 @@ class Runs:
     async def diff(self, old: str | None, new: str) -> Diff:
         """Compares two of the caller's runs. With no `old`, it is the one that `new` reused."""
         state = await self.state(new)
-        if not (old := old or (state.reuse and state.reuse.run)):
+        if not (old := old or (state.reuse.run if state.reuse else None)):
             raise BadInput("This run reused no other. Name the one to compare it with: ?old=ID")
         return await diff(self.connection, await self.state(old), state)
 

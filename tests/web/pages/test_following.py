@@ -105,7 +105,8 @@ async def test_a_report_prints_clean_with_a_citation_open(ana, site):
     await ana[".citation button"].click()
     with pypdfium2.PdfDocument(await ana.page.pdf(path=ana.folder / "report.pdf")) as pdf:
         pages = [page.get_textpage().get_text_bounded() for page in pdf]
-    assert len(pages) > 1 and "".join(pages).count("says the landlord") == 1
+    *earlier, last = ["says the landlord" in page for page in pages]
+    assert last and earlier and not any(earlier)
     assert [each for each in amounts if each not in pages[0]] == []
 
 
@@ -143,4 +144,18 @@ async def test_a_node_that_is_not_needed_says_so_and_is_no_gap(ana, site):
     await expect(ana["#head"]).not_to_contain_text("gap")
     await ana.follow(ana["#rows td > a"].last)
     await expect(ana["#output"]).to_contain_text("was not needed")
+    await expect(ana["#output"]).to_contain_text('first == "never"')
     await ana.look("not-needed")
+
+
+async def test_a_nodes_transcript_shows_what_was_sent_and_answered(ana, site):
+    script = {"tools": [["search_documents", {"query": "rent"}]], "say": f"It rises. {MARKUP}"}
+    reader = node("reader", sim=script, docs=True)
+    await site.until(id := await with_documents(site, {"lease.txt": CLAUSE}, reader), "completed")
+    await ana.open("runs", id, "nodes", "reader")
+    await ana.follow(ana.link("Read the transcript"))
+    first, second = await ana[".call"].all()
+    await expect(first).to_contain_text(re.compile(r"Do reader[\s\S]*It calls search_documents"))
+    await expect(second).to_contain_text(CLAUSE)
+    await expect(second.locator("pre").last).to_have_text(f"It rises. {MARKUP}")
+    await ana.look("transcript")
