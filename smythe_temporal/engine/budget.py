@@ -1,5 +1,6 @@
 """The budget. Each step's worst case is set aside before it starts, and settled when it ends."""
 
+import re
 from decimal import ROUND_UP, Decimal
 
 from smythe_temporal.engine.run_state import LiveRun
@@ -7,6 +8,7 @@ from smythe_temporal.spec.base import dollars
 from smythe_temporal.spec.journal import Outcome, Ticket
 
 CENT = Decimal("0.01")
+_ADVISED = re.compile(r"--budget (\d+\.\d+)(?: \(first raise [^)]*\))?$")
 
 
 class Reservations:
@@ -37,12 +39,22 @@ class Reservations:
         """The message for a step that does not fit, with a budget that would do."""
         journal, cap = self._live.journal, self._live.plan.budget_cap_usd
         unfinished = sum(not record.finished for record in journal.nodes.values())
-        enough = (journal.cost_usd + needed * unfinished).quantize(CENT, ROUND_UP)
-        advice = f"To go on: {self._live.resume_command} --budget {enough}"
-        if cap is not None and enough > cap:
-            advice += f" (first raise the worker's --max-budget, which is {dollars(cap)})"
+        least = _budget_option(journal.cost_usd + needed * unfinished, cap)
+        advice = f"To go on: {self._live.resume_command} {least}"
         return (
             f"Node {node!r} may cost {dollars(needed)}, but only {dollars(self.left)} of the "
             f"budget is left: it needs {dollars(needed - self.left)} more. "
             f"Finished work is kept. {advice}"
         )
+
+
+def advising_at_least(error: str, enough: Decimal, cap: Decimal | None) -> str:
+    """Raises the budget that a shortfall's message advises, for one who knows what lies ahead."""
+    return _ADVISED.sub(lambda found: _budget_option(max(Decimal(found[1]), enough), cap), error)
+
+
+def _budget_option(usd: Decimal, cap: Decimal | None) -> str:
+    option = f"--budget {usd.quantize(CENT, ROUND_UP)}"
+    if cap is not None and usd > cap:
+        return f"{option} (first raise the worker's --max-budget, which is {dollars(cap)})"
+    return option

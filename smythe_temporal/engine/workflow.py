@@ -304,6 +304,7 @@ class Workflow:
         closed: Closed = await start_lifecycle_call(message, f"close as {state.status}", Closed)
         summary = self.live.summary().ended(*self.live.ending)
         summary.quotes = state.quotes = closed.quotes
+        summary.error = state.error = closed.error or state.error
         if closed.notify:
             notice = Notify(id=digest(journal.token, journal.epoch)[:32], state=summary)
             with suppress(ActivityError):

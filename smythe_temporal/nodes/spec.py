@@ -178,3 +178,5 @@ class CloseRun(Close):
     structured: bool = False
     lesson: Lesson | None = None
     retractions: Retractions | None = None
+    plan: Plan | None = None
+    """Of a run that is over budget, to work out what would finish it."""

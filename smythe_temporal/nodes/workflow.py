@@ -71,5 +71,6 @@ def _closing(close: Close, journal: Journal) -> CloseRun:
         structured=joins == SynthesisStrategy.STRUCTURED,
         lesson=lesson_of(journal),
         retractions=retractions_of(journal, close.state.status),
+        plan=plan if close.state.status == "over_budget" else None,
         **dict(close),
     )

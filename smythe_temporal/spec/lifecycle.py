@@ -121,6 +121,8 @@ class Closed(Model):
     output: Value | None = None
     quotes: Quotes = Quotes()
     notify: bool = False
+    error: str | None = None
+    """The run's, where the worker could add to it."""
 
 
 class MakeWhole(LifecycleCall):

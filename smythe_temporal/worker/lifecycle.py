@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 from temporalio import activity
 
-from smythe_temporal.documents.activities import with_verdicts
+from smythe_temporal.documents.activities import room_at, with_verdicts
+from smythe_temporal.engine.budget import advising_at_least
 from smythe_temporal.memory.activities import memory_of
 from smythe_temporal.memory.spec import Retractions
 from smythe_temporal.nodes.spec import CloseRun
@@ -14,6 +15,7 @@ from smythe_temporal.planning.spec import Lesson, PastRun
 from smythe_temporal.planning.synthesis import structured
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.lifecycle import Closed, MakeWhole, Notify, SignalTime
+from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import Record, RunState, WholeState
 from smythe_temporal.tools.activities import close_sessions
 from smythe_temporal.worker.call import Call
@@ -53,6 +55,8 @@ async def close(call: Call, message: CloseRun) -> Closed:
             texts, state.quotes = await with_verdicts(call, state.coverage.index, texts)
         joined = structured(texts) if message.structured else "\n\n".join(texts.values())
         state.output = await call.values.put_text(joined, OUTPUT_INLINE_BYTES)
+    if message.plan:
+        state.error = await _with_enough_to_finish(call, message.plan, state)
     await call.values.write_record(Record(version=1, fingerprint=message.fingerprint, state=state))
     await close_sessions(call)
     call.drop_cached()
@@ -60,7 +64,24 @@ async def close(call: Call, message: CloseRun) -> Closed:
         await update_database(call, message)
     except SmytheError as error:  # the run's result does not depend on the database
         log.warning("Run %s has closed without updating the database. %s", call.run_id, error)
-    return Closed(output=state.output, quotes=state.quotes, notify=call.site.webhook is not None)
+    closed = Closed(output=state.output, quotes=state.quotes, notify=call.site.webhook is not None)
+    closed.error = state.error if message.plan else None
+    return closed
+
+
+async def _with_enough_to_finish(call: Call, plan: Plan, state: RunState) -> str | None:
+    """The engine sees only the step that did not fit, and not what the nodes ahead may cost."""
+    from smythe_temporal.planning.topping_up import enough_to_finish
+
+    try:
+        room = state.coverage and await room_at(call, state.coverage.index)
+        files = await asyncio.to_thread(room.files) if room else []
+        sizes = {file.name: file.chars for file in files if file.chars and not file.copy_of}
+        enough = await asyncio.to_thread(enough_to_finish, plan, state, sizes)
+    except Exception:  # advice must never keep a run from closing
+        log.exception("Run %s closes with only the least budget that could do.", call.run_id)
+        return state.error
+    return advising_at_least(state.error or "", enough, plan.budget_cap_usd)
 
 
 async def make_whole(call: Call, message: MakeWhole) -> WholeState:
