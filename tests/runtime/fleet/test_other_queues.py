@@ -86,6 +86,7 @@ def paying(payments, *more):
     return [CLAIM, letter, payments.node("pay", "pay", ["claim", "letter"], args=args), *more]
 
 
+@pytest.mark.slow
 async def test_arguments_and_results_are_plain_and_a_resume_pays_once(
     payments, sim, run_id, every_way, monkeypatch
 ):
@@ -134,7 +135,12 @@ async def test_only_the_nodes_policy_tries_again(payments, final, calls):
 
 
 @pytest.mark.parametrize(
-    "by", [pytest.param("timeout", marks=pytest.mark.slow), "shutdown", "cancel"]
+    "by",
+    [
+        pytest.param("timeout", marks=pytest.mark.slow),
+        "shutdown",
+        pytest.param("cancel", marks=pytest.mark.slow),
+    ],
 )
 async def test_a_call_that_was_cut_off_is_repeated_only_by_a_decision(payments, run_id, by):
     swarm = Swarm()
@@ -155,6 +161,7 @@ async def test_a_call_that_was_cut_off_is_repeated_only_by_a_decision(payments, 
         assert (await handle.result()).output == "paid" and payments.keys == payments.keys[:1] * 2
 
 
+@pytest.mark.slow
 async def test_a_call_that_no_worker_took_needs_no_decision(payments, connection, run_id):
     swarm = Swarm()
     handle = await swarm.start_async(graph(*paying(payments)), id=run_id)
@@ -181,6 +188,7 @@ async def test_arguments_too_large_for_temporal_are_not_sent(payments):
     assert "may have 1,500,000" in (await finish(Swarm(), work)).error
 
 
+@pytest.mark.slow
 async def test_with_the_plugin_arguments_go_through_the_companys_codec(payments, tmp_path, run_id):
     (tmp_path / "refund.yaml").write_text(yaml.safe_dump({"nodes": paying(payments)}))
     swarm = Swarm(graphs=tmp_path, task_queue=run_id)

@@ -136,6 +136,7 @@ async def test_their_payloads_and_their_loop_are_as_they_were(company, run_id, c
     assert last.workflow_execution_completed_event_attributes.result.payloads == as_before
 
 
+@pytest.mark.slow
 async def test_our_worker_lasts_as_long_as_any_of_theirs_and_finishes_its_calls(
     company, sim, run_id
 ):
@@ -176,7 +177,7 @@ async def test_a_schedule_runs_a_graph_again_and_again(company, run_id, key, mon
 
             await schedule.trigger(overlap=ScheduleOverlapPolicy.BUFFER_ONE)
             id = (await eventually(started))[0].action.workflow_id
-            result = await AsyncRunHandle(id, swarm.settings).result()
+            result = await asyncio.wait_for(AsyncRunHandle(id, swarm.settings).result(), 60)
             assert result.output == LONG + "hailstorm"
             assert (b"hailstorm" in await raw(client.get_workflow_handle(id))) == (not key)
             await asyncio.sleep(1.1)  # an id ends in the second at which it was started
