@@ -155,7 +155,7 @@ def _in_columns(text: str) -> Iterator[tuple[int, int, str]]:
         for row in rows if any(columns) else []:
             at = row.start()
             for is_quoted, cell in zip(columns, row[0].split("|"), strict=False):
-                words = re.sub(r"(?: ?\[(?:UNVERIFIED|OCR)\])+\Z", "", cell.strip())
+                words = re.sub(r"(?: ?\[(?:UN[A-Z]+|OCR)\b[^][]*\]){1,3}\Z", "", cell.strip())
                 if is_quoted:
                     yield (start := at + cell.find(words)), start + len(words), words
                 at += len(cell) + 1

@@ -54,6 +54,14 @@ def test_a_quotation_is_looked_for_however_it_is_attributed(room, form):
     assert marked(text.replace(FALSE, TRUE), room)[0] == form % TRUE
 
 
+@pytest.mark.parametrize("form", NAMED + UNNAMED)
+def test_a_judges_objection_outlasts_a_check(room, form):
+    text = marked(form % FALSE, room)[0].replace(FALSE, TRUE)
+    text = text.replace("[UNVERIFIED]", "[UNSUPPORTED: only on default]")
+    again, [verdict] = marked(text, room)
+    assert (again, verdict.verified) == (text, False) and "only on default" in verdict.reason
+
+
 @pytest.mark.parametrize("form", NAMED)
 def test_a_quotation_that_is_credited_to_the_wrong_file_fails(room, form):
     [verdict] = check(form % "The tenant may not sublet", room)
