@@ -26,6 +26,8 @@ def analyst(request):
     text, first = text_of(request["messages"]), text_of(request["messages"][0])
     if len(text) > LONGEST_PROMPT:
         return {"id": "oversized", "fail": [400] * 1000}
+    if claims := re.findall(r"(?m)^# Claim (\d+)$", first):
+        return {"id": "judge", "say": json.dumps(dict.fromkeys(claims, "supported"))}
     seen, fingerprint = documents_in(text), hashlib.sha256(first.encode()).hexdigest()
     script = {"id": "writer"}
     if request.get("tools"):
