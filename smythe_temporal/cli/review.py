@@ -64,10 +64,10 @@ def _lines(diff: "Diff") -> Iterator[str]:
         )
     if diff.cells or diff.same_cells:
         yield _tally("Cells", [each.change for each in diff.cells], diff.same_cells)
+        tables = list(dict.fromkeys(each.node for each in diff.cells))
         # A new row or column would bury the answers that have changed.
-        yield from _first(
-            [_cell(x) for x in sorted(diff.cells, key=lambda x: x.change != "changed")]
-        )
+        cells = sorted(diff.cells, key=lambda x: (tables.index(x.node), x.change != "changed"))
+        yield from _first([_cell(each, with_node=len(tables) > 1) for each in cells])
     if diff.findings or not (diff.cells or diff.same_cells):
         yield _tally("Findings", [each.change for each in diff.findings], 0)
         ordered = sorted(diff.findings, key=lambda each: each.change == "changed")
@@ -98,13 +98,14 @@ def _first(lines: list[str]) -> list[str]:
     return lines[:MOST_CHANGES] + [f"  … and {more:,} more; --json lists all"] * bool(more)
 
 
-def _cell(change: "CellChange") -> str:
+def _cell(change: "CellChange", with_node: bool) -> str:
     def said(cell: "Cell") -> str:
         state = f" ({cell.state})" if cell.state in ("edited", "unverified") else ""
         return " ".join(str(cell).split()) + state
 
     values = " -> ".join(said(cell) for cell in (change.old, change.new) if cell)
-    return f"  {_SIGNS[change.change]} {change.item}/{change.column}: {values}"
+    node = f"{change.node}: " * with_node
+    return f"  {_SIGNS[change.change]} {node}{change.item}/{change.column}: {values}"
 
 
 def _finding(change: "FindingChange") -> str:

@@ -112,7 +112,7 @@ async def _results(state: RunState, values: Values) -> list[str]:
     last = {node.id for node in last_outputs(state)}
     readers = {node.id.partition("/")[0] for node in state.nodes if node.file}
     last |= {id for node in state.nodes if node.id in readers for id in [node.id, *node.hands_on]}
-    parts = []
+    parts: list[str] = []
     for node in state.nodes:
         if node.id in last and node.status == "completed" and node.output:
             text = await values.text(node.output)

@@ -92,7 +92,7 @@ async def diff(connection: Connection, old: RunState, new: RunState) -> Diff:
     from smythe_temporal.documents.renaming import Renaming
 
     rooms = [
-        await contents_of(connection.store.of(run.id), run.coverage and run.coverage.index)
+        await contents_of(connection.store.of(run.id), run.coverage.index if run.coverage else None)
         for run in (old, new)
     ]
     files = Changes(old=rooms[0], new=rooms[1])
@@ -139,7 +139,8 @@ def _cells(
         value = renaming.text(cell.value) if is_old and isinstance(cell.value, str) else cell.value
         return cell.state, value, cell.currency
 
-    rows = [{table.node: table.rows for table in tables} for tables in (old, new)]
+    # The last table comes first, since earlier ones are often only steps towards it.
+    rows = [{table.node: table.rows for table in reversed(tables)} for tables in (old, new)]
     for node in rows[1] | rows[0]:
         for before, after in _paired_rows(rows[0].get(node, []), rows[1].get(node, []), moves):
             for column in after.cells | before.cells:

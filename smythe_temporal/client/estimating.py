@@ -15,6 +15,7 @@ from smythe_temporal.client.status import state_of
 from smythe_temporal.client.submission import Files, Work, request_for, require_documents
 from smythe_temporal.documents.changes import Content
 from smythe_temporal.nodes.map.node import MapNode
+from smythe_temporal.nodes.map.reducing import is_reducer
 from smythe_temporal.planning.estimate import (
     NO_MODEL,
     Estimate,
@@ -80,7 +81,8 @@ async def estimate(
     await require_documents(plan.docs)
     room = _Survey()
     if plan.docs is not None:
-        room = await asyncio.to_thread(_survey, plan.docs or options["docs"], toolbox)
+        docs = plan.docs if isinstance(plan.docs, str) else options["docs"]
+        room = await asyncio.to_thread(_survey, docs, toolbox)
     reused = earlier.reusable(plan, room) if earlier else {}
     forecast = Forecast(plan, None if plan.docs is None else room.sizes, reused)
     by_node = await asyncio.to_thread(forecast.likely)
@@ -154,11 +156,13 @@ class _Earlier:
         done = {node.id for node in self.state.nodes if node.status == "completed" and not node.gap}
         read = len(self.unchanged(room))
         is_same_room = read == len(room.sizes) and room.files == len(self.contents)
+        is_same_names = room.sizes.keys() <= self.contents.keys()
         for node in in_order(plan.graph.nodes):
             has_same_inputs = [id in reused and reused[id] is None for id in node.depends_on]
             if before.get(node.id) != _as_asked(node, plan):
                 continue
-            has_same_documents = is_same_room or not _reads_documents(node)
+            is_in_order = is_same_names or self._reduced_at_once(node)
+            has_same_documents = (is_same_room and is_in_order) or not _reads_documents(node)
             if node.id in done and all(has_same_inputs) and has_same_documents:
                 reused[node.id] = None
             elif isinstance(node, MapNode) and all(
@@ -167,6 +171,11 @@ class _Earlier:
             ):
                 reused[node.id] = self.unchanged(room, self._read_by(node))
         return reused
+
+    def _reduced_at_once(self, node: Node) -> bool:
+        """Such a map gives the same whatever order new names put its files in."""
+        inside = (each.id for each in self.state.nodes if each.id.startswith(f"{node.id}/"))
+        return sum(map(is_reducer, inside)) == 1
 
     def _read_by(self, node: Node) -> set[str]:
         items = (x for x in self.state.nodes if x.id.startswith(f"{node.id}/") and x.file)

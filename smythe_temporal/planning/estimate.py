@@ -63,7 +63,7 @@ class Estimate(View):
         facts += [f"{self.scanned_pages:,} of them for OCR"] * bool(self.scanned_pages)
         line = f"Documents: {', '.join(facts)}."
         if self.unchanged_files is not None:
-            line += f" The earlier run had {self.unchanged_files:,} of the files."
+            line += f" The earlier run had the text of {self.unchanged_files:,} of them."
         count, shown = len(self.gaps) + self.more_gaps, self.gaps[:GAPS_SHOWN]
         more = [f"  … and {count - len(shown):,} more"] * (count > len(shown))
         return [f"{line} Gaps: {count or 'none'}.", *(f"  {gap}" for gap in shown), *more]
@@ -71,7 +71,7 @@ class Estimate(View):
     def _expected(self) -> list[str]:
         if (usd := self.estimated_cost_usd) is None:
             return [] if self.unpriced_models else ["Expected cost: add --docs FOLDER to see it."]
-        line = f"Expected cost: about {dollars(usd)}."
+        line = f"Expected cost: about {dollars(round(usd, 2) or usd)}."
         if self.budget_usd is not None and usd > self.budget_usd:
             line += " That is over the budget, so the run would stop early. Raise it."
         return [line]

@@ -155,6 +155,8 @@ class Forecast:
             usd += price.cost(Usage(input_tokens=asked, output_tokens=TOOL_CALL_TOKENS, **new))
             cached, asked = asked, asked + TOKENS_A_ROUND
         last = price.cost(Usage(input_tokens=asked, cache_read_tokens=cached, output_tokens=spoken))
+        if node.cite == "judged":  # each claim is read again, beside its passages
+            usd += price.cost(Usage(input_tokens=4 * writes, output_tokens=writes // 2))
         return usd + last * (1 + MENDED * bool(node.cite)), writes + (reads if node.review else 0)
 
     def _map(self, node: MapNode, reads: int, reused: Collection[str]) -> Cost:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -103,3 +104,21 @@ async def test_a_room_is_stored_once_and_outlives_the_run_that_brought_it(
     for each in (second, third):
         await swarm.delete_async(each.id)
     assert not copies()
+
+
+@pytest.mark.slow
+def test_sealed_runs_share_a_room_and_no_key(app, sim):
+    def stored():
+        return [path for path in app.folder.rglob("values/*/*/*/*") if path.is_file()]
+
+    sim.brain, secret = quoting, b"The loan falls due"
+    work = app.graph([{"id": "m", "kind": "map", "over": "docs", "each": {"label": "Read it."}}])
+    app.json("run", work, "--docs", write_room(app.folder), "--id", "a")
+    app.json("run", work, "--docs", "room", "--id", "b", "--reuse", "a")
+    shared = {path.name for path in stored() if path.stat().st_nlink > 1}
+    assert shared and all(re.fullmatch("[0-9a-f]{64}", name) for name in shared)
+    app.ok("delete", "a")
+    assert app.json("ask", "b", "Is it due?", "--model", "offline")["quotes"]["verified"]
+    assert secret.decode() in app.ok("result", "b")
+    app.ok("delete", "b")
+    assert not stored()
