@@ -127,7 +127,7 @@ async def test_a_step_that_was_given_up_is_free_and_not_sent_late(
             await done_elsewhere.wait()
 
     monkeypatch.setattr(Call, "beating", lambda call: nullcontext())
-    monkeypatch.setattr(model_call, "reused", frozen_the_first_time)
+    monkeypatch.setattr(model_call, "earlier_run", frozen_the_first_time)
     handle = await swarm.start_async(graph(node("a"), gate("ok", ["a"])), id=run_id)
     await eventually(lambda: woke)
     await lose(connection, run_id)
