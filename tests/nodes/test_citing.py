@@ -87,3 +87,13 @@ async def test_a_judge_is_inside_the_budget(swarm, sim, room, shown):
     assert (state.status, sim.counts) == ("over_budget", {"memo": 1})
     assert (await resumed(swarm, state.id, 5)).output == TRUE
     assert sim.counts == {"memo": 1, "judge": 1}
+
+
+async def test_the_worst_case_covers_a_second_answer_and_the_judge(swarm, sim, room):
+    sim.brain = lambda request: {"id": "judge", "say": '{"1": "No."}', "full": True}
+    script = {"say": [TRUE, FALSE], "full": True}
+    cited, judged = (graph(node("memo", sim=script, cite=each)) for each in (True, "judged"))
+    worst = [(await swarm.estimate_async(x, docs=room)).worst_case_usd for x in (cited, judged)]
+    await finish(swarm, judged, docs=room)
+    assert sim.counts == {"memo": 2, "judge": 2}
+    assert worst[0] < sim.billed_usd < worst[1]
