@@ -72,11 +72,12 @@ def words_of(state: RunState) -> str:
 
 def matcher(search: str) -> Callable[[str], bool]:
     """Returns a test of whether a text has all of these words, in any order, case or accents."""
-    words = _folded(search).split()
-    return lambda text: not words or all(map(_folded(text).__contains__, words))
+    words = folded(search).split()
+    return lambda text: not words or all(map(folded(text).__contains__, words))
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
+    """Returns the text without case or accents."""
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text.casefold())

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from fastapi import APIRouter, Depends, Form, Header, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from smythe_temporal.spec.gates import Choice, OpenGate, Vote, objection
 from smythe_temporal.storage.tokens import SESSION, TENANT_PART, Role, Token
 from smythe_temporal.web.common import go_to, page
 from smythe_temporal.web.service import Service, TheService
@@ -42,6 +43,15 @@ class Caller:
                 403, f"This needs the role {role!r}, which your token lacks. Ask for one with it."
             )
         return self
+
+
+def why_not(caller: Caller, gate: OpenGate, decision: Choice) -> str | None:
+    """Returns why this person's decision would not count, whatever they wrote with it."""
+    if "approve" not in caller.roles:
+        return "You can read this, but your token has no right to decide."
+    # An answer needs a value, and is open to all who may reject.
+    decision = "reject" if decision == "answer" else decision
+    return objection(gate, Vote(gate=gate.gate, decision=decision, by=caller.name))
 
 
 async def token_of(request: Request, service: Service, trusted_origin: str = "") -> Token:

@@ -16,14 +16,27 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from smythe_temporal.reports.page import templates
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.web import access, api, codec, console, gates, lists, review, starting, waits
+from smythe_temporal.web import (
+    access,
+    api,
+    codec,
+    console,
+    editing,
+    gates,
+    grid,
+    lists,
+    review,
+    starting,
+    waits,
+)
 from smythe_temporal.web.common import RouteBeforeDecoding, handle_errors
 from smythe_temporal.web.runs import Submission
 from smythe_temporal.web.service import Service
 from smythe_temporal.web.uploads import MAX_BODY_BYTES, remove_leftovers
 
 ROUTERS = [
-    each.router for each in (api, codec, access, console, gates, lists, review, starting, waits)
+    each.router
+    for each in (api, codec, access, console, editing, gates, grid, lists, review, starting, waits)
 ]
 _HEADERS = {
     "Content-Security-Policy": (

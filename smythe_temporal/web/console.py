@@ -46,6 +46,7 @@ async def run_page(
         most=runs.service.ceiling.most(runs.service.swarm.toolbox.max_budget_usd, state.budget_usd),
         found=await snapshot.nodes(runs.connection.store.of(id), find, status, PAGE_ROWS),
         items=snapshot.items,
+        tables=snapshot.tables,
         find=find,
         status_shown=status,
         start=start,
@@ -64,7 +65,10 @@ async def node_page(request: Request, runs: Viewing, id: str, node: str) -> Resp
         raise HTTPException(503, "This run's nodes cannot be read just now. Try again.")
     if shown is None:
         raise HTTPException(404, f"This run has no node {node!r}. Its page lists them.")
-    writers = sources_of(state, node) if shown.status == "completed" else []
+    children = [each for each in state.nodes if each.id.startswith(f"{node}/")]
+    is_a_table = node in snapshot.tables
+    is_too_long = is_a_table and len(children) > PAGE_ROWS and not shown.hands_on
+    writers = sources_of(state, node) if shown.status == "completed" and not is_too_long else []
     texts = [(each.id, each.output) for each in writers]
     outputs, sources, files = (
         await check_texts(runs.connection, state, texts) if texts else ([], [], None)
@@ -80,7 +84,8 @@ async def node_page(request: Request, runs: Viewing, id: str, node: str) -> Resp
         outputs=outputs,
         sources=sources,
         images=await images_of(writers, values),
-        children=[each for each in state.nodes if each.id.startswith(f"{node}/")],
+        children=children,
+        is_a_table=is_a_table,
         steps=[span for span in snapshot.trace if span.node == node and span.kind == "step"],
     )
 

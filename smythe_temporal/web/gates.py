@@ -1,10 +1,7 @@
 """A gate's page: what is being approved, what changed since its last round, and the decision."""
 
 import asyncio
-import re
-from collections.abc import Iterator
-from difflib import SequenceMatcher
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.datastructures import FormData
@@ -14,30 +11,29 @@ from smythe_temporal.client.quotes import check_texts
 from smythe_temporal.client.status import describe, preview_state
 from smythe_temporal.reports.record import asked_about, images_of
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.base import counted
+from smythe_temporal.spec.base import counted, digest
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.gates import Choice, Decision, OpenGate, Vote, objection
+from smythe_temporal.spec.gates import Decision, OpenGate
 from smythe_temporal.spec.journal import Note
 from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.values import Values
-from smythe_temporal.web.access import Caller
+from smythe_temporal.web.access import Caller, why_not
 from smythe_temporal.web.answers import answer_in, fields_of
+from smythe_temporal.web.changes import Hunk, hunks
 from smythe_temporal.web.common import GATE, go_to, page, path, status_and_text
+from smythe_temporal.web.editing import changes_in, editable, is_in_place
+from smythe_temporal.web.grid import finished_grids, view_of
+from smythe_temporal.web.rows import Query
 from smythe_temporal.web.runs import Approving, Runs, Verdict, Viewing
+from smythe_temporal.web.uploads import MAX_REQUEST_BYTES
 from smythe_temporal.worker.history import Execution, HistoryReader
 
 router = APIRouter(include_in_schema=False)
-MOST_PAIRS = 4_000_000
-"""Matching is quadratic, so beyond this a stretch shows as replaced whole."""
-CONTEXT_CHARS = 120
 COMMENT_CHARS = 10_000
 MOST_DECISIONS = 30
 """Of other gates, of which a map may have thousands."""
 _BLANK = FormData()
-
-Piece = tuple[Literal["same", "del", "ins"], str]
-Hunk = list[Piece]
 
 
 @router.get(GATE)
@@ -46,31 +42,24 @@ async def gate_page(request: Request, runs: Viewing, id: str, gate: str) -> Resp
     return await _shown(request, runs, id, gate)
 
 
-@router.post(GATE)
+@router.post(GATE, max_body_size=MAX_REQUEST_BYTES)
 async def decide_gate(request: Request, runs: Approving, id: str, gate: str) -> Response:
     """Takes the decision, or shows the gate again with the reason why it did not count."""
     await runs.require(id)
-    form, verdict = await request.form(), None
+    form, verdict = await request.form(max_part_size=MAX_REQUEST_BYTES), None
     try:
         verdict = await _verdict_in(form, runs, id, gate)
         await runs.decide(id, gate, verdict)
     except (HTTPException, BadInput) as error:
         if isinstance(error, HTTPException) and error.status_code != 409:
             raise
-        if not (verdict and _was_taken(await runs.state(id), gate, runs.caller, verdict)):
+        if not (verdict and await _was_taken(runs, id, gate, verdict)):
             # The form shows what the schema takes better than its JSON does.
             refusal = status_and_text(error)[1].partition(" Give JSON that fits ")[0]
             return await _shown(request, runs, id, gate, refusal, form)
-    return go_to(path("runs", id))
-
-
-def why_not(caller: Caller, gate: OpenGate, decision: Choice) -> str | None:
-    """Returns why this person's decision would not count, whatever they wrote with it."""
-    if "approve" not in caller.roles:
-        return "You can read this, but your token has no right to decide."
-    # An answer needs a value, and is open to all who may reject.
-    decision = "reject" if decision == "answer" else decision
-    return objection(gate, Vote(gate=gate.gate, decision=decision, by=caller.name))
+    # The script then lets go of its copy of the changes.
+    taken = f"?taken={_draft_of(runs.caller, id, gate)}#decided" if verdict.has_edits else ""
+    return go_to(path("runs", id) + taken)
 
 
 async def _verdict_in(form: FormData, runs: Runs, id: str, name: str) -> Verdict:
@@ -80,6 +69,8 @@ async def _verdict_in(form: FormData, runs: Runs, id: str, name: str) -> Verdict
         raise BadInput(f"The comment is {counted(over, 'character')} too long. Shorten it.")
     if fields["decision"] == "reject" and not comment.strip():
         raise BadInput("Say why you reject it.")
+    if fields["decision"] == "approve":
+        fields |= changes_in(form)
     if fields["decision"] == "answer":
         state = await runs.state(id)
         if all(each.gate != name for each in state.waiting_for):  # as it stood, for a second click
@@ -93,15 +84,24 @@ def _comment_in(form: FormData) -> str:
     return str(form.get("comment", "")).replace("\r\n", "\n")
 
 
-def _was_taken(state: RunState, gate: str, caller: Caller, verdict: Verdict) -> bool:
+async def _was_taken(runs: Runs, id: str, gate: str, verdict: Verdict) -> bool:
     """Whether this very decision has counted already, as after a second click."""
-    sent = (gate, caller.name, verdict.decision, verdict.comment.strip(), verdict.node)
-    return any(
-        (each.gate, each.by, each.decision, each.comment or "", each.node) == sent
+    state = await runs.state(id)
+    sent = (gate, runs.caller.name, verdict.decision, verdict.comment.strip(), verdict.node)
+    alike = [
+        each
+        for each in state.decisions
+        if (each.gate, each.by, each.decision, each.comment or "", each.node) == sent
         and each.value == verdict.value
         and verdict.shown in ("", each.shown)
-        for each in state.decisions
-    )
+    ]
+    edited = {edit.node for each in alike for edit in each.edits}
+    return bool(alike) and await is_in_place(runs, state, verdict, edited)
+
+
+def _draft_of(caller: Caller, id: str, gate: str) -> str:
+    """Names the changes that a person has yet to send. They outlast a round."""
+    return digest(caller.name, caller.tenant, id, gate.partition("#")[0])[:16]
 
 
 async def _shown(
@@ -115,9 +115,11 @@ async def _shown(
     gate = next((each for each in state.waiting_for if each.gate == name), None)
     if gate is None:
         newer = [each for each in state.waiting_for if each.gate.partition("#")[0] == question]
+        common["had_changes"] = bool(form.get("changed"))
         return await page(request, "closed", status, newer=newer, rounds=rounds, **common)
     nodes = asked_about(state, gate)
-    texts = [(node.id, node.output) for node in nodes]
+    grids = {each.table.node: each for each in await finished_grids(runs, state, nodes)}
+    texts = [(node.id, node.output) for node in nodes if node.id not in grids]
     outputs, sources, documents = await check_texts(runs.connection, state, texts)
     return await page(
         request,
@@ -126,6 +128,9 @@ async def _shown(
         gate=gate,
         said=_said_before(state, rounds),
         outputs=outputs,
+        views=[await view_of(each, Query()) for each in grids.values()],
+        editable=editable(state, nodes) if gate.can_edit else [],
+        draft=_draft_of(runs.caller, id, name),
         missing=[node for node in nodes if node.output is None],
         details=gate.details and await values.text(gate.details),
         images=await images_of(nodes, values),
@@ -176,34 +181,6 @@ async def changes_since_last_round(
         for id in {**new, **old}
         if old.get(id, "") != new.get(id, "")
     }
-
-
-def hunks(old: str, new: str) -> list[Hunk]:
-    """Returns the changed lines, word by word."""
-    return [
-        list(_by_word("\n".join(before).strip(), "\n".join(after).strip()))
-        for same, before, after in _stretches(old.splitlines(), new.splitlines())
-        if not same and any(map(str.strip, [*before, *after]))
-    ]
-
-
-def _by_word(old: str, new: str) -> Iterator[Piece]:
-    for same, before, after in _stretches(*(re.findall(r"\s*\S+", text) for text in (old, new))):
-        gone, come = "".join(before), "".join(after)
-        if not same:
-            changed: list[Piece] = [("del", gone), ("ins", come)]
-            yield from (piece for piece in changed if piece[1])
-        elif len(come) > 3 * CONTEXT_CHARS:
-            yield "same", f"{come[:CONTEXT_CHARS]} … {come[-CONTEXT_CHARS:]}"
-        else:
-            yield "same", come
-
-
-def _stretches(old: list[str], new: list[str]) -> list[tuple[bool, list[str], list[str]]]:
-    if len(old) * len(new) > MOST_PAIRS:
-        return [(False, old, new)]
-    codes = SequenceMatcher(None, old, new).get_opcodes()
-    return [(tag == "equal", old[a:b], new[c:d]) for tag, a, b, c, d in codes]
 
 
 async def _texts(values: Values, state: RunState, gate: OpenGate) -> dict[str, str]:

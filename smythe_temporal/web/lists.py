@@ -7,9 +7,8 @@ from fastapi import APIRouter, Request, Response
 
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.state import RunState, RunStatus
-from smythe_temporal.web.access import AnyCaller
+from smythe_temporal.web.access import AnyCaller, why_not
 from smythe_temporal.web.common import PAGE_ROWS, Start, go_to, page, wants_a_page
-from smythe_temporal.web.gates import why_not
 from smythe_temporal.web.runs import Runs, Viewing
 from smythe_temporal.web.service import TheService
 

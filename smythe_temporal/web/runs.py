@@ -92,6 +92,11 @@ class Verdict(RequestBody):
     cells: dict[str, Any] = Field(default={}, max_length=MAX_CELLS)
     """For `approve`: new values for a table's cells, each under `ITEM/COLUMN`."""
 
+    @property
+    def has_edits(self) -> bool:
+        """Whether it would change what the gate shows."""
+        return self.edit is not None or bool(self.cells)
+
 
 class Forking(RequestBody):
     """What a fork changes. All else is as the old run had it."""

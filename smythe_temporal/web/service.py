@@ -16,6 +16,7 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Budget, dollars
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.tokens import Tokens
+from smythe_temporal.web.rows import Grid
 from smythe_temporal.web.snapshots import Snapshot
 from smythe_temporal.web.sso import SingleSignOn
 
@@ -93,6 +94,8 @@ class Service:
     """Ends the event streams, which would otherwise keep the server from stopping."""
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
     """The runs that the console drew last, least recent first."""
+    grids: dict[tuple[str, str], Grid] = field(default_factory=dict)
+    """The same for tables, by run and version."""
     rate: RequestLimit = field(default_factory=RequestLimit)
 
     @cached_property

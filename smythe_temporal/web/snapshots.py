@@ -24,17 +24,22 @@ class Snapshot:
     trace: list[Span]
     items: dict[str, Value]
     """What each item of a map was given, by its node. For a document, that is its name."""
+    tables: list[str]
+    """The maps that give rows, in the graph's order."""
 
     @classmethod
     async def of(cls, connection: Connection, id: str, version: str) -> Self:
         """Reads the run."""
         state, executions = await state_of(connection, id), await executions_of(connection, id)
         items: dict[str, Value] = {node.id: node.file for node in state.nodes if node.file}
+        tables = await _finished_tables(state, connection.store.of(id))
         for step in (step for each in executions for step in each.steps.values()):
             if step.activity == Split.activity and step.outcome and step.outcome.status == "ok":
-                listed = Items.model_validate(step.outcome.result).items
-                items |= {f"{step.ticket.node}/{x.id}": x.name or x.text for x in listed}
-        return cls(version, state, trace_of(state, executions), items)
+                split = Items.model_validate(step.outcome.result)
+                items |= {f"{step.ticket.node}/{x.id}": x.name or x.text for x in split.items}
+                tables |= {step.ticket.node} if split.table or split.row_schema else set()
+        in_order = [node.id for node in state.nodes if node.id in tables]
+        return cls(version, state, trace_of(state, executions), items, in_order)
 
     @property
     def is_partial(self) -> bool:
@@ -58,3 +63,11 @@ class Snapshot:
         if len(found) > page_rows:
             found.sort(key=lambda node: ("/" in node.id, min(URGENCY.index(node.status), calm)))
         return found
+
+
+async def _finished_tables(state: RunState, values: Values) -> set[str]:
+    """A fork, or a run whose history has expired, has no step that tells of them."""
+    parents = {node.id.rpartition("/")[0] for node in state.nodes}
+    maps = [x for x in state.nodes if x.output and x.id in parents and "/" not in x.id]
+    starts = ('{"columns"', '[\n {\n  "item"')
+    return {x.id for x in maps if (await values.text(x.output or "")).startswith(starts)}

@@ -86,7 +86,7 @@ def _applied(message: CheckEdit, texts: dict[str, str], room: "Room | None") -> 
         instead = "Only a map with `columns` has cells. Edit any other output whole."
         shown = _chosen([each for each in work if each.path in tables], vote, "table", instead)
         table = tables[shown.path]
-        if edits := correct(table, shown.path, vote.cells, partial(_verified, room=room)):
+        if edits := correct(table, shown.path, vote.cells, partial(verified, room=room)):
             edited.outputs[shown.path] = EditedOutput(text=table.as_output(), gap=shown.gap)
             edited.edits += edits
     if vote.edit is not None:
@@ -94,7 +94,7 @@ def _applied(message: CheckEdit, texts: dict[str, str], room: "Room | None") -> 
         shown = _chosen([each for each in work if each.path not in tables], vote, "text", instead)
         old, new = texts[shown.path], vote.edit.replace("\r\n", "\n")
         if new != old.replace("\r\n", "\n").strip():
-            output = _rewritten(shown, old, new, room)
+            output = rewritten(shown, old, new, room)
             if output.text != old:
                 edited.outputs[shown.path] = output
                 edited.edits.append(_logged(shown, old, str(output.text)))
@@ -119,7 +119,8 @@ def _chosen(among: list[Shown], vote: Vote, what: str, instead: str) -> Shown:
     raise BadInput(f"Name the node whose {what} is changed, one of: {paths}.")
 
 
-def _rewritten(shown: Shown, old: str, new: str, room: "Room | None") -> EditedOutput:
+def rewritten(shown: Shown, old: str, new: str, room: "Room | None") -> EditedOutput:
+    """Returns the new text with its marks, or raises `BadInput` if it may not be used."""
     _require_fit(shown, old, new)
     new, checks = _marked(unfenced(new) if _is_json(old) else new, room)
     # A quote that had failed before stays marked, so that a typo beside it can still be mended.
@@ -165,7 +166,8 @@ def _marked(text: str, room: "Room | None") -> tuple[str, list[Check]]:
     return marked(text, room)
 
 
-def _verified(citations: str, room: "Room | None") -> str:
+def verified(citations: str, room: "Room | None") -> str:
+    """Returns a person's citations as they are kept, or raises `BadInput` if one fails."""
     if room is None:
         raise BadInput("The run has no documents to cite. Give the value alone.")
     citations, checks = _marked(citations, room)

@@ -24,15 +24,19 @@ CACHE = (Path("/var/cache") if ROOT else user_cache_path()) / "smythe-temporal-t
 
 
 def chromium():
+    return debian_program("chromium")
+
+
+def debian_program(name):
     CACHE.mkdir(parents=True, exist_ok=True)
-    with open_lock(CACHE / "chromium.lock") as lock:
+    with open_lock(CACHE / "apt.lock") as lock:
         hold(lock)
-        if ROOT and not shutil.which("chromium"):
+        if ROOT and not shutil.which(name):
             env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-            for step in (["update"], ["install", "--no-install-recommends", "chromium"]):
+            for step in (["update"], ["install", "--no-install-recommends", name]):
                 subprocess.run(["apt-get", "-qqy", *step], check=True, env=env)
-    assert shutil.which("chromium"), "Install Chromium, as with: sudo apt-get install chromium"
-    return shutil.which("chromium")
+    assert shutil.which(name), f"Install it, as with: sudo apt-get install {name}"
+    return shutil.which(name)
 
 
 def conda_program(package, name):

@@ -4,8 +4,8 @@ import lxml.html
 import pytest
 
 from smythe_temporal.spec.carry import NewerRun
+from smythe_temporal.web.changes import hunks
 from smythe_temporal.web.common import path
-from smythe_temporal.web.gates import hunks
 from smythe_temporal.worker.history import HistoryReader
 from tests.support.graphs import eventually, gate, node
 

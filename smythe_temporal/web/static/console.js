@@ -127,6 +127,16 @@ function restoreTyped() {
   $("#typed").hidden = false;
 }
 
+// Changes at a gate stay with their tab until the server has taken them, or their author signs out.
+function dropDrafts() {
+  const here = new URL(location);
+  $("[action='/signout']")?.addEventListener("submit", () => sessionStorage.clear());
+  if (!here.searchParams.has("taken")) return;
+  sessionStorage.removeItem(`draft ${here.searchParams.get("taken")}`);
+  here.searchParams.delete("taken");
+  history.replaceState(null, "", here);
+}
+
 // A second click comes before the next page does. If none comes, the form works again.
 const AGAIN_AFTER_MS = 5000;
 let sentAt = -Infinity;
@@ -197,6 +207,7 @@ addEventListener("submit", guard);
 addEventListener("pageshow", () => (sentAt = -Infinity));
 addEventListener("input", ({ target }) => target.dataset.most && measure(target));
 restoreTyped();
+dropDrafts();
 document.querySelectorAll("[data-most]").forEach(measure);
 followText();
 keepFresh($("main"));
