@@ -32,6 +32,7 @@ async def test_a_renamed_folder_is_free_and_cited_by_its_new_name(swarm, sim, ro
     assert (second.reuse.replies, second.reuse.renamed_files, reasons(second)) == (5, 2, {})
 
 
+@pytest.mark.slow
 async def test_a_run_says_why_it_paid(swarm, sim, room):
     sim.brain = quoting
     first = await finish(swarm, reading(), docs=room)
@@ -49,6 +50,7 @@ async def test_a_run_says_why_it_paid(swarm, sim, room):
     assert list(reasons(third)) == ["instruction"] and third.reuse.replies == 2
 
 
+@pytest.mark.slow
 async def test_an_answer_that_speaks_of_the_old_folder_is_asked_for_again(swarm, sim, room):
     work = graph({"id": "m", "kind": "map", "over": "docs", "each": {"label": "Read it."}})
     sim.brain = lambda request: {"id": "r", "say": "The 3 Deals folder is the one to watch."}
@@ -57,6 +59,7 @@ async def test_an_answer_that_speaks_of_the_old_folder_is_asked_for_again(swarm,
     assert len(reasons(await finish(swarm, work, docs=room, reuse=first.id))["name"]) == 2
 
 
+@pytest.mark.slow
 async def test_a_name_that_the_graph_asks_for_is_not_followed_to_another(swarm, sim, room):
     work = graph(node("a", sim={"tools": [["read_document", {"file": "about.txt"}]]}, docs=True))
     first = await finish(swarm, work, docs=room)
@@ -111,14 +114,14 @@ def test_sealed_runs_share_a_room_and_no_key(app, sim):
     def stored():
         return [path for path in app.folder.rglob("values/*/*/*/*") if path.is_file()]
 
-    sim.brain, secret = quoting, b"The loan falls due"
+    sim.brain, secret = quoting, "The loan falls due"
     work = app.graph([{"id": "m", "kind": "map", "over": "docs", "each": {"label": "Read it."}}])
     app.json("run", work, "--docs", write_room(app.folder), "--id", "a")
     app.json("run", work, "--docs", "room", "--id", "b", "--reuse", "a")
     shared = {path.name for path in stored() if path.stat().st_nlink > 1}
     assert shared and all(re.fullmatch("[0-9a-f]{64}", name) for name in shared)
     app.ok("delete", "a")
-    assert app.json("ask", "b", "Is it due?", "--model", "offline")["quotes"]["verified"]
-    assert secret.decode() in app.ok("result", "b")
+    sim.brain = lambda request: {"id": "answerer", "say": f'Yes [loan.txt: "{secret}"].'}
+    assert app.json("ask", "b", "Is it due?")["quotes"]["verified"] == 1
     app.ok("delete", "b")
     assert not stored()

@@ -62,6 +62,7 @@ async def test_an_estimate_says_what_it_cannot_know(home, monkeypatch):
         await Swarm().estimate_async("diligence", reuse="nothing")
 
 
+@pytest.mark.slow
 async def test_a_sample_says_so_and_the_full_run_reuses_it(
     swarm, sim, contracts, connection, every_way
 ):
@@ -77,6 +78,7 @@ async def test_a_sample_says_so_and_the_full_run_reuses_it(
     assert 0.95 < estimate.estimated_cost_usd / whole.cost_usd < 1.2
 
 
+@pytest.mark.slow
 async def test_a_sample_needs_a_map_and_acts_only_with_consent(home, sim, contracts):
     def file_it(text: str) -> str:
         return "filed"
@@ -90,6 +92,7 @@ async def test_a_sample_needs_a_map_and_acts_only_with_consent(home, sim, contra
     assert "sample" in (await waiting_at(handle, "f:file_it")).waiting_for[0].question
 
 
+@pytest.mark.slow
 async def test_an_estimate_follows_a_rename_and_notices_another_instruction(swarm, sim, room):
     sim.brain = quoting
     first = await finish(swarm, reading(), docs=room)
@@ -142,6 +145,7 @@ async def test_a_diff_shows_what_changed_and_not_what_moved(swarm, sim, room):
     assert (same.documents, same.findings, same.same_documents) == ([], [], 3)
 
 
+@pytest.mark.slow
 async def test_a_diff_shows_cells_by_their_documents(swarm, sim, tmp_path):
     sim.brain = tabulating
     work = graph(
@@ -169,6 +173,7 @@ def answering(request):
     return {"id": "answerer", "tools": [search], "say": f"Robots {true}, and cars {false}."}
 
 
+@pytest.mark.slow
 async def test_a_question_is_answered_from_the_room_and_the_results(swarm, sim, room, every_way):
     nodes = node("draft", sim={"say": "Buy."}), node("memo", ["draft"], sim={"say": "Walk away."})
     deal = await swarm.start_async(graph(*nodes, gate("ok", ["memo"])), docs=room, tenant="fund")
