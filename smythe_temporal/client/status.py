@@ -1,6 +1,7 @@
 """The state of runs, and why one is not moving. Nothing here needs a worker."""
 
 import asyncio
+import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -302,6 +303,12 @@ async def _trouble(connection: Connection, activity: PendingActivityInfo) -> str
             return f"A step is waiting for the store: {pulse.trouble}"
         if pulse.held:
             return f"A step is waiting to be sent: {pulse.held}"
+        if pulse.frozen:
+            process = re.sub(r"\(.*\)", "", pulse.frozen).partition("/")[0]
+            return (
+                f"A step is waiting for the worker {process}, which has its call and stands still. "
+                "Let that process go on, or kill it to have the call given up."
+            )
     return None
 
 

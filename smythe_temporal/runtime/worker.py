@@ -15,12 +15,14 @@ from temporalio.worker import Worker
 from smythe_temporal.nodes.workflow import SmytheRun
 from smythe_temporal.runtime.catalogue import all_activities, session_activities
 from smythe_temporal.runtime.connection import Connection, build_id
+from smythe_temporal.runtime.presence import HomePresence
 from smythe_temporal.runtime.screening import ScreeningRunner
 from smythe_temporal.runtime.store_check import StoreCheck
 from smythe_temporal.runtime.telemetry import count_open_gates
 from smythe_temporal.runtime.upgrade import MovingRunner, wake_older_runs
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.worker.call import Activity, Site
+from smythe_temporal.worker.receipts import Receipts
 from smythe_temporal.worker.sdk_internals import set_deadlock_timeout
 from smythe_temporal.worker.toolbox import Toolbox
 from smythe_temporal.worker.webhook import Webhook
@@ -52,7 +54,10 @@ async def polling(
     )
     own_queue = f"{task_queue}-worker-{secrets.token_hex(6)}" if toolbox.shared else None
     toolbox = replace(toolbox, heartbeat_s=connection.heartbeat_s)
-    site = Site(toolbox, connection.store, webhook or None, settings.database, own_queue, drain_s)
+    receipts = Receipts(HomePresence(settings.folder("workers")))
+    site = Site(
+        toolbox, connection.store, webhook or None, settings.database, receipts, own_queue, drain_s
+    )
     options = {
         "interceptors": [StoreCheck(connection.store)],
         "graceful_shutdown_timeout": timedelta(seconds=drain_s),

@@ -31,6 +31,8 @@ class Pulse(Model):
     """What is wrong with the store."""
     held: str | None = None
     """Why the call waits at its model's throttle."""
+    frozen: str | None = None
+    """The identity of a worker that holds the lost call, and stands still."""
     details: list[Any] = []
     """What a user's activity last gave to `heartbeat`."""
 

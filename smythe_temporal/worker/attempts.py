@@ -64,7 +64,7 @@ def recovery(site: Site) -> Activity:
         patience_s = TO_STOP_S if request.stopping else math.inf
         try:
             with call.beating():
-                return await site.receipts.recover(call.values, ticket.receipt, patience_s)
+                return await call.recover(ticket.receipt, patience_s)
         except StoreError as error:
             raise _retry(error, 2) from None
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
@@ -10,6 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from temporalio import activity
@@ -61,6 +63,7 @@ class Site:
     store: Store
     webhook: Webhook | None
     database: "Callable[[], Database]"
+    receipts: Receipts
     own_queue: str | None = None
     """On a fleet, where the calls go whose sessions this worker holds."""
     drain_s: float = 10
@@ -69,7 +72,6 @@ class Site:
     """Large values that many steps use, most recently used last."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     throttles: Throttles = field(init=False)
-    receipts: Receipts = field(default_factory=Receipts)
     _outliving: set[asyncio.Task[None]] = field(default_factory=set)
     _warned_at: float = 0
 
@@ -158,6 +160,14 @@ class Call:
                 await self.patiently(lambda: receipts.write(self.values, self.receipt, outcome))
             finally:
                 receipts.release(self.receipt)
+
+    async def recover(self, receipt: str, patience_s: float = math.inf) -> Outcome:
+        """Returns what became of a lost call. `status` names a frozen worker that it waits for."""
+        tell = partial(setattr, self.pulse, "frozen")
+        try:
+            return await self.site.receipts.recover(self.values, receipt, patience_s, tell)
+        finally:
+            tell(None)
 
     async def keep(self, text: str) -> Value:
         """Returns text as a value, waiting for the store if need be."""

@@ -13,8 +13,10 @@ import secrets
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from temporalio import activity
 
@@ -26,7 +28,19 @@ from smythe_temporal.storage.values import Values
 RENEW_S = 2
 SILENCE_S = 6
 """A call that its worker has not listed anew for this long is taken to be cut off."""
+FROZEN_S = 600
+"""How long a call is waited for while its worker is known to be alive, and stands still."""
 POLL_S = 0.25
+
+
+class Presence(Protocol):
+    """What workers can know of each other beyond the store."""
+
+    def show(self, worker: str) -> None: ...
+
+    def stands_still(self, worker: str) -> bool: ...
+
+    def close(self) -> None: ...
 
 
 class Receipt(View):
@@ -48,7 +62,8 @@ class _UnderWay:
 class Receipts:
     """One worker's access to receipts."""
 
-    def __init__(self) -> None:
+    def __init__(self, presence: Presence) -> None:
+        self._presence = presence
         self._worker = secrets.token_hex(8)
         self._under_way: dict[str, _UnderWay] = {}
         self._closed = threading.Event()
@@ -62,6 +77,7 @@ class Receipts:
         second sees the other.
         """
         if self._renewer.ident is None:
+            self._presence.show(self._worker)
             self._renewer.start()
         self._under_way[name] = _UnderWay(activity.info().workflow_id or "", values)
         await self.write(values, name, None)
@@ -82,11 +98,21 @@ class Receipts:
         """Stops saying that the call is under way."""
         self._under_way.pop(name, None)
 
-    async def recover(self, values: Values, name: str, patience_s: float = math.inf) -> Outcome:
-        """Returns what became of a step that Temporal has lost, waiting while it is under way."""
+    async def recover(
+        self,
+        values: Values,
+        name: str,
+        patience_s: float = math.inf,
+        on_frozen: Callable[[str | None], None] = lambda worker: None,
+    ) -> Outcome:
+        """Returns what became of a step that Temporal has lost, waiting while it is under way.
+
+        `on_frozen` is given the identity of the call's worker while that stands still, else None.
+        """
         await values.write(f"given up/{name}", b"1")
-        started = heard = time.monotonic()
-        last_list, is_over = None, False
+        started, last_list, is_over = time.monotonic(), None, False
+        # Counted in looks, so that a standstill of this worker is not taken for silence.
+        silent_s = frozen_s = 0.0
         while receipt := await self.read(values, name):
             if receipt.outcome:
                 return receipt.outcome
@@ -98,11 +124,17 @@ class Receipts:
                 is_over = name not in self._under_way
             elif has_exited(receipt.identity, activity.client().identity):
                 is_over = True
+            elif self._presence.stands_still(receipt.worker):
+                on_frozen(receipt.identity)
+                silent_s, frozen_s = 0, frozen_s + POLL_S
+                is_over = frozen_s > FROZEN_S
             else:
+                on_frozen(None)
+                silent_s += POLL_S
                 listed = await values.read(f"under way/{receipt.worker}")
                 if listed and listed != last_list and name.encode() in listed:
-                    last_list, heard = listed, time.monotonic()
-                is_over = time.monotonic() - heard > SILENCE_S
+                    last_list, silent_s = listed, 0
+                is_over = silent_s > SILENCE_S
             await asyncio.sleep(0 if is_over else POLL_S)
         return Outcome.cut_off(sent=False)
 
@@ -112,12 +144,14 @@ class Receipts:
 
     def _renew(self) -> None:
         while not self._closed.wait(RENEW_S):
+            self._presence.show(self._worker)
             by_run: dict[str, dict[str, Values]] = defaultdict(dict)
             for name, call in self._under_way.copy().items():
                 if time.monotonic() - call.since > RENEW_S / 2:
                     by_run[call.run_id][name] = call.values
             if by_run:
                 asyncio.run(self._list(list(by_run.values())))
+        self._presence.close()
 
     async def _list(self, runs: list[dict[str, Values]]) -> None:
         async def write(calls: dict[str, Values]) -> None:

@@ -17,6 +17,7 @@ from smythe_temporal.client.status import describe
 from smythe_temporal.nodes.activity import activities as own_activity
 from smythe_temporal.nodes.activity.spec import ActivityStep
 from smythe_temporal.runtime import catalogue
+from smythe_temporal.runtime.presence import HomePresence
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.spec.steps import WORKER_LOST
 from smythe_temporal.worker import model_call, receipts
@@ -73,8 +74,9 @@ async def test_a_lost_call_is_waited_for_and_charged_what_it_cost(
 
 
 @pytest.mark.slow
-async def test_another_worker_waits_for_it_even_while_its_own_is_blocked(connection):
-    values, first, second = connection.store.of("listed"), receipts.Receipts(), receipts.Receipts()
+async def test_another_worker_waits_for_it_even_while_its_own_is_blocked(connection, tmp_path):
+    values = connection.store.of("listed")
+    first, second = (receipts.Receipts(HomePresence(tmp_path / home)) for home in "ab")
     environment = ActivityEnvironment(connection.client)
     assert await environment.run(first.begin, values, "name")
 
