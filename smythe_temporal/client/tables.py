@@ -130,7 +130,9 @@ async def _so_far(
         return ItemResult(name=name, item=text, texts=texts, error=error)
 
     results, settled, unfinished = [], [], 0
-    needed = [x for x in items.items if not journal.node(f"{path}/{x.id}").is_left_out]
+    # A sample has no node for the other rows.
+    begun = [item for item in items.items if f"{path}/{item.id}" in nodes]
+    needed = [x for x in begun if not journal.node(f"{path}/{x.id}").is_left_out]
     for name, pieces in (rows := by_row(needed)).items():
         own = list(map(result, pieces))
         if any(each.error == NOT_YET for each in own):

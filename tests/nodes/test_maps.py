@@ -133,7 +133,7 @@ async def test_mistakes_in_the_new_kinds_are_reported_together(swarm):
     )
     with pytest.raises(BadInput) as refusal:
         await swarm.execute_async(work)
-    for text in ("'nowhere'", "Did you mean 'item'", "`nodes` or a `goal`", "Did you mean 'ann'"):
+    for text in ("'nowhere'", "Did you mean 'item'", "one of `nodes`", "Did you mean 'ann'"):
         assert text in str(refusal.value)
 
 

@@ -50,6 +50,7 @@ async def test_a_cell_is_found_only_with_a_true_quote_from_its_own_row(swarm, si
     assert sim.counts["false.txt: cap"] == 2, "a false quote goes back once"
 
 
+@pytest.mark.slow
 async def test_a_question_is_no_quotation_and_a_texts_figures_are_traced(swarm, sim, tmp_path):
     quote = '[a.txt: "The cap is $1,000,000."]'
     texts = {"true": "Section 9.2 sets a cap. It is $1m for one party.", "false": "It is $100,000."}
@@ -73,6 +74,7 @@ async def test_only_what_pieces_disagree_on_is_settled(swarm, sim, tmp_path, eve
     assert "cap is 5" in call.prompt and "fee" not in call.prompt and len(sim.calls) == 5
 
 
+@pytest.mark.slow
 async def test_a_dispute_that_is_not_settled_is_a_conflict(swarm, sim, tmp_path):
     room = write(tmp_path, {"long.txt": f"The cap is 5.\n{FILLER}The cap is 7."})
     abstracter(sim, settle={"stop": "refusal"})
@@ -104,6 +106,7 @@ async def test_a_long_documents_row_never_breaks_its_schema(swarm, sim, tmp_path
     assert ("disagree on ok" in row.get("error", "")) != settles
 
 
+@pytest.mark.slow
 async def test_files_and_folders_make_the_rows(swarm, sim, tmp_path):
     files = {
         "Deals/x/1.txt": "The cap is 1.",
@@ -124,6 +127,7 @@ async def test_files_and_folders_make_the_rows(swarm, sim, tmp_path):
     assert "No document matches" in state.error
 
 
+@pytest.mark.slow
 async def test_an_amendment_overrules_a_long_agreement(swarm, sim, tmp_path):
     files = {"msa.txt": f"9. The cap is 5.\n{FILLER}", "z.txt": "Section 9 is deleted."}
     write(tmp_path, files | {"other.txt": "The cap is 1."})
@@ -148,6 +152,16 @@ async def test_a_stopped_run_gives_its_finished_rows(swarm, sim, tmp_path, run_i
         await write_report(connection, run_id, tmp_path / name)
         assert "The cap is 1." in (tmp_path / name).read_text()
     assert grid(Table.from_output((await resumed(swarm, run_id)).output))["b"] == [("found", 2)]
+
+
+@pytest.mark.slow
+async def test_a_sample_has_only_its_own_rows_even_when_it_stops(swarm, sim, tmp_path):
+    write(tmp_path, {f"{n}.txt": f"The cap is {n}." for n in range(4)})
+    abstracter(sim, **{"3": {"fail": [400]}})
+    work = graph(table_map("cap", each={}), max_concurrency=1)
+    handle = await swarm.start_async(work, docs=tmp_path, sample=2)
+    await handle.wait()
+    assert grid(await handle.table()) == {"1.txt": [("found", 1)], "3.txt": [("unread", None)]}
 
 
 async def test_reuse_pays_only_for_new_columns_and_new_text(swarm, sim, tmp_path, run_id):
@@ -191,6 +205,7 @@ async def test_a_reused_row_can_be_sent_back_and_settled_again(swarm, sim, tmp_p
         assert len(sim.calls) == calls + 3 and comment in sim.calls[-1].prompt and not state.gaps
 
 
+@pytest.mark.slow
 async def test_exports_have_real_values(swarm, sim, tmp_path, run_id, connection):
     words = "It binds from 31 January 2031, up to EUR 1.5 million."
     quote = f'[a.txt: "{words}"]'

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from smythe_temporal.documents.citations import parse_citations
 from smythe_temporal.documents.room import Room
 from smythe_temporal.nodes.map.cells import NOT_SETTLED, is_quoted_from
 from smythe_temporal.tables.spec import Cell, Row, Table
@@ -34,4 +35,6 @@ def _can_stand(cell: Cell, row: Row, room: Room) -> bool:
     """A quote must still name one of the row's files, and a dispute must have been settled."""
     if cell.state == "conflict" and cell.note.startswith(NOT_SETTLED):
         return False
-    return cell.state == "unverified" or is_quoted_from(cell.quote, row.files, room)
+    return cell.state == "unverified" or is_quoted_from(
+        parse_citations(cell.quote), row.files, room
+    )

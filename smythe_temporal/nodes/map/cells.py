@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from smythe_temporal.documents.checks import annotate, check
-from smythe_temporal.documents.citations import MARK, parse_citations
+from smythe_temporal.documents.citations import MARK, Citation, parse_citations
 from smythe_temporal.documents.figures import figures_in, gives
 from smythe_temporal.documents.room import Room
 from smythe_temporal.spec.errors import BadInput
@@ -20,7 +20,7 @@ OTHER_FILE = "The quote is from another row's document."
 
 def cell_of(answer: dict[str, Any], column: Column, files: Sequence[str], room: Room) -> Cell:
     """Returns the cell for an answer about these files. Its node has checked its citations."""
-    quote, doubt = _quote(str(answer.get("quote") or "").strip(), files, room)
+    quote, citations, doubt = _quote(str(answer.get("quote") or "").strip(), files, room)
     cell = Cell(state="found", quote=quote, note=str(answer.get("note") or "").strip())
     value = answer.get("value")
     if answer.get("conflict") and quote:
@@ -42,7 +42,7 @@ def cell_of(answer: dict[str, Any], column: Column, files: Sequence[str], room: 
     if MARK in str(value):
         doubt = doubt or FALSE_QUOTE
     if not doubt and column.type not in ("boolean", "choice"):
-        untraced = _untraced(cell, column, room)
+        untraced = _untraced(cell, column, citations, room)
         doubt = f"{NOT_GIVEN} {', '.join(untraced)}." if untraced else ""
     return _doubted(cell, doubt) if doubt else cell
 
@@ -72,28 +72,25 @@ def unsettled(cells: Sequence[Cell]) -> Cell:
     return Cell(state="conflict", quote=quotes, note=note)
 
 
-def is_quoted_from(quote: str, files: Sequence[str], room: Room) -> bool:
+def is_quoted_from(citations: list[Citation], files: Sequence[str], room: Room) -> bool:
     """Whether each citation names one of these files, or one that is identical to it."""
 
     def original(name: str) -> str:
         return (document := room.document(name)).copy_of or document.name
 
-    others = {each.file for each in parse_citations(quote)} - set(files)
+    others = {each.file for each in citations} - set(files)
     try:
         return not others or set(map(original, others)) <= set(map(original, files))
     except BadInput:
         return False
 
 
-def _untraced(cell: Cell, column: Column, room: Room) -> list[str]:
+def _untraced(cell: Cell, column: Column, citations: list[Citation], room: Room) -> list[str]:
     """Most figures stand in the quote itself, which saves opening the document."""
-    quoted = [x for each in parse_citations(cell.quote) for x in figures_in(each.quote)]
-    others = [
-        str(cell)[each.start : each.end]
-        for each in figures_in(str(cell))
-        if not (each.incidental and column.type == "text")
-        and not any(gives(source, each) for source in quoted)
-    ]
+    said = str(cell)
+    claimed = [x for x in figures_in(said) if not (x.incidental and column.type == "text")]
+    quoted = [x for each in citations for x in figures_in(each.quote)] if claimed else []
+    others = [said[x.start : x.end] for x in claimed if not any(gives(y, x) for y in quoted)]
     claim = f"{'; '.join(others)} {' '.join(cell.quote.split())}"
     return [figure for each in check(claim, room) for figure in each.untraced] if others else []
 
@@ -109,10 +106,10 @@ def _currency(given: str) -> str:
         return ""
 
 
-def _quote(said: str, files: Sequence[str], room: Room) -> tuple[str, str]:
-    """The citations, one to a line, and why they are no support, if they are none."""
+def _quote(said: str, files: Sequence[str], room: Room) -> tuple[str, list[Citation], str]:
+    """The citations, as lines and as parsed, and why they are no support, if they are none."""
     if not said:
-        return "", NO_QUOTE
+        return "", [], NO_QUOTE
     if not (citations := parse_citations(said)) or citations[0].malformed:
         words = said.removesuffix(MARK).strip('"“”')
         file = next((name for name in files if room.locate(name, words)), files[0])
@@ -120,5 +117,5 @@ def _quote(said: str, files: Sequence[str], room: Room) -> tuple[str, str]:
         citations = parse_citations(said := annotate(bare, check(bare, room)))
     quote = "\n".join(said[each.start : each.marks_end] for each in citations)
     if not citations or any(MARK in said[each.end : each.marks_end] for each in citations):
-        return quote, FALSE_QUOTE
-    return quote, "" if is_quoted_from(quote, files, room) else OTHER_FILE
+        return quote, citations, FALSE_QUOTE
+    return quote, citations, "" if is_quoted_from(citations, files, room) else OTHER_FILE
