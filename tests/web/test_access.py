@@ -26,7 +26,7 @@ def role_of(method, route):
         return "delete"
     if route in ("/new", "/codec/encode") or route.endswith(("/cancel", "/resume")):
         return "submit"
-    if method == "GET" or route.endswith(("/codec/decode", "/fork/preview")):
+    if method == "GET" or route.endswith(("/codec/decode", "/fork/preview", "/eval")):
         return "view"
     return "approve" if "/gates/" in route else "submit"
 

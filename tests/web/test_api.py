@@ -64,6 +64,9 @@ async def test_rows_can_be_fetched_as_a_spreadsheet(site, worker, tmp_path):
     labels = {"documents": ("labels.csv", fetched.replace(b"5", b"6"))}
     [scores] = (await site.http.post("/api/v1/eval", params={"id": id}, files=labels)).json()
     assert scores["columns"]["cap"]["precision"] == 0 and scores["wrong"][0]["expected"] == "6"
+    stranger = await site.bearer(tenant=site.tenant + "x")
+    theirs = await site.http.post("/api/v1/eval", params={"id": id}, files=labels, headers=stranger)
+    assert theirs.status_code == 404
 
 
 async def test_one_key_is_one_run(site, worker, sim):
