@@ -51,9 +51,11 @@ class Asker:
     def _for_model(self, request: ModelStep, model: str, plan: Plan) -> dict[str, Any]:
         # A node's own cap was set for a reply of the usual length.
         room = None if self._is_capped else plan.room_for(model, request.effort)
+        price = plan.prices[model]
         return {
             "model": model,
-            "price": plan.prices[model],
+            # Each step's request is in history, and a batch takes its rates from the plan.
+            "price": price and price.model_copy(update={"batch": None}),
             "reuse": plan.reuse,
             "max_tokens": request.max_tokens and plan.lengthened(model, request.max_tokens),
             "room": room and plan.lengthened(model, max(room, self._more_room.get(model, 0))),

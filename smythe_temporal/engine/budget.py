@@ -23,7 +23,9 @@ class Reservations:
         budget = self._live.plan.budget_usd
         if budget is None:
             return Decimal("Infinity")
-        return max(budget - self._live.journal.cost_usd - self._live.reserved_usd, Decimal(0))
+        journal = self._live.journal
+        reserved = self._live.reserved_usd + journal.batching.reserved_usd
+        return max(budget - journal.cost_usd - reserved, Decimal(0))
 
     def reserve(self, ticket: Ticket) -> None:
         """Sets a step's worst case aside."""

@@ -3,59 +3,38 @@
 import asyncio
 import heapq
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from itertools import count
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
 
 from smythe_temporal.engine import outside
+from smythe_temporal.engine.batches import Batches
 from smythe_temporal.engine.budget import Reservations
 from smythe_temporal.engine.context import Priority
 from smythe_temporal.engine.lifecycle import HEARTBEAT_TIMEOUT, UNTIL_DONE
+from smythe_temporal.engine.orders import NO_DEADLINE, ONLY_RETRY_UNSENT, Order
 from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.batches import BatchedReply
 from smythe_temporal.spec.calls import OutsideCall
 from smythe_temporal.spec.graph import DEFAULT_CONCURRENCY
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.request import HEARTBEAT_SLACK_S
-from smythe_temporal.spec.steps import WORKER_LOST, Recover, Step
+from smythe_temporal.spec.steps import Recover, Step
 from smythe_temporal.spec.values import LARGEST_PAYLOAD
 
-# Temporal would retry these unseen, and the workflow must see every attempt to charge it.
-ONLY_RETRY_UNSENT = RetryPolicy(
-    non_retryable_error_types=[
-        "TemporalTimeout:Heartbeat",
-        "TemporalTimeout:StartToClose",
-        "WorkerShutdown",
-        "ActivityPause",
-        "ActivityReset",
-        "CancelledError",
-        WORKER_LOST,
-    ]
-)
-NO_DEADLINE = timedelta(days=365)
-"""The activity enforces `timeout_s` itself, and heartbeats find a lost worker."""
 TO_RECORD_A_RESULT = timedelta(seconds=0.2)
 """On a server whose disk is overloaded."""
 MAX_PENDING = 1900
 """Temporal refuses a workflow task that would leave over 2,000 activities pending."""
 MAX_BYTES_PER_TASK = 2_000_000
 """Temporal terminates a run whose workflow task sends 4 MiB of commands."""
-
-
-@dataclass
-class Order:
-    """A step that waits for a slot, and the future that its node waits on."""
-
-    ticket: Ticket
-    request: Step[Any]
-    worst_case: Decimal
-    outcome: asyncio.Future[Outcome]
+TO_OPEN_A_NODE = MAX_BYTES_PER_TASK // 500
+"""A batched call takes no slot, so only this keeps one task from opening a whole map."""
 
 
 class Dispatcher:
@@ -64,6 +43,7 @@ class Dispatcher:
     def __init__(self, live: LiveRun) -> None:
         self._live = live
         self.budget = Reservations(live)
+        self.batches = Batches(live, self.budget, self._enqueue)
         self._queue: list[tuple[Priority, int, Order | Callable[[], None]]] = []
         self._arrivals = count()
         self._in_flight: dict[asyncio.Future[Outcome], Ticket] = {}
@@ -84,12 +64,20 @@ class Dispatcher:
 
     async def run(self, priority: Priority, ticket: Ticket, request: Step[Any]) -> Outcome:
         """A caller that is cancelled leaves the queue; a step in flight is still settled."""
-        order = Order(ticket, request, request.worst_case() or Decimal(0), asyncio.Future())
+        is_new = ticket.step not in self._live.journal.batching.calls
+        # An earlier run's reply is looked for now, and not by a batch that takes hours.
+        lookup = is_new and self.batches.wants(request) and request.only_reused()
+        request = lookup or request
+        worst_case = request.worst_case() or Decimal(0)
+        order = Order(priority, ticket, request, worst_case, asyncio.Future())
         if ticket.step in self._callers or ticket.step in self._live.journal.unseen:
             self._callers[ticket.step] = order.outcome
         else:
             await self._live.unpaused(ticket.node)  # so that it is not shown as running
-            heapq.heappush(self._queue, (priority, next(self._arrivals), order))
+            if not lookup and self.batches.take(order):
+                self._task_bytes += TO_OPEN_A_NODE
+            else:
+                self._enqueue(order)
         return await order.outcome
 
     def can_move(self) -> bool:
@@ -98,20 +86,39 @@ class Dispatcher:
             return True
         if self._live.journal.paused:
             return False
+        if self.can_hand_out():
+            return True
         if not self._queue or len(self._in_flight) >= self._live.plan.max_concurrency:
             return False
         head = self._queue[0][2]
         if not isinstance(head, Order) or head.outcome.cancelled():
             return True
         fits = head.worst_case <= self.budget.left
-        return self.idle or fits or head.request.only_reused() is not None
+        is_the_last = self.idle and not self.batches.hold_money
+        return fits or is_the_last or head.request.only_reused() is not None
+
+    def can_hand_out(self) -> bool:
+        """Whether a batched call's result can go to its node, which even a run that ends does."""
+        answered = bool(self.batches.answered)
+        return answered and len(self._in_flight) < self._live.plan.max_concurrency
+
+    def batch_to_send(self) -> str | None:
+        """A model whose gathered calls can move. Ask only when `can_move` is false."""
+        return self.batches.next_model(is_quiet=self.idle)
+
+    async def send_batch(self, model: str, write_notes: Callable[[], None]) -> None:
+        """Sends a batch of the model's calls, or a lone one to the queue."""
+        if not await self._task_is_full():
+            self.batches.send(model, write_notes)
+            self._task_bytes += MAX_BYTES_PER_TASK // 2
 
     async def move(self) -> None:
         """Takes one entry. The caller yields in between, so that a new node can ask in its turn."""
-        if self._task_marker != (marker := workflow.info().get_current_history_length()):
-            self._task_marker, self._task_bytes = marker, 0
-        if self._task_bytes > MAX_BYTES_PER_TASK:
-            await workflow.sleep(0.001)
+        if await self._task_is_full():
+            return
+        if self.can_hand_out():
+            order = self.batches.answered.pop(next(iter(self.batches.answered)))
+            self._launch(order, BatchedReply(**dict(order.request)))
             return
         if self._has_inherited_losses():  # first, since they may give back some of the budget
             for lost in self._live.journal.unseen.values():
@@ -144,16 +151,29 @@ class Dispatcher:
 
     def leave_behind(self) -> None:
         """Lets the run continue as new with steps in flight. Their receipts bring the results."""
+        self.batches.sending.clear()
         for handle, ticket in list(self._in_flight.items()):
             if ticket.receipt:
                 del self._in_flight[handle]
                 self.budget.settle(ticket, Outcome.lost())
 
+    def _enqueue(self, order: Order) -> None:
+        heapq.heappush(self._queue, (order.priority, next(self._arrivals), order))
+
+    async def _task_is_full(self) -> bool:
+        """If so, it has ended the workflow task, and the caller must look again."""
+        if self._task_marker != (marker := workflow.info().get_current_history_length()):
+            self._task_marker, self._task_bytes = marker, 0
+        if is_full := self._task_bytes > MAX_BYTES_PER_TASK:
+            await workflow.sleep(0.001)
+        return is_full
+
     def _launch(self, order: Order, request: Step[Any]) -> None:
         ticket = order.ticket
         ticket.reserved_usd = request.worst_case() or Decimal(0)
         ticket.budget_usd = self._live.plan.budget_usd
-        ticket.receipt = "" if isinstance(request, OutsideCall) else workflow.uuid4().hex
+        if not isinstance(request, OutsideCall | BatchedReply):
+            ticket.receipt = workflow.uuid4().hex
         ticket.watched = self._live.journal.watched
         news = {"execution": workflow.info().run_id, "notes": self._live.take_notes()}
         self.budget.reserve(ticket)

@@ -155,11 +155,13 @@ class Workflow:
         if _cancelled() or begun.error:
             self.live.end(*(("cancelled", None) if _cancelled() else ("failed", begun.error)))
         else:
+            dispatcher = self._scheduler.dispatcher
             work = (
                 self._run(),
                 self._scheduler.gates.keep_deadlines(),
                 self._scheduler.waits.keep_time(),
                 self._leave_slow_steps(),
+                dispatcher.batches.keep_time(is_busy=lambda: not dispatcher.idle),
             )
             self._tasks = [asyncio.create_task(each) for each in work]
         await self._drive()
@@ -216,7 +218,7 @@ class Workflow:
     async def _leave_slow_steps(self) -> None:
         """One slow step must not hold up all the others that wait for a new history."""
         dispatcher = self._scheduler.dispatcher
-        await workflow.wait_condition(lambda: self._must_continue() and not dispatcher.idle)
+        await workflow.wait_condition(lambda: self._must_continue() and self._is_working())
         await workflow.sleep(LAST_STEPS, summary="the last steps of a full history")
         if not self.live.ending:
             dispatcher.leave_behind()
@@ -235,10 +237,14 @@ class Workflow:
             elif self._must_cut_off():
                 dispatcher.cut_off()
                 self.live.end("cancelled")
+            elif dispatcher.batches.must_follow:
+                dispatcher.batches.follow()
             elif self._can_leave():
                 return
             elif self._can_dispatch():
                 await dispatcher.move()
+            elif model := self._batch_to_send():
+                await dispatcher.send_batch(model, self._write_news)
             elif self._can_announce():
                 gates.announce_next()
             else:
@@ -249,7 +255,9 @@ class Workflow:
             return True
         if self._must_cut_off() or self._can_leave():
             return True
-        return self._can_dispatch() or self._can_announce() or self.live.has_news
+        if self._scheduler.dispatcher.batches.must_follow or self._can_dispatch():
+            return True
+        return bool(self._batch_to_send()) or self._can_announce() or self.live.has_news
 
     def _write_news(self) -> None:
         self.live.note_changes()
@@ -266,10 +274,18 @@ class Workflow:
         )
 
     def _can_dispatch(self) -> bool:
-        return (
-            not (self.live.ending or self._must_continue())
-            and self._scheduler.dispatcher.can_move()
-        )
+        dispatcher = self._scheduler.dispatcher
+        if self._must_continue():
+            return False
+        return dispatcher.can_hand_out() if self.live.ending else dispatcher.can_move()
+
+    def _batch_to_send(self) -> str | None:
+        model = self._scheduler.dispatcher.batch_to_send()
+        return None if not model or self.live.ending or self._must_continue() else model
+
+    def _is_working(self) -> bool:
+        dispatcher = self._scheduler.dispatcher
+        return not dispatcher.idle or bool(dispatcher.batches.sending)
 
     def _must_continue(self) -> bool:
         """Whether the history is full, or the graph needs more time for a task than it has."""
@@ -282,13 +298,15 @@ class Workflow:
         return _cancelled() and not self._scheduler.dispatcher.is_cut_off
 
     def _can_leave(self) -> bool:
-        if not self._scheduler.dispatcher.idle or self._scheduler.gates.stamping:
+        if self._is_working() or self._scheduler.gates.stamping:
             return False
+        if self.live.ending:
+            return self._scheduler.dispatcher.batches.are_over and not self._can_dispatch()
         info = workflow.info()
         # Continuing costs time for each node, so a large graph does it less often.
         worth_it = info.get_current_history_length() >= len(self.live.journal.nodes)
         suggested = info.is_continue_as_new_suggested() and worth_it
-        return bool(self.live.ending) or suggested or self._must_continue()
+        return suggested or self._must_continue()
 
     async def _close(self) -> RunState:
         assert self.live.ending

@@ -11,8 +11,9 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from smythe_temporal.providers import _headers, _open_models
-from smythe_temporal.providers._errors import Filtered, classify, redact
-from smythe_temporal.providers._http import Http, open_exchange
+from smythe_temporal.providers._batches import BatchApi, Result
+from smythe_temporal.providers._errors import Filtered, classify, classify_item, redact
+from smythe_temporal.providers._http import Http, Json, open_exchange
 from smythe_temporal.providers._schema import object_at_root, system_with_schema, unwrap
 from smythe_temporal.providers.lookup import Account, find_account, missing_address
 from smythe_temporal.spec.base import digest
@@ -25,6 +26,7 @@ from smythe_temporal.spec.provider import (
     ModelReply,
     ModelRequest,
     Native,
+    ProviderError,
     ProviderRejected,
     ProviderUnavailable,
     ToolCall,
@@ -52,6 +54,8 @@ class SdkProvider(ABC):
     """What to do about credentials that a cloud's SDK cannot find, or that are refused."""
     optional: ClassVar[dict[str, str]] = {}
     """What a request can do without, each with the words by which a server refuses it."""
+    batches: BatchApi | None = None
+    """Set by the providers that take batches, which also have `_batch_body` and `_reply_in`."""
 
     def __init__(self, api_key: str | None = None, base_url: str | None = None) -> None:
         """What is left out comes from the environment variables that the SDK defines."""
@@ -70,6 +74,12 @@ class SdkProvider(ABC):
 
         `without` names the parts of `optional` to leave out.
         """
+
+    def _batch_body(self, request: ModelRequest, without: Set[str]) -> Json:
+        raise NotImplementedError
+
+    def _reply_in(self, whole: Json, request: ModelRequest) -> ModelReply:
+        raise NotImplementedError
 
     def objection_to(self, model_id: str) -> str | None:
         """Says why no request may be sent for this model, if there is a reason."""
@@ -103,9 +113,30 @@ class SdkProvider(ABC):
         for setting in without - refused:
             logger.warning("%s:%s refuses %s, and goes without.", self.name, request.model, setting)
         refused |= without
-        if request.output_schema is None or reply.stop != "done" or reply.tool_calls:
-            return reply
-        return reply.model_copy(update={"text": unwrap(reply.text, request.output_schema)})
+        return _unwrapped(reply, request)
+
+    def for_a_batch(self, request: ModelRequest, without: Set[str]) -> Json:
+        """Returns a request as a batch holds it, less these settings."""
+        return self._batch_body(_fitted(request, without), without)
+
+    def from_a_batch(
+        self, result: Result, request: ModelRequest, without: Set[str]
+    ) -> ModelReply | ProviderError | str:
+        """Returns what `complete` would return or raise, or a setting to ask again without."""
+        model = f"{self.name}:{request.model}"
+        if result.kind == "reply":
+            try:
+                reply = _unwrapped(self._reply_in(result.body, request), request)
+            except ProviderError as error:
+                return error
+            return reply.model_copy(update={"request_id": result.request_id})
+        failure = classify_item(result.body, result.status, model, self._account.key)
+        failure.request_id = result.request_id
+        if isinstance(failure, Filtered):
+            return _refusal(failure)
+        if isinstance(failure, ProviderRejected):
+            return self._setting_named(failure, _fitted(request, without), without) or failure
+        return failure
 
     def _setting_named(
         self, refusal: ProviderRejected, sent: ModelRequest, without: Set[str]
@@ -227,6 +258,12 @@ def _fitted(request: ModelRequest, without: Set[str]) -> ModelRequest:
     if without and request.output_schema is not None and _schema_name(request) in without:
         return replace(request, system=system_with_schema(request), output_schema=None)
     return request
+
+
+def _unwrapped(reply: ModelReply, request: ModelRequest) -> ModelReply:
+    if request.output_schema is None or reply.stop != "done" or reply.tool_calls:
+        return reply
+    return reply.model_copy(update={"text": unwrap(reply.text, request.output_schema)})
 
 
 def _schema_name(request: ModelRequest) -> str:

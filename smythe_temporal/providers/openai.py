@@ -22,6 +22,7 @@ from smythe_temporal.providers._errors import EndedEarly, ErrorEvent
 from smythe_temporal.providers._http import Http, Json, read_events
 from smythe_temporal.providers._schema import closed, optional_properties, system_with_schema
 from smythe_temporal.providers.lookup import Account
+from smythe_temporal.providers.openai_batches import OpenAIBatches
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import (
     NOTHING_USED,
@@ -55,23 +56,30 @@ class OpenAIProvider(SdkProvider):
     def _set_up(self, account: Account) -> None:
         client = make_client(account, self._http)
         self._responses, self._images = client.responses, client.images
+        self.batches = OpenAIBatches(client, account)
 
     async def _stream(self, request: ModelRequest, without: Set[str]) -> ModelReply:
         if request.output == "image":
             return await _draw(self._images, request, self._account)
         stream = await self._responses.create(**self._body(request, without), stream=True)
-        response = await _final_response(stream.response, request, self._account)
-        items = response.get("output") or []
+        whole = await _final_response(stream.response, request, self._account)
+        return self._reply_in(whole, request)
+
+    def _batch_body(self, request: ModelRequest, without: Set[str]) -> Json:
+        return self._body(request, {*without, "service_tier"})
+
+    def _reply_in(self, whole: Json, request: ModelRequest) -> ModelReply:
+        items = whole.get("output") or []
         answers = [x for x in items if x["type"] == "message" and x.get("phase") != "commentary"]
         parts = [part for item in answers for part in item["content"]]
         calls = [item for item in items if item["type"] == "function_call"]
-        stop, detail = _stop(response, parts)
+        stop, detail = _stop(whole, parts)
         return self._reply(
             request,
             stop=stop,
             detail=detail,
             category="content_filter" if detail == "content_filter" else None,
-            usage=usage_of(response.get("usage"), self._account),
+            usage=usage_of(whole.get("usage"), self._account),
             text="".join(part["text"] for part in parts if part["type"] == "output_text"),
             calls=[(call["call_id"], call["name"], call["arguments"]) for call in calls],
             native=items,

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from smythe_temporal.providers.lookup import OFFLINE
+from smythe_temporal.providers.lookup import OFFLINE, WITH_BATCHES
 from smythe_temporal.spec.prices import DatedRates, Price, Tier
 
 if TYPE_CHECKING:
@@ -48,24 +48,34 @@ def known_price(provider_name: str, model_id: str) -> Price | None:
     if provider_name == OFFLINE:
         return Price(input=Decimal(0), output=Decimal(0))
     model = _find(_SELLERS[provider_name], model_id) if provider_name in _SELLERS else None
-    now = datetime.now(UTC)
-    if model is None or _ALWAYS_PAYS_MORE.search(model.id) or not (today := _rates_at(model, now)):
+    if model is None or _ALWAYS_PAYS_MORE.search(model.id) or not (live := _listed(model, None)):
         return None
-    periods = model.prices if isinstance(model.prices, list) else ()
-    days = [day for each in periods if (day := getattr(each.constraint, "start_date", None))]
-    later = tuple(
-        DatedRates(starts=day, **rates)
-        for day in sorted(days)
-        if day > now.date() and (rates := _rates_at(model, datetime.combine(day, time(), UTC)))
-    )
+    batch = _listed(model, "batch") if provider_name in WITH_BATCHES else None
     regional = provider_name in _REGIONAL and re.match(_REGIONAL[provider_name], model.id)
     factor = Decimal("1.1" if regional else 1)
-    return Price(context_tokens=model.context_window, regional_factor=factor, later=later, **today)
+    cheaper = Price(**batch) if batch and batch != live else None
+    return Price(context_tokens=model.context_window, regional_factor=factor, batch=cheaper, **live)
 
 
-def _rates_at(model: "ModelInfo", when: datetime) -> dict[str, Any] | None:
+def _listed(model: "ModelInfo", processing: str | None) -> dict[str, Any] | None:
+    """Today's rates, and the changes that have been announced."""
+    now = datetime.now(UTC)
+    periods = [*(model.prices if isinstance(model.prices, list) else ())]
+    variants = (model.price_variants or ()) if processing else ()
+    starts = (getattr(each.constraint, "start_date", None) for each in [*periods, *variants])
+    later = tuple(
+        DatedRates(starts=day, **rates)
+        for day in sorted({day for day in starts if day and day > now.date()})
+        if (rates := _rates_at(model, datetime.combine(day, time(), UTC), processing))
+    )
+    today = _rates_at(model, now, processing)
+    return today and {**today, "later": later}
+
+
+def _rates_at(model: "ModelInfo", when: datetime, processing: str | None) -> dict[str, Any] | None:
     """Fees other than for tokens are for hosted tools and files, unless each request pays one."""
-    listed = {key: rate for key, rate in vars(model.get_prices(when)).items() if rate is not None}
+    prices = model.get_prices(when, {"processing": processing} if processing else None)
+    listed = {key: rate for key, rate in vars(prices).items() if rate is not None}
     if "requests_kcount" in listed or not {"input_mtok", "output_mtok"} <= listed.keys():
         return None
     tokens = {k: v for k, v in listed.items() if "_mtok" in k and not _NEVER_INCURRED.search(k)}

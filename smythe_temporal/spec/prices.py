@@ -62,6 +62,8 @@ class Price(Rates):
     """What every rate is multiplied by for a call that is held to one region."""
     later: tuple[DatedRates, ...] = ()
     """Changes of price that a long run may meet."""
+    batch: "Price | None" = None
+    """The rates in the provider's batches. A model that has none is always called live."""
 
     def at(self, when: datetime) -> "Price":
         """Returns the price of a call that is made at this time, in UTC."""

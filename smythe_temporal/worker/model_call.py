@@ -56,16 +56,21 @@ async def _ask(call: Call, step: ModelStep) -> Outcome:
     except ProviderBusy as busy:
         return _after_busy(call, step, busy)
     except ProviderRejected as error:
-        return _after_rejection(call, step, error)
+        return after_rejection(call, step, error)
     except ProviderError as error:
-        return failed(str(error), status="lost", **_bill(step, error))
+        return failed(str(error), status="lost", **bill_for(step, error))
+    return await after_reply(call, step, asked, reply)
+
+
+async def after_reply(call: Call, step: ModelStep, asked: Message, reply: ModelReply) -> Outcome:
+    """Checks a reply and stores it, and returns the step's outcome."""
     try:
         text = _accepted_text(step, reply)
     except ValueError as flaw:
         said = await _as_written(call, reply, "")
-        return failed(str(flaw), reply=said, **_what_follows(step, reply), **_bill(step, reply))
+        return failed(str(flaw), reply=said, **_what_follows(step, reply), **bill_for(step, reply))
     output = await call.patiently(lambda: _kept(call, step, asked, reply, text))
-    return succeeded(output, reply=await _as_written(call, reply, text), **_bill(step, reply))
+    return succeeded(output, reply=await _as_written(call, reply, text), **bill_for(step, reply))
 
 
 async def _as_written(call: Call, reply: ModelReply, kept: str) -> Value | None:
@@ -103,7 +108,7 @@ async def _send(call: Call, step: ModelStep, asked: Message) -> ModelReply:
         return reply
 
 
-def _bill(step: ModelStep, result: ModelReply | ProviderError) -> dict[str, Any]:
+def bill_for(step: ModelStep, result: ModelReply | ProviderError) -> dict[str, Any]:
     """An outcome's fields for what a call used. With no cost, it is charged its worst case."""
     usage, named = result.usage, {"model": step.model, "request_id": result.request_id}
     if isinstance(result, ProviderError) and usage == NOTHING_USED:
@@ -114,7 +119,7 @@ def _bill(step: ModelStep, result: ModelReply | ProviderError) -> dict[str, Any]
 
 def _after_busy(call: Call, step: ModelStep, busy: ProviderBusy) -> Outcome:
     """A failure that cost nothing is left to Temporal to retry. Any other has to be charged."""
-    bill, unconfirmed = _bill(step, busy), step.retry.unconfirmed + (busy.usage is None)
+    bill, unconfirmed = bill_for(step, busy), step.retry.unconfirmed + (busy.usage is None)
     call.sent = busy.usage != NOTHING_USED
     try:
         pause_s = waiting.pause_after(call, step, call.site.throttles.of(step.model), busy)
@@ -138,8 +143,9 @@ def _gave_up(call: Call, step: ModelStep, error: waiting.GaveUp, **bill: Any) ->
     return failed(str(error), status="busy", cause="busy", **bill)
 
 
-def _after_rejection(call: Call, step: ModelStep, error: ProviderRejected) -> Outcome:
-    text, bill = str(error), _bill(step, error)
+def after_rejection(call: Call, step: ModelStep, error: ProviderRejected) -> Outcome:
+    """Returns the outcome of a request that its provider has refused."""
+    text, bill = str(error), bill_for(step, error)
     if isinstance(error, ContextTooLong):
         window = error.context_tokens or (step.price.context_tokens if step.price else None)
         why = {"cause": "too_long", "context_tokens": window, "sent": call.sent}
