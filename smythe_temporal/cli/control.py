@@ -173,10 +173,18 @@ def delete(
 
     if (id is None) == (older_than is None):
         raise BadInput("Give either a run's id, or an age as in: --older-than 90d")
-    memory = load_swarm(app).toolbox.memory if app else None
+    own = load_swarm(app).toolbox if app else None
+    memory, models = (own.memory, own.models) if own else (None, None)
 
     async def erase(connection: "Connection") -> "Deletion":
-        eraser = Eraser(connection, memory, tenant=tenant, keep_memory=keep_memory, dry_run=dry_run)
+        eraser = Eraser(
+            connection,
+            memory,
+            tenant=tenant,
+            keep_memory=keep_memory,
+            dry_run=dry_run,
+            models=models,
+        )
         return await (
             eraser.delete_older_than(older_than or "") if id is None else eraser.delete(id)
         )

@@ -43,6 +43,7 @@ def ending(state: RunState, resume: str) -> str:
     """Words how an attached run ended, and the command that would take it further."""
     ended = f"{state.status}{with_gaps(state)}"
     lines = [*coverage(state), f"Run {state.id}: {ended}. Cost: {spend(state)}.", state.error]
+    lines += [batch.described(state.is_open) for batch in state.batches]
     if state.is_open:
         lines.append(f"The run stays open. Decide at its gate, then go on: {resume}")
     elif state.status != "completed" and "smythe-temporal resume" not in (state.error or ""):
@@ -120,6 +121,7 @@ def waits(state: RunState, most: int = MOST_WAITS) -> list[str]:
     id = shlex.quote(state.id)
     lines = [f"Paused. To go on: smythe-temporal resume {id}"] if state.status == "paused" else []
     lines += [how_to_send(state.id, wait) for wait in state.waits[:most]]
+    lines += [batch.described(state.is_open) for batch in state.batches[:most]]
     return lines + ([f"… and {more:,} more waits"] if (more := len(state.waits[most:])) else [])
 
 

@@ -37,6 +37,9 @@ def fork(
     reuse: Annotated[
         str | None, typer.Option(metavar="OLD_ID", help="Pay only for what differs from that run.")
     ] = None,
+    batch: Annotated[
+        bool | None, typer.Option("--batch/--no-batch", help="As the old run had it, by default.")
+    ] = None,
     tenant: Annotated[str | None, typer.Option(metavar="NAME", help="The old run's.")] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say what it would keep and repeat.")
@@ -67,6 +70,8 @@ def fork(
     }
     if tenant:
         options["tenant"] = tenant
+    if batch is not None:
+        options["batch"] = batch
     shown = common.run_async(swarm.preview_fork_async(old, node, work, **options))
     if dry_run:
         return common.emit(shown.model_dump_json() if as_json else str(shown))

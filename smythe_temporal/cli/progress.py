@@ -68,6 +68,9 @@ class PlainLines(ProgressView):
             lines += counts
         told = set(map(str, self.state.waits))
         lines += [display.how_to_send(state.id, w) for w in state.waits if str(w) not in told]
+        known = {(each.id, each.is_stopping) for each in self.state.batches}
+        news = (x for x in state.batches if x.id and (x.id, x.is_stopping) not in known)
+        lines += [batch.described() for batch in news if state.is_open]
         if state.status == "paused" != self.state.status:
             lines += display.waits(state, most=0)[:1]
         if state.stalled and state.stalled != self.state.stalled:

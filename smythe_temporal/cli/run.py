@@ -64,6 +64,9 @@ def run(
     docs: Docs = None,
     reuse: Reuse = None,
     sample: Sample = None,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Pay half for calls that can wait up to a day.")
+    ] = False,
     review_plan: Annotated[
         bool, typer.Option("--review-plan", help="Wait for a decision on the plan for --goal.")
     ] = False,
@@ -99,6 +102,7 @@ def run(
         docs=docs,
         reuse=reuse,
         sample=sample,
+        batch=batch,
         review_plan=review_plan,
         tenant=tenant,
         detach=detach,

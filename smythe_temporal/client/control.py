@@ -36,7 +36,7 @@ from smythe_temporal.spec.state import RunState
 from smythe_temporal.worker.history import HistoryReader
 from smythe_temporal.worker.temporal_calls import unless_gone
 
-CANCEL_PATIENCE_S = 15
+CANCEL_PATIENCE_S, BATCH_PATIENCE_S = 15, 20 * 60
 GATE_CHECK_S = 5.0
 OUTAGE_S = 60
 _PASSING = (
@@ -108,6 +108,7 @@ async def cancel(connection: Connection, run_id: str) -> RunState:
     if run is None or run.status != Status.RUNNING:
         return await state_of(connection, run_id)
     await connection.client.get_workflow_handle(run_id).cancel()
+    patience_s = CANCEL_PATIENCE_S
     async with AsyncExitStack() as stack:
         if not workers.any_alive(connection.settings, run.task_queue, []):
             if is_own_queue(run.task_queue):  # nobody else would ever close it
@@ -116,10 +117,13 @@ async def cancel(connection: Connection, run_id: str) -> RunState:
                     connection, empty, run.task_queue, 0, None, closing_activities
                 )
                 await stack.enter_async_context(closer)
+                if (await summary_of(connection, run)).batches:
+                    log.warning("Waiting for its batches to be cancelled, which may take minutes.")
+                    patience_s = BATCH_PATIENCE_S
             elif (state := await state_of(connection, run_id)).stalled:
                 return state
         with suppress(TimeoutError):
-            return await asyncio.wait_for(final_state(connection, run_id), CANCEL_PATIENCE_S)
+            return await asyncio.wait_for(final_state(connection, run_id), patience_s)
     return await state_of(connection, run_id)
 
 
@@ -181,5 +185,8 @@ def _holdups(state: RunState) -> Iterator[str]:
         yield f"The run is paused. To go on: smythe-temporal resume {shlex.quote(state.id)}"
     for gate in state.waiting_for:
         yield f"The run waits. {gate.question} To go on: {gate.command(state.id)} (or reject)"
+    for batch in state.batches:
+        if batch.id and not batch.is_collected:
+            yield f"The run {state.id} waits. {batch.title} may take up to 24 hours."
     for wait in state.waits:
         yield f"In the run {state.id}, {wait}"

@@ -27,6 +27,7 @@ from smythe_temporal.memory.spec import OWN_MEMORY
 from smythe_temporal.planning.outcomes import PlannerMemory
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.provider import ProviderError
 from smythe_temporal.spec.retention import DeletedRun, Deletion, age_of, is_within
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.storage.deletions import Deletions, Tombstone
@@ -35,6 +36,8 @@ from smythe_temporal.storage.ledger import Ledger, key_of
 from smythe_temporal.storage.run_index import RunIndex
 from smythe_temporal.storage.streams import Streams
 from smythe_temporal.storage.values import Values
+from smythe_temporal.worker.batches import delete_at_provider
+from smythe_temporal.worker.models import Models
 from smythe_temporal.worker.temporal_calls import literal, unless_gone
 
 DELETION_S = 120
@@ -57,7 +60,7 @@ class _Target:
 class Eraser:
     """Deletes the runs of a tenant and its parts, or of any, and reports what went.
 
-    `memory` is the workers' own, where they were given one.
+    `memory` is the workers' own, where they were given one, and `models` their providers.
     """
 
     def __init__(
@@ -68,7 +71,9 @@ class Eraser:
         tenant: str | None = None,
         keep_memory: bool = False,
         dry_run: bool = False,
+        models: Models | None = None,
     ) -> None:
+        self._models = models or Models()
         self._connection, self._tenant = connection, tenant
         self._keep_memory, self._dry_run = keep_memory, dry_run
         self._database = database = connection.settings.database()
@@ -164,6 +169,7 @@ class Eraser:
         tombstone = Tombstone(run.values.name, run.id, tenant, execution, key, keep_memory)
         if not self._dry_run:
             if state:
+                await self._delete_batches(run, state)
                 await self._ledger.record(state, execution)
             elif latest and not begun and not await self._ledger.has(latest.run_id):
                 log.warning("The run %s cannot be read, so `spend` may lack its cost.", run.id)
@@ -176,6 +182,18 @@ class Eraser:
         with suppress(ValueError):  # a damaged seal
             plain = not run.id or await self._connection.seals.has_plain_history(run.id)
         return _Target(run.values, tombstone, report, latest, plain)
+
+    async def _delete_batches(self, run: StoredRun, state: RunState) -> None:
+        """First, since nothing else will say where they are."""
+        for batch in state.batches:
+            again = f"Then: smythe-temporal delete {shlex.quote(state.id)}"
+            try:
+                is_gone = await delete_at_provider(self._models, run.values, batch)
+            except (BadInput, ProviderError) as error:
+                raise BadInput(f"{batch.title} could not be deleted. {error} {again}") from None
+            if not is_gone:
+                wait = "has to end before it can be deleted. Wait ten minutes."
+                raise BadInput(f"{batch.title} {wait} {again}")
 
     async def _read(
         self, run: StoredRun

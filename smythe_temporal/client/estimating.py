@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -86,8 +86,11 @@ async def estimate(
     reused = earlier.reusable(plan, room) if earlier else {}
     forecast = Forecast(plan, None if plan.docs is None else room.sizes, reused)
     by_node = await asyncio.to_thread(forecast.likely)
-    if by_node is not None and plan.merge_model:
-        by_node[SYNTHESIS_NODE] = typical_cost(plan.prices[plan.merge_model]) or Decimal(0)
+    batching = replace(forecast, plan=plan.model_copy(update={"batch": True}))
+    batched = await asyncio.to_thread(batching.likely)
+    if by_node is not None and batched is not None and plan.merge_model:
+        merging = typical_cost(plan.prices[plan.merge_model]) or Decimal(0)
+        by_node[SYNTHESIS_NODE] = batched[SYNTHESIS_NODE] = merging
     return Estimate(
         nodes=len(plan.graph.nodes),
         needs_inputs=unset,
@@ -101,6 +104,8 @@ async def estimate(
         unchanged_files=len(earlier.unchanged(room)) if earlier else None,
         estimated_cost_usd=None if by_node is None else sum(by_node.values(), Decimal(0)),
         by_node=by_node or {},
+        batch_cost_usd=None if batched is None else sum(batched.values(), Decimal(0)),
+        live_models=forecast.live_models(),
         worst_case_usd=await asyncio.to_thread(worst_case, plan, forecast.worst),
         open_ended=await asyncio.to_thread(open_ended, plan, forecast.worst),
         budget_usd=plan.budget_usd,

@@ -178,6 +178,7 @@ def _request_after(
     if isinstance(given.get("docs"), Mapping):
         raise BadInput("A fork takes over the old run's documents. Leave `docs` out.")
     own = {**options, "tenant": plan.tenant, "sample": plan.sample}
+    own["batch"] = given.get("batch", plan.batch)
     request = request_for(graph or earlier.graph, own, toolbox.graphs)
     assert request.graph
     new = request.graph = request.graph.model_copy(update={"planning_cost_usd": Decimal(0)})

@@ -31,7 +31,7 @@ from smythe_temporal.runtime.encryption import message_of
 from smythe_temporal.runtime.preview import preview
 from smythe_temporal.spec.carry import Carry, NewerRun
 from smythe_temporal.spec.errors import BadInput
-from smythe_temporal.spec.lifecycle import Notify
+from smythe_temporal.spec.lifecycle import FollowBatch, Notify
 from smythe_temporal.spec.request import SHARED_QUEUE, WORKFLOW_TYPE, is_own_queue, resume_command
 from smythe_temporal.spec.state import (
     FINAL_STATE_MEMO,
@@ -173,10 +173,11 @@ async def _open_state(connection: Connection, run: WorkflowExecutionDescription)
         return summary
     state = await preview_state(execution.left_open(), run, connection.store.of(run.id))
     working = {step.ticket.node for step in execution.in_flight}
+    working |= {call.node for call in execution.carry.journal.batching.calls.values()}
     for node in state.nodes:
         node.status = "running" if node.id in working and node.status == "pending" else node.status
     unpaid = (step.ticket for step in execution.in_flight if not step.ticket.recovers)
-    state.reserved_usd = sum((ticket.reserved_usd for ticket in unpaid), Decimal(0))
+    state.reserved_usd += sum((ticket.reserved_usd for ticket in unpaid), Decimal(0))
     state.stalled = await why_stalled(connection, run)
     return state
 
@@ -290,8 +291,10 @@ def _is_neglected(queue: DescribeTaskQueueResponse, scheduled: Timestamp) -> boo
 
 async def _trouble(connection: Connection, activity: PendingActivityInfo) -> str | None:
     if activity.state == SCHEDULED:
-        if activity.last_failure.HasField("application_failure_info"):
-            why = await message_of(connection.client.data_converter, activity.last_failure)
+        failure = activity.last_failure
+        is_polling = failure.application_failure_info.type == FollowBatch.waiting
+        if failure.HasField("application_failure_info") and not is_polling:
+            why = await message_of(connection.client.data_converter, failure)
             return f"A step is waiting to be tried again: {why}"
         return None
     beats = activity.heartbeat_details.payloads

@@ -54,6 +54,8 @@ class RunOptions(TypedDict, total=False):
     """The id of a run whose model replies are taken where the request is the same."""
     sample: int | None
     """Each map over the documents reads only this many, and the run says so."""
+    batch: bool
+    """Model calls that are ready together wait up to a day for a batch, at half price."""
     model: str | None
     max_budget_usd: Amount | None
     max_concurrency: Concurrency

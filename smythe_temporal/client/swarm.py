@@ -518,7 +518,7 @@ class Swarm:
         from smythe_temporal.client.erasing import Eraser  # it loads SQLAlchemy
 
         async with connect(self.settings) as connection:
-            yield Eraser(connection, self.toolbox.memory, **options)
+            yield Eraser(connection, self.toolbox.memory, models=self.toolbox.models, **options)
 
     def _send_defaults_along(self, request: RunRequest) -> None:
         """The worker that takes the run has another Swarm, so this one's limits travel with it."""

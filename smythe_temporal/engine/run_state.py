@@ -99,7 +99,8 @@ class LiveRun:
         self.journal.apply(note)
         self._gaps_changed |= note.revision is not None
         self._notes.append(note)
-        self.summary_is_stale |= bool(note.gate or note.revision or note.budget_usd is not None)
+        self.summary_is_stale |= bool(note.gate or note.revision or note.batch)
+        self.summary_is_stale |= note.budget_usd is not None
 
     @property
     def has_news(self) -> bool:
@@ -169,7 +170,7 @@ class LiveRun:
         """The run's state, with these nodes or with all."""
         records = self.journal.nodes
         state = self.summary()
-        state.reserved_usd = self.reserved_usd
+        state.reserved_usd = self.reserved_usd + self.journal.batching.reserved_usd
         state.nodes = [records[path].view(path) for path in (records if paths is None else paths)]
         for node in state.nodes if self._progress else []:
             node.progress = self._progress.get(node.id) if node.status == "running" else None

@@ -24,7 +24,7 @@ DEFAULT_MAX_DEPTH = 3
 DOCS = "docs"
 """What a map is `over` to read each document."""
 ITEM = "item"
-_MANNER = ("max_tokens", "effort", "temperature", "fallback_after_s")
+_MANNER = ("max_tokens", "effort", "temperature", "fallback_after_s", "batch")
 
 
 def _profile_of(agent: Any) -> Any:
@@ -76,6 +76,9 @@ class ModelNode(ActingNode):
     """How hard the model thinks. A model that lacks the level gets the nearest that it has."""
     temperature: float | None = Field(default=None, ge=0, le=2)
     """How much replies vary, for the models that take it."""
+    batch: bool | None = None
+    """Whether its calls wait for a batch, at half price. Left out, they do in a run that has
+    `--batch`, except in a tool loop or alone."""
     output_schema: OutputSchema | None = None
     """A JSON Schema that the reply must satisfy."""
     max_tool_iterations: int = Field(default=10, ge=1, le=10_000)
@@ -113,6 +116,11 @@ class ModelNode(ActingNode):
         """The tokens that a first reply may have, from whichever of its models."""
         rooms = (plan.room_for(model, self.effort) for model in self.models or [""])
         return self.max_tokens or max(rooms)
+
+    def has_tools(self, plan: Plan) -> bool:
+        """Whether its agents may call tools of their own, or search the documents."""
+        agents = map(plan.agent, self.team)
+        return self.docs or any(each.tools or each.mcp_servers or each.skills for each in agents)
 
     def persona(self, plan: Plan) -> str:
         """The system prompt of every call that it makes, if they have the same."""

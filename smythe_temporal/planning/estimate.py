@@ -43,6 +43,10 @@ class Estimate(View):
     """None without a price, or without the documents that the graph reads."""
     by_node: dict[str, Money]
     """The parts of `estimated_cost_usd`."""
+    batch_cost_usd: Money | None
+    """What `estimated_cost_usd` would be with `batch`."""
+    live_models: list[str]
+    """Those whose calls would wait for a batch, had they a batch API and a price for it."""
     worst_case_usd: Money | None
     """With nothing reused. None without a price, or where only the budget bounds the cost."""
     open_ended: list[str]
@@ -53,7 +57,7 @@ class Estimate(View):
         """Says it in words."""
         unset = ", ".join(self.needs_inputs)
         inputs = [f"Inputs to give, whose text is not counted above: {unset}"] if unset else []
-        return [*self._documents(), *self._expected(), self._worst(), *inputs]
+        return [*self._documents(), *self._expected(), *self._in_batches(), self._worst(), *inputs]
 
     def _documents(self) -> list[str]:
         if not self.files:
@@ -75,6 +79,14 @@ class Estimate(View):
         if self.budget_usd is not None and usd > self.budget_usd:
             line += " That is over the budget, so the run would stop early. Raise it."
         return [line]
+
+    def _in_batches(self) -> list[str]:
+        lines = [
+            f"{x} has no batch API or price, so its calls stay live." for x in self.live_models
+        ]
+        if (usd := self.batch_cost_usd) is not None and usd != self.estimated_cost_usd:
+            lines.insert(0, f"With --batch: about {dollars(usd)}, and up to a day for each stage.")
+        return lines
 
     def _worst(self) -> str:
         budget = None if self.budget_usd is None else dollars(self.budget_usd)

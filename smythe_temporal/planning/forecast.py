@@ -4,9 +4,11 @@ A model's input can be measured beforehand. The lengths of its replies and the n
 searches cannot, so they are the guesses below.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from math import ceil
 
 from smythe_temporal.nodes.agent.briefing import fixed_parts
@@ -18,7 +20,7 @@ from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.nodes.subgraph import SubgraphNode
 from smythe_temporal.planning.estimate import TYPICAL_CALL, typical_cost, worst_case_of
 from smythe_temporal.spec.node import Node, walk
-from smythe_temporal.spec.prices import Usage
+from smythe_temporal.spec.prices import Price, Usage
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.shape import in_order
 from smythe_temporal.spec.values import size_of
@@ -66,6 +68,13 @@ class Forecast:
         if self.sizes is None and any(node.needs_documents for node in walk(nodes)):
             return None
         return {id: usd for id, (usd, _) in self._siblings(nodes, 0, self.reused).items()}
+
+    def live_models(self) -> list[str]:
+        """Returns the models that cost something and take no batches, of the nodes that could."""
+        agents = (x for x in walk(self.plan.graph.nodes) if isinstance(x, ModelNode) and x.model)
+        models = {x.model or "": None for x in agents if x.batch is not False and self._may_wait(x)}
+        prices = {model: self.plan.prices[model] for model in models}
+        return [model for model, x in prices.items() if x and x.output and not x.batch]
 
     def worst(self, node: Node, reads: int) -> Cost | None:
         """Does what `Node.worst_case` does, also for the maps whose items are known."""
@@ -137,7 +146,7 @@ class Forecast:
 
     def _agent(self, node: ModelNode, reads: int, is_item: bool) -> Cost:
         model, plan = node.model or "", self.plan
-        price = plan.prices[model]
+        price = (self._may_wait(node, is_item) and self._batch_price(node)) or plan.prices[model]
         assert price
         own = sum(map(size_of, fixed_parts(plan, plan.values, node, node.label)))
         asked = reads + (own + len(str(node.output_schema or ""))) // USUAL_BYTES_PER_TOKEN
@@ -147,10 +156,8 @@ class Forecast:
             usual = FIELD_TOKENS * len(fields) if fields else ITEM_REPLY_TOKENS
         writes = min(usual, longest)
         spoken = min(writes + REASONING_TOKENS * bool(node.effort or plan.thinks(model)), longest)
-        agents = map(plan.agent, node.team)
-        has_tools = node.docs or any(x.tools or x.mcp_servers or x.skills for x in agents)
         usd, cached = Decimal(0), 0
-        for _ in range(min(TOOL_ROUNDS, node.max_tool_iterations) if has_tools else 0):
+        for _ in range(min(TOOL_ROUNDS, node.max_tool_iterations) if node.has_tools(plan) else 0):
             new = {"cache_read_tokens": cached, "cache_write_tokens": asked - cached}
             usd += price.cost(Usage(input_tokens=asked, output_tokens=TOOL_CALL_TOKENS, **new))
             cached, asked = asked, asked + TOKENS_A_ROUND
@@ -158,6 +165,26 @@ class Forecast:
         if node.cite == "judged":  # each claim is read again, beside its passages
             usd += price.cost(Usage(input_tokens=4 * writes, output_tokens=writes // 2))
         return usd + last * (1 + MENDED * bool(node.cite)), writes + (reads if node.review else 0)
+
+    def _may_wait(self, node: ModelNode, is_item: bool = False) -> bool:
+        has_company = is_item or id(node) in self._in_company
+        return not node.draws and bool(
+            node.batch or (has_company and not node.has_tools(self.plan))
+        )
+
+    def _batch_price(self, node: ModelNode) -> Price | None:
+        return self.plan.batch_price(node.model or "", node.batch)
+
+    @cached_property
+    def _in_company(self) -> set[int]:
+        """The nodes that run once for each item, or beside another with the same inputs."""
+        found, every = set[int](), list(walk(self.plan.graph.nodes))
+        for siblings in [self.plan.graph.nodes, *(node.inner for node in every)]:
+            starts = [(frozenset(node.depends_on), *node.models[:1]) for node in siblings]
+            alike = Counter(starts)
+            found |= {id(x) for x, start in zip(siblings, starts, strict=True) if alike[start] > 1}
+        items = [node.each for node in every if isinstance(node, MapNode) and node.each]
+        return found | set(map(id, walk(items)))
 
     def _map(self, node: MapNode, reads: int, reused: Collection[str]) -> Cost:
         usd, writes, reader = Decimal(0), 0, node.reader

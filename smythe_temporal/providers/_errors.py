@@ -85,6 +85,13 @@ def classify(
     return failure
 
 
+def classify_item(body: Any, status: int | None, model: str, key: str) -> ProviderError:
+    """Returns the typed error for a call that failed in a batch, where some have no status."""
+    return _Judge(model, [key], "").of_status(
+        httpx2.Response(status or _status_of(body), json=body)
+    )
+
+
 def redact(text: str, key: str) -> str:
     """Returns the text with the API key masked."""
     if len(key) >= 8:
@@ -112,7 +119,7 @@ class _Judge:
                 "If this lasts, check the network and the base URL."
             )
         if response is not None and not response.is_success:
-            return self._of_status(response)
+            return self.of_status(response)
         if isinstance(error, ErrorEvent):
             said = f"{self._model} sent an error after HTTP 200: {cause}"
             # The response's headers were written before the error, and say nothing of it.
@@ -137,7 +144,7 @@ class _Judge:
             return ProviderBusy(f"{said} If this lasts, check the network.")
         return ProviderUnavailable(f"{said} {self._sign_in}")
 
-    def _of_status(self, response: httpx2.Response) -> ProviderError:
+    def of_status(self, response: httpx2.Response) -> ProviderError:
         status, (text, body) = response.status_code, _body_of(response)
         said = f"{self._model} answered HTTP {status}: {self._quote(_message_of(body))}"
         if response.is_redirect:

@@ -18,6 +18,7 @@ from smythe_temporal.providers._schema import (
     system_with_schema,
     unions,
 )
+from smythe_temporal.providers.anthropic_batches import AnthropicBatches
 from smythe_temporal.providers.lookup import Account
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import (
@@ -59,6 +60,7 @@ class AnthropicProvider(SdkProvider):
             open_telemetry=False,
             http_client=self._http,
         ).messages
+        self.batches = AnthropicBatches(self._messages.batches, account)
 
     @property
     def _author(self) -> str:
@@ -80,7 +82,19 @@ class AnthropicProvider(SdkProvider):
                 used = self._usage(turn.usage_so_far()) if turn.started else NOTHING_USED
                 raise ErrorEvent(event, used)
             turn.take(event)
-        reason, blocks, usage = turn.stop_reason(), turn.blocks(), self._usage(turn.usage)
+        whole = {"stop_reason": turn.stop_reason(), "stop_details": turn.stop_details}
+        return self._reply_in(whole | {"content": turn.blocks(), "usage": turn.usage}, request)
+
+    def _batch_body(self, request: ModelRequest, without: Set[str]) -> Json:
+        body = self._body(request, without)
+        extra: Json = body.pop("extra_body", {})
+        return body | extra
+
+    def _reply_in(self, whole: Json, request: ModelRequest) -> ModelReply:
+        reason, details = str(whole["stop_reason"]), whole.get("stop_details") or {}
+        # The API sends empty text blocks, but refuses to take them back.
+        blocks = [block for block in whole["content"] if block.get("text") != ""]
+        usage = self._usage({k: v for k, v in (whole.get("usage") or {}).items() if v is not None})
         if reason == "model_context_window_exceeded":
             full = ContextTooLong(
                 f"The context of {self.name}:{request.model} filled up during its reply. "
@@ -88,12 +102,12 @@ class AnthropicProvider(SdkProvider):
             )
             full.usage = usage
             raise full
-        explanation = turn.stop_details.get("explanation")
+        explanation = details.get("explanation")
         return self._reply(
             request,
             stop=_STOPS.get(reason, "failed"),
             detail=f"{reason}: {explanation}" if explanation else reason,
-            category=turn.stop_details.get("category"),
+            category=details.get("category"),
             usage=usage,
             text="".join(block["text"] for block in blocks if block["type"] == "text"),
             calls=[(b["id"], b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"],
@@ -192,8 +206,7 @@ class _ClaudeTurn:
                 block["input"] = _parsed(whole or "{}")
             else:
                 block[field] = (block.get(field) or "") + whole
-        # The API sends empty text blocks, but refuses to take them back.
-        return [block for block in self._blocks.values() if block.get("text") != ""]
+        return list(self._blocks.values())
 
     def _add(self, index: int, delta: Json) -> None:
         for field in ("text", "partial_json", "thinking", "signature"):

@@ -10,6 +10,7 @@ from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.provider import Provider
 
 OFFLINE = "offline"
+WITH_BATCHES = ("anthropic", "openai")
 _TRY_OFFLINE = "To try it without a model, use --model offline."
 # Not gpt-oss, gpt-2 or gpt-neox, which people serve for themselves.
 _OPENAIS = r"(ft:)?(gpt-(1\d|[3-9]|image-|audio)|chatgpt-|o\d(-|$)|codex-|dall-e-|computer-use-)"

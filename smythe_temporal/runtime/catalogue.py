@@ -13,7 +13,15 @@ from smythe_temporal.nodes.map import activities as maps
 from smythe_temporal.planning import activities as planning
 from smythe_temporal.spec.journal import Outcome
 from smythe_temporal.tools import activities as tools
-from smythe_temporal.worker import begin, conditions, edits, lifecycle, model_call, transcripts
+from smythe_temporal.worker import (
+    batches,
+    begin,
+    conditions,
+    edits,
+    lifecycle,
+    model_call,
+    transcripts,
+)
 from smythe_temporal.worker.attempts import lifecycle_call, recovery, step
 from smythe_temporal.worker.call import Activity, Call, Site
 
@@ -37,7 +45,8 @@ STEPS: list[Callable[[Call, Any], Awaitable[Outcome]]] = [
 def all_activities(site: Site) -> list[Activity]:
     """Returns the activities of a worker that takes runs."""
     steps = [step(site, each) for each in STEPS]
-    return [lifecycle_call(site, begin.begin), *_closing(site), *steps, *session_activities(site)]
+    calls = [lifecycle_call(site, each) for each in (begin.begin, batches.send)]
+    return [*calls, *_closing(site), *steps, *session_activities(site)]
 
 
 def session_activities(site: Site) -> list[Activity]:
@@ -57,5 +66,10 @@ def _closing(site: Site) -> list[Activity]:
         lifecycle.notify,
         lifecycle.make_whole,
         lifecycle.close,
+        batches.follow,
     )
-    return [recovery(site), *(lifecycle_call(site, each) for each in calls)]
+    return [
+        recovery(site),
+        step(site, batches.hand_out),
+        *(lifecycle_call(site, each) for each in calls),
+    ]

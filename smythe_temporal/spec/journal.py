@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt
 
 from smythe_temporal.spec.base import Budget, Model, Usd
+from smythe_temporal.spec.batches import BatchBook, BatchNote
 from smythe_temporal.spec.coverage import Coverage
 from smythe_temporal.spec.edits import EditedOutput, EditorsApproval
 from smythe_temporal.spec.forks import ForkOrigin
@@ -248,6 +249,7 @@ class Note(Discovery):
     gate: Gate | None = None
     wait: Wait | None = None
     event: Event | None = None
+    batch: BatchNote | None = None
     paused: bool | None = None
     decision: tuple[int, Decision] | None = None
     ignored: list[IgnoredDecision] | None = None
@@ -334,6 +336,7 @@ class Journal(Model):
     decisions: list[Decision] = []
     ignored_decisions: list[IgnoredDecision] = []
     mailbox: Mailbox = Mailbox()
+    batching: BatchBook = BatchBook()
     paused: bool = False
 
     def begin(self, first_execution: str, at: datetime) -> None:
@@ -368,20 +371,17 @@ class Journal(Model):
         fields["cost_by_model"], fields["reuse"] = self.cost_by_model, self.reuse
         fields |= {"name": self.name, "started_by": self.started_by}
         fields["forked_from"] = self.forked_from
+        fields["batches"] = list(self.batching.batches.values())
         return RunState(id=id, started_at=self.started_at, **costs, **fields)
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
         """Records a step's outcome, and charges it."""
-        charge = ticket.charge(outcome)
-        if outcome.cost_usd is None:
-            self.unconfirmed_usd += charge
-        if charge and outcome.model:
-            self.cost_by_model[outcome.model] = self.cost_by_model.get(outcome.model, 0) + charge
+        if ticket.step not in self.batching.calls:  # which are charged when their batch ends
+            is_known = outcome.cost_usd is not None
+            self._charge(ticket.node, outcome.model, ticket.charge(outcome), is_known)
         if ticket.recovers and ticket.step in self.unseen:
             del self.unseen[ticket.step]
-            charge -= ticket.reserved_usd
-            self.unconfirmed_usd -= ticket.reserved_usd
-        self.cost_usd += charge
+            self._charge(ticket.node, None, -ticket.reserved_usd, is_known=False)
         if outcome.cap_usd is not None and self.plan:
             self.plan.set_cap(outcome.cap_usd)
         if outcome.reuse and self.reuse:
@@ -392,7 +392,7 @@ class Journal(Model):
             self.unseen[ticket.step] = ticket
         else:
             record.steps[ticket.key] = outcome
-        record.cost_usd += charge
+            self.batching.calls.pop(ticket.step, None)
         record.seconds += outcome.seconds
         record.acted |= ticket.acts
         record.epoch = max(record.epoch, ticket.epoch)
@@ -413,6 +413,8 @@ class Journal(Model):
             self.node(wait.node).waits[wait.key] = wait
             if wait.event:
                 self.mailbox.kept.pop(wait.event.number, None)
+        if note.batch:
+            self._take_batch(note.batch)
         if note.paused is not None:
             self.paused = note.paused
         if note.decision:
@@ -434,6 +436,21 @@ class Journal(Model):
             self.plan.prices.update(note.planned.prices)
         if note.budget_usd is not None and self.plan:
             self.plan.set_budget(note.budget_usd)
+
+    def _charge(self, node: str, model: str | None, usd: Decimal, is_known: bool) -> None:
+        self.cost_usd += usd
+        self.node(node).cost_usd += usd
+        if not is_known:
+            self.unconfirmed_usd += usd
+        if usd and model:
+            self.cost_by_model[model] = self.cost_by_model.get(model, 0) + usd
+
+    def _take_batch(self, note: BatchNote) -> None:
+        for call, usd in self.batching.apply(note):
+            charge = call.reserved_usd if usd is None else usd
+            self._charge(call.node, note.batch.model, charge, usd is not None)
+        if note.end and note.end.cap_usd is not None and self.plan:
+            self.plan.set_cap(note.end.cap_usd)
 
     def _end(self, end: NodeEnd) -> None:
         record = self.node(end.node)

@@ -2,7 +2,8 @@
 
 from typing import Any, ClassVar, Literal
 
-from smythe_temporal.spec.base import Model
+from smythe_temporal.spec.base import Model, Usd
+from smythe_temporal.spec.batches import BatchEnd, OpenBatch
 from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.coverage import Quotes
 from smythe_temporal.spec.gates import OpenGate, Vote
@@ -10,6 +11,7 @@ from smythe_temporal.spec.journal import ENGINE_REVISION
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.state import RunState
+from smythe_temporal.spec.steps import ModelStep
 from smythe_temporal.spec.values import Input, Ref, Value
 
 
@@ -133,6 +135,36 @@ class MakeWhole(LifecycleCall):
     state: RunState
 
 
+class SendBatch(LifecycleCall):
+    """Submits a batch that the journal has reserved for. Alone here, it is never repeated."""
+
+    activity = "smythe.send_batch"
+
+    batch: OpenBatch
+    calls: dict[str, ModelStep]
+    """By id."""
+    budget_usd: Usd | None = None
+    """The run's, which a worker with a lower cap does not accept."""
+
+
+class FollowBatch(LifecycleCall):
+    """Finds a batch, waits for its end, collects it and deletes it. It cancels one that stops."""
+
+    activity = "smythe.follow_batch"
+    waiting: ClassVar[str] = "BatchUnfinished"
+    """The type of the failure by which it has Temporal ask again later, with no new event."""
+
+    batch: OpenBatch
+
+
+class BatchNews(Model):
+    """What has been found out about a batch."""
+
+    id: str | None = None
+    end: BatchEnd | None = None
+
+
 LIFECYCLE_CALLS = {
-    message.activity for message in (Begin, SignalTime, CheckEdit, Notify, Close, MakeWhole)
+    message.activity
+    for message in (Begin, SignalTime, CheckEdit, Notify, Close, MakeWhole, SendBatch, FollowBatch)
 }

@@ -88,6 +88,8 @@ class RunRequest(Model):
     sample: int | None = Field(default=None, ge=1, le=LARGEST_SAMPLE)
     """Each map over the documents reads only this many."""
     about: About | None = None
+    batch: bool = False
+    """Model calls that are ready together go through the provider's batch API."""
     stream: bool = False
     """Keep tokens for watchers from the start, and not only once one has come."""
     untrusted: bool = False
@@ -105,7 +107,9 @@ class RunRequest(Model):
         """Equal for two requests that ask for the same work, whatever their limits."""
         limits = {"max_budget_usd": True, "max_concurrency": True}
         aside: dict[str, Any] = {**limits, "graph": limits}
-        aside |= dict.fromkeys(("reuse", "stream", "untrusted", "name", "started_by"), True)
+        aside |= dict.fromkeys(
+            ("reuse", "batch", "stream", "untrusted", "name", "started_by"), True
+        )
         return digest(_sorted(self.model_dump(exclude_defaults=True, exclude=aside)))
 
 
@@ -145,6 +149,7 @@ class Plan(Model):
     reuse: Reuse | None = None
     sample: PositiveInt | None = None
     about: About | None = None
+    batch: bool = False
     stream: bool = False
     untrusted: bool = False
     """Every call that acts waits for a person, and only the worker says which calls do not act."""
@@ -179,6 +184,15 @@ class Plan(Model):
         if cap is not None:
             self.budget_usd = cap if self.budget_usd is None else min(cap, self.budget_usd)
             self.budget_is_default = False
+
+    def batch_price(self, model: str, asked: bool | None, has_tools: bool = False) -> Price | None:
+        """The price of a call that is to wait for a batch, or None. `asked` is its node's key."""
+        price = self.prices.get(model)
+        is_wanted = self.batch and not has_tools if asked is None else asked
+        if not (is_wanted and price and price.batch):
+            return None
+        shared = {"context_tokens": price.context_tokens, "regional_factor": price.regional_factor}
+        return price.batch.model_copy(update=shared)
 
     def thinks(self, model: str) -> bool:
         """Whether the model is known to reason unasked."""

@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from smythe_temporal.spec.base import Money, View
+from smythe_temporal.spec.batches import OpenBatch
 from smythe_temporal.spec.coverage import Coverage, Quotes
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.forks import ForkOrigin
@@ -102,6 +103,8 @@ class RunState(View):
     """The gates whose deadlines have passed with no decision, until a resume asks again."""
     waits: list[OpenWait] = []
     """The events and the times that nodes are waiting for."""
+    batches: list[OpenBatch] = []
+    """Those that are still at their providers."""
     kept_events: dict[str, int] = {}
     """How many events of each name have come that no wait has taken."""
     decisions: list[Decision] = []
@@ -145,6 +148,8 @@ class RunState(View):
         self.status, self.error, self.waiting_for, self.waits = status, error, [], []
         self.quotes = Quotes()
         self.reserved_usd = Decimal(0)
+        left = sum(batch.reserved_usd for batch in self.batches)  # they may yet be billed
+        self.cost_usd, self.unconfirmed_usd = self.cost_usd + left, self.unconfirmed_usd + left
         return self
 
 

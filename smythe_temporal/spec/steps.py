@@ -151,6 +151,8 @@ class Retry(Frozen):
     """Those of them that were charged their worst case."""
     waited_s: float = 0
     pause_s: float = 0
+    without: tuple[str, ...] = ()
+    """The settings that the model has refused in a batch."""
 
 
 class ModelStep(Step[Output]):
@@ -199,6 +201,8 @@ class ModelStep(Step[Output]):
     """The reply may hold blocks for the node's memory, which no watcher is shown."""
     reuse: Reuse | None = None
     reuse_only: bool = False
+    batch: bool | None = None
+    """As its node has it."""
 
     priority: tuple[int, int] = (0, 0)
     """Of its run's calls at a throttle, the lowest goes first."""
@@ -257,7 +261,7 @@ class ModelStep(Step[Output]):
     def content_key(self) -> str:
         """Equal for two steps that ask a model the same thing."""
         aside = {"price", "reuse", "reuse_only", "shared_parts", "squeezed", "room", "may_grow"}
-        aside |= {"may_shrink", "priority", "fallback_after_s", "patience_s", "retry"}
+        aside |= {"may_shrink", "priority", "fallback_after_s", "patience_s", "retry", "batch"}
         aside |= {"max_tokens"} if self.squeezed else set()
         return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=aside))
 

@@ -356,10 +356,15 @@ def _submission(text: str) -> Submission:
 async def _eraser(
     service: TheService, caller: AnyCaller, keep_memory: bool = False, dry_run: bool = False
 ) -> Eraser:
-    tenant, memory = caller.having("delete").tenant, service.swarm.toolbox.memory
+    tenant, toolbox = caller.having("delete").tenant, service.swarm.toolbox
     service.snapshots.clear()
     return Eraser(
-        service.connection, memory, tenant=tenant, keep_memory=keep_memory, dry_run=dry_run
+        service.connection,
+        toolbox.memory,
+        tenant=tenant,
+        keep_memory=keep_memory,
+        dry_run=dry_run,
+        models=toolbox.models,
     )
 
 

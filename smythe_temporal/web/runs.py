@@ -61,6 +61,8 @@ class Submission(Model):
     """An earlier run, whose model calls are not paid for again."""
     sample: int | None = Field(default=None, ge=1, le=LARGEST_SAMPLE)
     """Each map over the documents reads only this many."""
+    batch: bool = False
+    """Model calls that are ready together wait up to a day for a batch, at half price."""
     constraints: Names = []
     inputs: dict[str, InputText] = {}
     model: str | None = None
@@ -111,6 +113,7 @@ class Forking(RequestBody):
     model: str | None = None
     max_budget_usd: Budget | None = None
     max_concurrency: Concurrency = "default"
+    batch: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ _AS_REQUESTED = (
     "stop_after",
     "reuse",
     "sample",
+    "batch",
     "about",
     "stream",
     "untrusted",

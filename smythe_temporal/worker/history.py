@@ -17,11 +17,13 @@ from temporalio.common import RawValue
 from temporalio.converter import ActivitySerializationContext, WorkflowSerializationContext
 
 from smythe_temporal.engine import outside
+from smythe_temporal.spec.batches import BatchedReply
 from smythe_temporal.spec.calls import OutsideCall
 from smythe_temporal.spec.carry import Carry, Resume, Signal, SignalName, require_known
 from smythe_temporal.spec.journal import NOTE_MEMO, Note, Notes, Outcome, Ticket
 from smythe_temporal.spec.lifecycle import LIFECYCLE_CALLS, Begin, Begun, Notify, SignalTime
 from smythe_temporal.spec.request import WORKFLOW_TYPE, Plan
+from smythe_temporal.spec.steps import ModelStep
 
 _CHECK = "smythe.check"
 """Revision 1's first activity, in an execution that had not continued as new."""
@@ -188,7 +190,8 @@ class HistoryReader:
             execution.apply(note)
         execution.carry.journal.node(ticket.node).acted |= ticket.acts
         at = event.event_time.ToDatetime(UTC)
-        step = execution.steps[event.event_id] = StepEvents(event.event_id, ticket, name, at)
+        kind = ModelStep.activity if name == BatchedReply.activity else name
+        step = execution.steps[event.event_id] = StepEvents(event.event_id, ticket, kind, at)
         if noted:
             step.activity = OutsideCall.activity
             step.outside = ActivitySerializationContext(

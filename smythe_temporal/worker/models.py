@@ -6,7 +6,7 @@ from contextlib import suppress
 from decimal import Decimal
 
 from smythe_temporal.providers import default_model, known_price, load_provider, split_model
-from smythe_temporal.providers.lookup import usual_model
+from smythe_temporal.providers.lookup import WITH_BATCHES, usual_model
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.limits import Limit
 from smythe_temporal.spec.prices import Price
@@ -85,6 +85,12 @@ class Models:
 
     def price(self, full_name: str, declared: Mapping[str, Price] = {}) -> Price | None:
         """Returns the price that was declared, given or listed, in that order."""
+        price, name = self._price(full_name, declared), _split(full_name)[0]
+        given = self._providers[name] if name in self._given else None
+        has_api = getattr(given, "batches", None) if given else name in WITH_BATCHES
+        return price if has_api or not price else price.model_copy(update={"batch": None})
+
+    def _price(self, full_name: str, declared: Mapping[str, Price]) -> Price | None:
         provider, id = _split(full_name)
         given = self._providers[provider] if provider in self._given else None
         for table in (declared, self._prices, getattr(given, "prices", None) or {}):

@@ -125,10 +125,10 @@ class Simulator:
     async def _serve(self, reader, writer):
         try:
             while True:
-                head = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
-                length = int(head.partition("content-length:")[2].split()[0])
-                status, headers, body = await self._answer(
-                    json.loads(await reader.readexactly(length))
+                head = (await reader.readuntil(b"\r\n\r\n")).decode()
+                length = int([*head.lower().partition("content-length:")[2].split(), 0][0])
+                status, headers, body = await self._route(
+                    *head.split()[:2], await reader.readexactly(length)
                 )
                 lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
                 writer.write(
@@ -138,6 +138,9 @@ class Simulator:
                 await writer.drain()
         except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
             writer.close()
+
+    async def _route(self, method, path, body):
+        return await self._answer(json.loads(body))
 
     async def _answer(self, request):
         if answer := self.intercept(request):

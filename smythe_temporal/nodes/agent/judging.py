@@ -68,7 +68,7 @@ class Judge:
         node, plan = self._context.node, self._context.plan
         models = [node.model or plan.agent(node.team[0]).model or "", *node.fallback_models]
         request = _request(batch.text, len(batch.ids), max(map(plan.room_for, models)))
-        request.fallback_after_s = node.fallback_after_s
+        request.fallback_after_s, request.batch = node.fallback_after_s, node.batch
         reply = await self._context.ask(key, request, models)
         said: Any = None
         with suppress(ValueError):

@@ -128,9 +128,7 @@ class AgentNode(ReviewingNode, ModelNode):
                 )
 
     def worst_case(self, plan: Plan, reads: int) -> tuple[Decimal, int] | None:
-        agents = map(plan.agent, self.team)
-        has_tools = any(each.tools or each.mcp_servers or each.skills for each in agents)
-        if has_tools or self.docs or self.delegate:
+        if self.has_tools(plan) or self.delegate:
             return None
         own = fixed_parts(plan, plan.values, self, self.instruction)
         fields = sum(name not in plan.values for name in placeholders(self.label))

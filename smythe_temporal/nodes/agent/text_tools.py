@@ -25,6 +25,7 @@ def offer_text_tools(
         text = Input(source=asked.key, text=texts.get(asked.key))
         prompt = [text, prompts.TRANSFORM, asked.instruction]
         request = ModelStep(prompt=prompt, **context.node.manner)
+        request.batch = bool(request.batch)  # it is part of a tool loop
         return texts.announce((await context.ask(key, request, models)).text)
 
     async def think(key: str, asked: Think) -> str:

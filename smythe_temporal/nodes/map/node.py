@@ -361,6 +361,8 @@ def _collect_key(context: Context[MapNode]) -> str:
 def _prefix_bytes(context: Context[MapNode], each: Node, shared: list[Input]) -> int:
     if not isinstance(each, ModelNode) or not each.model:
         return 0
+    if context.plan.batch_price(each.model, each.batch, each.has_tools(context.plan)):
+        return 0  # the first item would go live, or wait for a batch of its own
     prefix = fixed_parts(context.plan, context.values, each, each.label.partition("${item}")[0])
     return sum(map(bytes_in, [*prefix, *shared]))
 

@@ -21,6 +21,7 @@ from smythe_temporal.runtime.telemetry.export import Pipeline, mark_failed, unde
 from smythe_temporal.runtime.telemetry.run_trace import Handover, RunTrace, StartedStep
 from smythe_temporal.spec.carry import Carry
 from smythe_temporal.spec.journal import Outcome, Ticket
+from smythe_temporal.spec.lifecycle import FollowBatch
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.storage.values import Store
 from smythe_temporal.tools.spec import ToolStep
@@ -146,8 +147,9 @@ class _TracedActivity(worker.ActivityInboundInterceptor):
                 result = await super().execute_activity(input)
             except Exception as error:
                 kind = error.type if isinstance(error, ApplicationError) else None
-                self._fail(span, kind or type(error).__name__, str(error))
-                span.end()
+                if kind != FollowBatch.waiting:  # or each poll would pass for an error
+                    self._fail(span, kind or type(error).__name__, str(error))
+                    span.end()
                 raise
         # A cancelled step never gets here. The workflow, which charges it, sends its span.
         end = time.time_ns()
