@@ -1,40 +1,69 @@
-"""Runs under random faults until there have been enough: python -m tests.chaos FAULTS [SEED]"""
+"""Runs under random faults until there have been enough: python -m tests.chaos FAULTS [SEED]
+
+It prints a line of JSON for each run and one of totals, and exits 1 if a promise was broken.
+"""
 
 import asyncio
 import json
-import random
 import shutil
+import signal
 import sys
 import tempfile
+import time
 from collections import Counter
+from functools import cache
 from itertools import count
 from pathlib import Path
 
+from tests.chaos.promises import repeats
 from tests.chaos.stage import Stage
 
-FAULTS_PER_RUN = 14
+
+def play(seed, undisturbed=None, **setting):
+    folder = Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-"))
+    stage = Stage(folder, seed, **setting)
+    try:
+        asyncio.run(stage.play(undisturbed))
+    except TimeoutError:
+        stage.broken.append("none known: it was still at work when its time ran out")
+    if stage.broken:
+        print(f"The logs of seed {seed} are in {folder}", file=sys.stderr, flush=True)
+    else:
+        shutil.rmtree(folder)
+    return stage
 
 
-def play(seed, fleet, most_faults, undisturbed=None):
-    folder = Path(tempfile.mkdtemp(prefix="chaos-"))
-    print(f"Seed {seed}, in {folder}, which is kept if it fails", file=sys.stderr, flush=True)
-    stage = Stage(folder, random.Random(seed), fleet, most_faults)
-    state = asyncio.run(stage.play())
-    costs = stage.judge(state, undisturbed or state)
-    shutil.rmtree(folder)
-    return state, stage.faults, costs
+@cache
+def undisturbed(upgrade):
+    stage = play(0, upgrade=upgrade)
+    assert not stage.broken, stage.broken
+    return stage
 
 
 def main(wanted, first_seed=1):
-    undisturbed, _, _ = play(0, fleet=False, most_faults=0)
-    faults, totals = Counter(), Counter()
+    totals = Counter()
     for seed in count(first_seed):
-        _, met, costs = play(seed, seed % 2, FAULTS_PER_RUN, undisturbed)
-        faults.update(met)
-        totals.update({"runs": 1, "faults": met.total(), **costs})
-        print(json.dumps({**totals, **faults}), flush=True)
-        if faults.total() >= wanted:
-            return
+        setting = {"fleet": seed % 2 == 1, "upgrade": seed % 5 == 2}
+        usual, started = undisturbed(setting["upgrade"]), time.monotonic()
+        stage = play(seed, usual, **setting)
+        counts = {
+            "runs": 1,
+            "faults": stage.faults.total(),
+            "seconds": round(time.monotonic() - started),
+            "model calls": len(stage.provider.calls),
+            "answered calls repeated": len(repeats(stage)),
+            "side effects repeated": sum(len(times) - 1 for times in stage.effects.values()),
+            "resumes": stage.operator.resumes,
+            "broken promises": len(stage.broken),
+            **stage.faults,
+        }
+        totals.update(counts)
+        print(json.dumps({"seed": seed, **setting, "broken": stage.broken, **counts}), flush=True)
+        if totals["faults"] >= wanted:
+            break
+    print(json.dumps(totals))
+    return bool(totals["broken promises"])
 
 
-main(*map(int, sys.argv[1:]))
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it ends what it has started
+sys.exit(main(*map(int, sys.argv[1:])))

@@ -5,26 +5,34 @@ import hashlib
 import json
 import os
 import re
+import sys
 import time
 from urllib.request import urlopen
 
 from smythe_temporal import Swarm, idempotency_key, tool
 from tests.memory.operations import block, fact
 from tests.support.graphs import gate, graph
-from tests.support.simulator import text_of
+from tests.support.simulator import text_of, turn_of
 
 DOCUMENTS = {
     "lease.txt": "A fictional lease. The rent rises by three percent each year.",
     "loan.txt": "A fictional loan. It falls due on a change of control.",
 }
 QUOTE = '[loan.txt: "It falls due on a change of control"]'
+PAST_THE_HEARTBEAT_S = 12
 
 
 def _act(what):
-    """The counter is outside the product. The pause leaves time to die before reporting."""
+    """The counter is outside the product, and its answer says how this code misbehaves."""
     if counter := os.environ.get("EFFECTS_URL"):
-        urlopen(counter, f"{what} {idempotency_key()}".encode(), timeout=60).close()
-        time.sleep(0.4)
+        with urlopen(counter, f"{what} {idempotency_key()}".encode(), timeout=600) as answer:
+            fault = answer.read().decode()
+        if fault == "code_ends_its_process":
+            os._exit(1)
+        if fault == "code_raises_system_exit":
+            sys.exit(3)
+        # The shorter pause leaves time to die before reporting.
+        time.sleep(PAST_THE_HEARTBEAT_S if fault.startswith("code_blocks") else 0.4)
     return f"{what} done"
 
 
@@ -45,7 +53,12 @@ def lint(text: str) -> dict:
     return {"approved": "linted" in text, "feedback": "Lint it."}
 
 
-swarm = Swarm(tools=[send, pay], activities=[archive, lint])
+async def look(item: str) -> str:
+    """It runs on the worker's event loop."""
+    return _act(f"look {item}")
+
+
+swarm = Swarm(tools=[send, pay], activities=[archive, lint, look])
 ANSWER, EVENT_DATA = "A fictional policy", {"case": "K-4711", "notes": "word " * 300}
 
 
@@ -57,7 +70,7 @@ def _agent(name, **keys):
     return {"name": name, "persona": f"Role {name}.", **keys}
 
 
-GRAPH = graph(
+NODES = [
     _node("flags", kind="map", over="docs", each={"label": "Task read."}, reduce=_node("sum")),
     _node("research", "flags", docs=True, cite=True),
     _node("clerk", agent=_agent("clerk", tools=["send", "pay"])),
@@ -82,10 +95,9 @@ GRAPH = graph(
     gate("signoff", ["red"]),
     _node("file", "signoff", kind="activity", activity="archive", args=["${signoff}"]),
     _node("letter", "signoff"),
-    goal="Exercise every kind of node.",
-    synthesis="llm_merge",
-    max_concurrency=4,
-)
+]
+KEYS = {"goal": "Exercise every kind of node.", "synthesis": "llm_merge", "max_concurrency": 4}
+GRAPH = graph(*NODES, **KEYS)
 
 TURNS = {
     "research": [["search_documents", {"query": "control"}]],
@@ -99,11 +111,17 @@ TURNS = {
 }
 
 
-def brain(request):
+def _hash(text):
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def brain(request, essence=str):
+    """`essence` picks what of a prompt its reply depends on."""
     prompt, system = text_of(request["messages"]), text_of(request.get("system"))
+    system = re.sub("It is now .*", "", system)
     schema = json.dumps(request.get("output_config", ""))
     name = re.findall(r"Role (\w+)", system) or re.findall(r"Task (\w+)\.", prompt) or ["merge"]
-    say = f"{name[-1]}:{hashlib.sha256(prompt.encode()).hexdigest()[:12]} {'word ' * 300}"
+    say = f"{name[-1]}:{_hash(essence(prompt))} {'word ' * 300}"
     if "depends_on" in schema:
         say = json.dumps({"nodes": [_node("p1"), _node("p2", "p1")]})
     elif "approved" in schema:
@@ -118,5 +136,5 @@ def brain(request):
         say += block(fact("Lender", "A fictional bank"))
     elif name[-1] in ("draft", "research"):
         say += f"{'mended' * ('Mend it' in prompt)} {QUOTE}"
-    id = hashlib.sha256(json.dumps(request).encode()).hexdigest()[:12]
+    id = _hash(f"{essence(system)} {essence(prompt)} {turn_of(request)} {'approved' in schema}")
     return {"id": f"{name[-1]} {id}", "say": say, "tools": TURNS.get(name[-1], [])}

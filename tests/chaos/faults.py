@@ -1,4 +1,4 @@
-"""What goes wrong. Each fault lasts until its function returns."""
+"""What goes wrong with processes, and between operators. A fault lasts until it returns."""
 
 import asyncio
 import signal
@@ -6,17 +6,18 @@ from contextlib import suppress
 
 import psutil
 
-PAST_THE_HEARTBEAT_S = 12
+from tests.chaos.everything import PAST_THE_HEARTBEAT_S
+
+PAST_ALL_SILENCE_S = 20
+"""Temporal gives a step up after 10 s, and its receipt waits 6 s more for word from its worker."""
 
 
 async def kill_worker(stage):
-    stage.victim().kill()
+    stage.kill(stage.victim())
 
 
 async def kill_server(stage):
-    for server in stage.product.servers():
-        with suppress(psutil.NoSuchProcess):
-            server.kill()
+    _signal(stage.product.servers(), signal.SIGKILL)
     await asyncio.sleep(2)
 
 
@@ -25,34 +26,58 @@ async def kill_both(stage):
 
 
 async def freeze_worker(stage):
-    victim = stage.victim()
-    victim.send_signal(signal.SIGSTOP)
-    await asyncio.sleep(PAST_THE_HEARTBEAT_S)
-    victim.send_signal(signal.SIGCONT)
+    with stage.standstill():
+        await _freeze([stage.victim()], PAST_ALL_SILENCE_S)
 
 
 async def freeze_server(stage):
-    servers = stage.product.servers()
-    for change, pause in ((signal.SIGSTOP, PAST_THE_HEARTBEAT_S), (signal.SIGCONT, 0)):
-        for server in servers:
-            with suppress(psutil.NoSuchProcess):
-                server.send_signal(change)
-        await asyncio.sleep(pause)
+    await _freeze(stage.product.servers(), PAST_THE_HEARTBEAT_S)
 
 
 async def terminate_worker(stage):
-    (victim := stage.victim()).terminate()
-    await asyncio.to_thread(victim.wait, 120)
+    _signal([stage.victim()], signal.SIGTERM)
+    await asyncio.sleep(2)
 
 
 async def fill_the_store(stage):
     """Every write to a file fails, as on a full disk. Unlike permissions, this binds root too."""
-    workers = [psutil.Process(each.pid) for each in stage.workers if each.poll() is None]
-    for limit, pause in ((0, 2), (psutil.RLIM_INFINITY, 0)):
-        for worker in workers:
-            with suppress(psutil.NoSuchProcess):
-                worker.rlimit(psutil.RLIMIT_FSIZE, (limit, psutil.RLIM_INFINITY))
-        await asyncio.sleep(pause)
+    workers = stage.live_workers
+    with stage.standstill():
+        for limit, pause in ((0, 2), (psutil.RLIM_INFINITY, 0)):
+            for worker in workers:
+                with suppress(psutil.NoSuchProcess):
+                    limits = limit, psutil.RLIM_INFINITY
+                    psutil.Process(worker.pid).rlimit(psutil.RLIMIT_FSIZE, limits)
+            await asyncio.sleep(pause)
+
+
+async def _freeze(processes, seconds):
+    _signal(processes, signal.SIGSTOP)
+    try:
+        await asyncio.sleep(seconds)
+    finally:
+        _signal(processes, signal.SIGCONT)
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess, ProcessLookupError):
+            process.send_signal(number)
+
+
+async def cancel_races_resume(stage):
+    operator = stage.operator
+    await asyncio.gather(operator.cancel(), operator.resume())
+
+
+async def cancel_races_pause(stage):
+    operator = stage.operator
+    await asyncio.gather(operator.cancel(), operator.post("pause"), operator.cancel())
+
+
+async def pause_races_resume(stage):
+    operator = stage.operator
+    await asyncio.gather(operator.post("pause"), operator.resume(), operator.post("pause"))
 
 
 OF_PROCESSES = [
@@ -64,10 +89,7 @@ OF_PROCESSES = [
     terminate_worker,
     fill_the_store,
 ]
-THAT_LOSE_CALLS = [kill_worker, kill_both, freeze_worker]
-"""Through any other fault, a worker keeps its calls."""
-OF_THE_PROVIDER = {
-    "http_429": {"fail": [429] * 99, "retry_after": "0.2"},
-    "http_5xx": {"fail": [503] * 99, "retry_after": "0.2"},
-    "broken_stream": {"cut": 99},
-}
+OF_OPERATORS = [cancel_races_resume, cancel_races_pause, pause_races_resume, pause_races_resume]
+"""Decisions, events and resumes race where the operator has cause to send one."""
+OF_TOOLS = ["code_ends_its_process", "code_blocks_its_thread"]
+OF_ASYNC_CODE = ["code_ends_its_process", "code_blocks_the_loop", *["code_raises_system_exit"] * 2]

@@ -1,178 +1,228 @@
-"""One run under faults, tended as an operator would tend it, and judged from outside."""
+"""One run under faults, and all that was seen of it from outside."""
 
 import asyncio
+import math
 import os
+import signal
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
-from decimal import Decimal
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import count
+from random import Random
 
-from temporalio.service import RPCError
+import psutil
 
-from smythe_temporal import SmytheError, dump_graph
-from smythe_temporal.client.status import describe, state_of, summary_of
-from smythe_temporal.runtime.connection import connect
-from smythe_temporal.runtime.settings import Settings
-from tests.chaos import faults
-from tests.chaos.everything import ANSWER, DOCUMENTS, EVENT_DATA, GRAPH, brain
+from tests.chaos import deal, faults, promises, release
+from tests.chaos.commands import Command
+from tests.chaos.everything import PAST_THE_HEARTBEAT_S
+from tests.chaos.operators import RUN, TENANT, Operator
+from tests.chaos.provider import Provider
 from tests.support.graphs import ROOT, eventually
-from tests.support.product import Product
-from tests.support.simulator import Simulator
+from tests.support.product import FOREIGN, Product
 
-RUN = "chaos"
 APP = ("--app", "tests.chaos.everything:swarm")
-BUDGET_STEP = Decimal("0.5")
-REPORTING_S = 2
-"""A reply that has left the provider is in flight until the worker has recorded it."""
+MOST_OF_PROCESSES, MOST_OF_OPERATORS = 6, 5
+HANG_S = 150
+"""This long with nothing new and no worker wanting a processor is a hang, however busy the host."""
+PATIENCE_S = 1200
 
 
 class Stage:
-    def __init__(self, folder, random, fleet, most_faults):
-        self.random, self.fleet, self.most_faults = random, fleet, most_faults
-        self.sim = Simulator()
-        self.sim.brain = self._brain
-        self.product = Product(folder, self.sim)
-        self.workers, self.effects, self.faults = [], Counter(), Counter()
-        self.budget, self.resumes = BUDGET_STEP, 0
-        self._armed, self._spoilt, self._windows, self._decided = [], set(), [], set()
+    def __init__(self, folder, seed, *, fleet=False, upgrade=False):
+        self.is_archived = upgrade and not release.is_in_this_clone()
+        self.seed, self.fleet, self.upgrade = seed, fleet or self.is_archived, upgrade
+        self.gaps, self.spent_before = ({} if self.is_archived else deal.GAPS), 0
+        self.faults, self.broken, self.is_faulty = Counter(), [], False
+        essence = deal.in_any_release if upgrade else str
+        think = partial(deal.brain, essence=essence)
+        self.provider = Provider(think, self.random("provider"), self.faults)
+        self.product = Product(folder, self.provider)
+        self.operator = Operator(self, self.random("operator"))
+        self.workers, self.deaths, self.standstills = [], {}, []
+        self.effects = defaultdict(list)
+        """When each side effect happened."""
+        self._code, self._looks = self.random("code"), 0
+        self._counters = []
+
+    def random(self, purpose):
+        return Random(f"{self.seed} {purpose}")
+
+    def note(self, *words):
+        with (self.product.folder / "timeline.txt").open("a") as file:
+            print(f"{time.monotonic():.2f}", *words, file=file)
+
+    async def play(self, undisturbed=None):
+        """With nothing to compare it with, this is the undisturbed run."""
+        self.product.env["PYTHONPATH"] = str(ROOT)
+        for name in [name for name in os.environ if name.startswith(FOREIGN)]:
+            del os.environ[name]
+        os.environ.update(self.product.env)
+        injecting = []
+        try:
+            async with asyncio.timeout(PATIENCE_S):
+                await self._start(is_faulty=bool(undisturbed))
+                plans = (
+                    (faults.OF_PROCESSES, MOST_OF_PROCESSES),
+                    (faults.OF_OPERATORS, MOST_OF_OPERATORS),
+                )
+                injecting = [asyncio.create_task(self._inject(*x)) for x in plans if undisturbed]
+                self.state = await self._tend()
+                self.is_faulty = False
+                await asyncio.gather(*injecting)
+                if self.state:
+                    await promises.check(self, undisturbed or self)
+        finally:
+            for task in injecting:
+                task.cancel()
+            for counter in self._counters:
+                counter.close()
+            self.product.crash()
+            self.provider.close()
+            for call in self.provider.calls:
+                self.note("call", {**vars(call), "request": None})
+
+    @property
+    def live_workers(self):
+        return [worker for worker in self.workers if worker.poll() is None]
 
     def victim(self):
-        return self.random.choice(self.workers)
+        """The worker that was last heard from, which is likely to have a call in flight."""
+        taken = self.provider.taken
+        last = self.workers[taken[-1].worker] if taken else None
+        return last if last in self.live_workers else (self.live_workers or self.workers)[-1]
 
-    async def play(self):
-        counter = await asyncio.start_server(self._count_effect, "127.0.0.1", 0)
-        port = counter.sockets[0].getsockname()[1]
-        self.product.env |= {"EFFECTS_URL": f"http://127.0.0.1:{port}", "PYTHONPATH": str(ROOT)}
-        os.environ.update(self.product.env)
-        try:
-            async with connect(Settings.from_environment()) as connection:
-                await self._start(connection)
-                injecting = asyncio.create_task(self._inject())
-                try:
-                    return await asyncio.wait_for(self._tend(connection, injecting), 900)
-                finally:
-                    injecting.cancel()
-        finally:
-            counter.close()
-            self.product.crash()
-            self.sim.close()
+    def kill(self, worker):
+        with suppress(ProcessLookupError):
+            worker.send_signal(signal.SIGKILL)
+        self.deaths.setdefault(self.workers.index(worker), time.monotonic())
 
-    def judge(self, state, undisturbed):
-        """Raises if a promise was broken. Returns what the faults cost."""
-        assert state.output == undisturbed.output
-        assert self.sim.billed_usd <= float(state.cost_usd) + 1e-9 and state.cost_usd <= self.budget
-        sends = defaultdict(list)
-        for number, call in enumerate(self.sim.calls):
-            sends[call.id] += [] if number in self._spoilt else [call]
-        repeated = [call for calls in sends.values() for call in calls[:-1]]
-        for call in repeated:
-            until = (call.end or call.start) + REPORTING_S
-            assert any(call.start <= end and start <= until for start, end in self._windows), (
-                call.id
-            )
-            reply = brain(call.request)["say"][:30]
-            used = [
-                each.start for each in self.sim.calls if ":" in reply[:10] and reply in each.prompt
-            ]
-            assert all(sends[call.id][-1].start < at for at in used), f"{call.id} was done with"
-        allowed = Counter(
-            each.gate.partition(":")[0] for each in state.decisions if ":unknown" in each.gate
-        )
-        again = Counter()
-        for effect, count in self.effects.items():
-            again["file" if effect.startswith("archive") else "clerk"] += count - 1
-        assert len(self.effects) == 5 and again <= allowed, (self.effects, allowed)
-        return {
-            "model calls": len(self.sim.calls),
-            "calls repeated after being in flight": len(repeated),
-            "unknown outcomes put to a person": allowed.total(),
-            "side effects repeated, each by a decision": again.total(),
-            "resumes after over_budget or a step lost six times": self.resumes,
+    @contextmanager
+    def standstill(self):
+        """Meanwhile a worker may be unable to store a reply that it has been sent."""
+        self.standstills.append(window := [time.monotonic(), math.inf])
+        yield
+        window[1] = time.monotonic()
+
+    def start_worker(self, *args, start=Command):
+        usual = ("worker", "--docs-root", "room")
+        usual = usual if self.fleet else ("resume", RUN, "--budget", self.operator.budget)
+        number = len(self.workers)
+        self.note("worker", number, *(args or usual))
+        urls = {
+            "ANTHROPIC_BASE_URL": self.provider.url_for(number),
+            "EFFECTS_URL": f"{self._counter_url}/{number}",
         }
+        self.workers.append(start(self.product, *(args or usual), *APP, **urls))
 
-    def _brain(self, request):
-        script = {**brain(request), "sleep": 0.3}
-        if self._armed:
-            self.faults[name := self._armed.pop()] += 1
-            self._spoilt.add(len(self.sim.calls))
-            script |= faults.OF_THE_PROVIDER[name]
-        return script
+    def replace_workers(self):
+        for _ in range(1 + self.fleet - len(self.live_workers)):
+            self.start_worker()
+
+    @property
+    def is_starting_a_worker(self):
+        """Whether the last `resume` may still be on its way."""
+        last = self.workers[-1]
+        return not self.fleet and last.poll() is None and not last.log()
+
+    async def _start(self, is_faulty):
+        self._counters.append(await asyncio.start_server(self._count_effect, "127.0.0.1", 0))
+        self._counter_url = f"http://127.0.0.1:{self._counters[0].sockets[0].getsockname()[1]}"
+        (room := self.product.folder / "room").mkdir()
+        for name, text in deal.DOCUMENTS.items():
+            (room / name).write_text(text)
+        file = self.product.graph(deal.NODES_OF_0_1_1 if self.upgrade else deal.NODES, **deal.KEYS)
+        run = ["run", file, "--id", RUN, "--docs", "room", "--tenant", TENANT]
+        run += ["--budget", self.operator.budget]
+        if self.is_archived:
+            self.spent_before = await release.go_on_from_the_archive(self)
+            self.faults["upgrade_from_the_archive"] += 1
+        elif self.upgrade and is_faulty:
+            await release.begin_and_upgrade(self, run)
+        elif self.fleet:
+            Command(self.product, *run, "--detach")
+        else:
+            self.start_worker(*run)
+        await self.operator.sign_in()
+        self.is_faulty = self.provider.is_faulty = is_faulty
+        self.replace_workers()
 
     async def _count_effect(self, reader, writer):
         with suppress(ConnectionError, asyncio.IncompleteReadError):
             head = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
-            body = await reader.readexactly(int(head.partition("content-length:")[2].split()[0]))
-            self.effects[body.decode()] += 1
-            writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+            length = int(head.partition("content-length:")[2].split()[0])
+            effect = (await reader.readexactly(length)).decode()
+            self.note("effect", effect, fault := self._fault_of_code(effect, head.split()[1][1:]))
+            writer.write(f"HTTP/1.1 200 OK\r\ncontent-length: {len(fault)}\r\n\r\n{fault}".encode())
         writer.close()
 
-    async def _start(self, connection):
-        folder = self.product.folder
-        (folder / "room").mkdir()
-        for name, text in DOCUMENTS.items():
-            (folder / "room" / name).write_text(text)
-        (folder / "graph.yaml").write_text(dump_graph(GRAPH))
-        run = ("run", "graph.yaml", "--id", RUN, "--docs", "room", "--budget", self.budget, *APP)
-        first = self.product.start(*run, *["--detach"] * self.fleet)
-        self.workers = [self._new_worker(), self._new_worker()] if self.fleet else [first]
-        await eventually(lambda: describe(connection, RUN), 180)
+    def _fault_of_code(self, effect, worker):
+        only_looks, now = effect.startswith("look"), time.monotonic()
+        self._looks += only_looks
+        if not only_looks:
+            self.effects[effect].append(now)
+        if not self.is_faulty or self._code.random() > 0.35:
+            return ""
+        fault = self._code.choice(faults.OF_ASYNC_CODE if only_looks else faults.OF_TOOLS)
+        self.faults[fault] += 1
+        if fault == "code_ends_its_process":
+            self.deaths.setdefault(int(worker), now)
+        if fault == "code_blocks_the_loop":
+            self.standstills.append([now, now + PAST_THE_HEARTBEAT_S])
+        return fault
 
-    def _new_worker(self, *options):
-        if self.fleet:
-            return self.product.start("worker", "--docs-root", "room", *APP)
-        return self.product.start("resume", RUN, *options, *APP)
+    @property
+    def progress(self):
+        return len(self.provider.calls) + sum(map(len, self.effects.values())) + self._looks
 
-    async def _inject(self):
-        kinds = [*faults.OF_PROCESSES, *faults.OF_THE_PROVIDER]
-        for _ in range(self.most_faults):
-            await self._progress()
-            await asyncio.sleep(self.random.uniform(0, 0.5))
-            if isinstance(fault := self.random.choice(kinds), str):
-                self._armed.append(fault)
-                continue
+    async def _inject(self, kinds, most):
+        random = self.random(kinds[0].__name__)
+        for _ in range(most):
+            due = self.progress + random.randint(1, 10)
+            await eventually(lambda due=due: self.progress >= due or not self.is_faulty, PATIENCE_S)
+            await asyncio.sleep(random.uniform(0, 0.4))
+            fault = random.choice(kinds)
+            if not self.is_faulty or self._is_nearly_over:
+                return
+            self.note(fault.__name__)
             self.faults[fault.__name__] += 1
-            window = [time.monotonic(), float("inf")]
-            self._windows += [window] if fault in faults.THAT_LOSE_CALLS else []
             await fault(self)
-            window[1] = time.monotonic() + REPORTING_S
 
-    async def _progress(self):
-        before = len(self.sim.calls) + self.effects.total()
-        await eventually(lambda: len(self.sim.calls) + self.effects.total() > before, 900)
+    @property
+    def _is_nearly_over(self):
+        """A fault that might find the run complete is not struck, and so is not counted."""
+        last = [call for call in self.provider.taken if call.id.startswith("merge")][-1:]
+        return any(call.end and not call.fault for call in last)
 
-    async def _tend(self, connection, injecting):
-        while True:
-            await asyncio.sleep(0.5)
-            if injecting.done():
-                injecting.result()
-            with suppress(RPCError, SmytheError, TimeoutError):
-                async with asyncio.timeout(20):
-                    if state := await self._look(connection):
-                        return state
-
-    async def _look(self, connection):
-        state = await summary_of(connection, await describe(connection, RUN))
-        assert self.sim.billed_usd <= self.budget
-        if state.status == "completed":
-            return await state_of(connection, RUN)
-        run = connection.client.get_workflow_handle(RUN)
-        for gate in (each for each in state.waiting_for if each.gate not in self._decided):
-            vote = {"gate": gate.gate, "decision": "approve", "by": "operator"}
-            answer = {"decision": "answer", "value": ANSWER} if gate.kind == "question" else {}
-            await run.signal("decide", vote | answer)
-            self._decided.add(gate.gate)
-        # Sent at each look until it is taken, as a webhook would be: its id makes it count once.
-        for wait in (each for each in state.waits if each.node == "report"):
-            await run.signal("send", {"event": wait.event, "data": EVENT_DATA, "id": "report"})
-        gone = [number for number, each in enumerate(self.workers) if each.poll() is not None]
-        options = []
-        if not state.is_open and (self.fleet or gone):
-            assert state.status == "over_budget" or "cut off 6 times" in state.error, state.error
-            self.resumes += 1
-            self.budget += BUDGET_STEP * (state.status == "over_budget")
-            options = ["--budget", self.budget]
-            if self.fleet:
-                await asyncio.to_thread(self.product.call, "resume", RUN, "--detach", *options)
-        for number in gone:
-            self.workers[number] = self._new_worker(*options)
+    async def _tend(self):
+        """Returns the final state, or nothing if the run hangs."""
+        seen, idle_s, state = None, 0, {}
+        for tick in count():
+            before = self.progress
+            await asyncio.sleep(1)
+            # Each look replays the journal, so a run that is plainly at work gets fewer.
+            if self.progress != before and tick % 4:
+                continue
+            asked_at = time.monotonic()
+            if (answer := await self.operator.get()).is_success:
+                state = answer.json()
+                if state["status"] == "completed":
+                    return state
+                if tick % 20 == 0:
+                    await promises.check_strangers(self)
+                await self.operator.tend(state, asked_at)
+            if self.provider.billed_usd > self.operator.budget:
+                self.broken.append("2: the bill is over the cap")
+            news = self.progress, [node["status"] for node in state.get("nodes", [])]
+            idle_s = idle_s + self._are_workers_idle() if news == seen else 0
+            seen = news
+            if idle_s > HANG_S:
+                break
+        self.note(state)
+        self.broken.append(f"4: it hangs as {state.get('status')}: {state.get('stalled')}")
         return None
+
+    def _are_workers_idle(self):
+        with suppress(psutil.NoSuchProcess):
+            return all(psutil.Process(x.pid).status() == "sleeping" for x in self.live_workers)
+        return False

@@ -1,0 +1,95 @@
+"""A provider that goes wrong at random, and knows which worker made each call."""
+
+import asyncio
+import json
+import re
+from collections import Counter
+from contextvars import ContextVar
+
+from tests.support.simulator import Simulator, error, stream
+
+_worker = ContextVar("worker", default=None)
+REFUSALS = {"http_429": 429, "http_5xx": 503, "credit_runs_out": 400}
+EVENTS_BEFORE = {"error_opens_stream": 0, "error_before_output": 1, "error_in_output": 3}
+WEIGHTS = dict.fromkeys([*REFUSALS, *EVENTS_BEFORE, "broken_stream", "dropped_connection"], 3)
+WEIGHTS["credit_runs_out"] = 1
+SHARE_SPOILT = 0.45
+MOST_FOR_ONE_CALL = 2
+"""With more, and a few crashes, a node would use up its repeats and rightly be skipped."""
+
+
+class Provider(Simulator):
+    def __init__(self, think, random, faults):
+        super().__init__()
+        self.is_faulty, self.has_credit = False, True
+        self._think, self._random, self._faults, self._spoilt = think, random, faults, Counter()
+        self._doors = []
+
+    def url_for(self, worker):
+        """An address whose calls are put down to this worker."""
+
+        async def serve(reader, writer):
+            _worker.set(worker)
+            await self._serve(reader, writer)
+
+        listening = asyncio.start_server(serve, "127.0.0.1", 0)
+        self._doors.append(door := asyncio.run_coroutine_threadsafe(listening, self._loop).result())
+        return f"http://127.0.0.1:{door.sockets[0].getsockname()[1]}"
+
+    def close(self):
+        for door in self._doors:
+            self._loop.call_soon_threadsafe(door.close)
+        super().close()
+
+    async def _answer(self, request):
+        script = self._think(request) | {"sleep": 0.3}
+        fault = self._fault_for(script)
+        if fault in REFUSALS:
+            script |= {"fail": [REFUSALS[fault]] * 999, "retry_after": "0.2"}
+        self.brain, number = lambda request: script, len(self.calls)
+        self._sender = _worker.get(), fault
+        answer = await super()._answer(request)
+        if fault == "credit_runs_out":
+            return error(400, message="Your credit balance is too low to access the API.")
+        if fault == "dropped_connection":
+            raise ConnectionError
+        if fault == "broken_stream":
+            return stream(_events_of(answer)[:3])
+        if fault in EVENTS_BEFORE:
+            events = _events_of(answer)[: EVENTS_BEFORE[fault]]
+            if len(events) < 2:
+                read = sum(each["message"]["usage"]["input_tokens"] for each in events)
+                self.calls[number].usd = read * self.usd_per_million[0] / 1e6
+            return stream([*events, json.loads(error(529)[2])])
+        return answer
+
+    def _content(self, request, script):
+        self.calls[-1].worker, self.calls[-1].fault = self._sender
+        return super()._content(request, script)
+
+    def _fault_for(self, script):
+        if not self.has_credit:
+            return "credit_runs_out"
+        is_spared = "fail" in script or self._spoilt[script["id"]] >= MOST_FOR_ONE_CALL
+        if not self.is_faulty or is_spared or self._random.random() > SHARE_SPOILT:
+            return None
+        [fault] = self._random.choices([*WEIGHTS], [*WEIGHTS.values()])
+        self._faults[fault] += 1
+        self._spoilt[script["id"]] += 1
+        self.has_credit = fault != "credit_runs_out"
+        return fault
+
+    def reply_to(self, call):
+        """The checksum in a call's reply, or else words that are in no prompt."""
+        found = re.search(r"\w+:[0-9a-f]{12}", self._think(call.request)["say"])
+        return found[0] if found else call.id
+
+    @property
+    def taken(self):
+        """The calls that it did not refuse."""
+        return [call for call in self.calls if hasattr(call, "worker")]
+
+
+def _events_of(answer):
+    lines = answer[2].decode().splitlines()
+    return [json.loads(line[6:]) for line in lines if line.startswith("data: ")]
