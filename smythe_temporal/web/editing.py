@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from pydantic import Field
 from starlette.datastructures import FormData
 
@@ -23,9 +23,9 @@ from smythe_temporal.tables.corrections import correct
 from smythe_temporal.tables.spec import Row, Table
 from smythe_temporal.web.changes import hunks
 from smythe_temporal.web.common import NODE, page
-from smythe_temporal.web.console import snapshot_of
-from smythe_temporal.web.grid import TABLE, finished_grids, grid_of
+from smythe_temporal.web.grid import TABLE, TheGrid, finished_grids, whole_snapshot
 from smythe_temporal.web.runs import Approving, RequestBody, Runs, Verdict
+from smythe_temporal.web.snapshots import Snapshot
 from smythe_temporal.web.uploads import MAX_REQUEST_BYTES
 from smythe_temporal.worker.edits import rewritten, verified
 
@@ -57,20 +57,21 @@ class CheckedCell(Model):
 
 
 @router.post(TABLE + "/check", max_body_size=MAX_REQUEST_BYTES)
-async def check_cells(
-    request: Request, runs: Approving, id: str, node: str, typed: Corrections, seen: str = ""
-) -> dict[str, CheckedCell]:
+async def check_cells(runs: Approving, grid: TheGrid, typed: Corrections) -> dict[str, CheckedCell]:
     """Says how each value would be read, or why it does not fit. It changes nothing."""
-    grid = await grid_of(request, runs, id, node, seen)
     return await _checked_cells(runs, grid.run, grid.table, typed.cells)
 
 
 @router.post(NODE + "/check", max_body_size=MAX_REQUEST_BYTES)
 async def check_text(
-    request: Request, runs: Approving, id: str, node: str, typed: Rewrite
+    request: Request,
+    runs: Approving,
+    snapshot: Annotated[Snapshot, Depends(whole_snapshot)],
+    node: str,
+    typed: Rewrite,
 ) -> Response:
     """Shows what a rewrite would change, and what its check would find. It changes nothing."""
-    state = (await snapshot_of(request, runs, id)).state
+    state = snapshot.state
     old = await _text_of(runs, state, node)
     async with room_of(runs.connection, state) as room:
         try:

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from smythe_temporal.client.quotes import check_texts
 from smythe_temporal.client.tables import table_of
@@ -21,6 +21,7 @@ from smythe_temporal.web.common import PAGE_ROWS, RUN, Start, page
 from smythe_temporal.web.console import snapshot_of
 from smythe_temporal.web.rows import STATES, Grid, Query
 from smythe_temporal.web.runs import Runs, Viewing
+from smythe_temporal.web.snapshots import Snapshot
 
 GRIDS_KEPT = 8
 TABLE = RUN + "/table"
@@ -28,13 +29,49 @@ TABLE = RUN + "/table"
 router = APIRouter(include_in_schema=False)
 
 
+async def whole_snapshot(request: Request, runs: Viewing, id: str) -> Snapshot:
+    """Returns the run as it is now, or raises a 503 if its nodes cannot be read."""
+    snapshot = await snapshot_of(request, runs, id)
+    if snapshot.is_partial:
+        raise HTTPException(503, "This run's nodes cannot be read just now. Try again.")
+    return snapshot
+
+
+async def _grid_of(
+    request: Request, runs: Viewing, id: str, node: str = "", seen: str = ""
+) -> Grid:
+    """Returns a node's table, or the run's last.
+
+    `seen` is the version that the reader's page has. While that is kept it is the one that is
+    given, so rows keep still between pages, and a run that is under way is not read again.
+    """
+    kept = runs.service.grids.get((id, seen))
+    if kept and runs.caller.sees(kept.run.tenant):
+        await runs.require(id)
+        return kept
+    snapshot = await whole_snapshot(request, runs, id)
+    state, node = snapshot.state, node or next(reversed(snapshot.tables), "")
+    if finished := await finished_grids(runs, state, [x for x in state.nodes if x.id == node]):
+        return finished[0]
+    try:
+        version = digest(snapshot.version, node)[:20]
+        return await _kept(
+            runs, state, version, lambda: table_of(runs.connection, state, node or None)
+        )
+    except BadInput:
+        which = f"The node {node!r}" if node else "This run"
+        raise HTTPException(404, f"{which} has no table, or none yet.") from None
+
+
+TheGrid = Annotated[Grid, Depends(_grid_of)]
+
+
 @router.get(TABLE)
 async def table_page(
-    request: Request, runs: Viewing, id: str, node: str = "", start: Start = 0
+    request: Request, runs: Viewing, id: str, grid: TheGrid, start: Start = 0
 ) -> Response:
     """Shows a page of a table's rows, as far as they are finished."""
     snapshot = await snapshot_of(request, runs, id)
-    grid = await grid_of(request, runs, id, node)
     gate = gate_after(snapshot.state, grid.table.node)
     return await page(
         request,
@@ -49,28 +86,17 @@ async def table_page(
 
 
 @router.get(TABLE + "/rows")
-async def rows_part(
-    request: Request, runs: Viewing, id: str, node: str, seen: str, start: Start = 0
-) -> Response:
+async def rows_part(request: Request, grid: TheGrid, start: Start = 0) -> Response:
     """Draws the grid alone, for a page that shows it already."""
-    grid = await grid_of(request, runs, id, node, seen)
     view = await view_of(grid, Query.of(request.query_params, start))
     return await page(request, "rows", view=view)
 
 
 @router.get(TABLE + "/cell")
 async def cell_page(
-    request: Request,
-    runs: Viewing,
-    id: str,
-    node: str,
-    item: str,
-    column: str,
-    row: Start = 0,
-    seen: str = "",
+    request: Request, runs: Viewing, grid: TheGrid, item: str, column: str, row: Start = 0
 ) -> Response:
     """Shows a cell's quotes in their passages. `row` tells apart rows that have one name."""
-    grid = await grid_of(request, runs, id, node, seen)
     table = grid.table
     found = next((x for x in table.rows[row : row + 1] if x.item == item), None) or table.row(item)
     asked, cell = table.column(column), grid.cell(found, column)
@@ -89,32 +115,6 @@ async def cell_page(
         heading=heading,
         states=STATES,
     )
-
-
-async def grid_of(request: Request, runs: Runs, id: str, node: str, seen: str = "") -> Grid:
-    """Returns a node's table, or the run's last.
-
-    `seen` is the version that the reader's page has. While that is kept it is the one that is
-    given, so rows keep still between pages, and a run that is under way is not read again.
-    """
-    kept = runs.service.grids.get((id, seen))
-    if kept and runs.caller.sees(kept.run.tenant):
-        await runs.require(id)
-        return kept
-    snapshot = await snapshot_of(request, runs, id)
-    if snapshot.is_partial:
-        raise HTTPException(503, "This run's nodes cannot be read just now. Try again.")
-    state, node = snapshot.state, node or next(reversed(snapshot.tables), "")
-    if finished := await finished_grids(runs, state, [x for x in state.nodes if x.id == node]):
-        return finished[0]
-    try:
-        version = digest(snapshot.version, node)[:20]
-        return await _kept(
-            runs, state, version, lambda: table_of(runs.connection, state, node or None)
-        )
-    except BadInput:
-        which = f"The node {node!r}" if node else "This run"
-        raise HTTPException(404, f"{which} has no table, or none yet.") from None
 
 
 async def finished_grids(runs: Runs, state: RunState, nodes: Sequence[NodeState]) -> list[Grid]:

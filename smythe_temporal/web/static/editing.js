@@ -18,7 +18,12 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 const cellsOf = (node) => Object.entries(draft.cells[node] ?? {});
 const allCells = () => Object.keys(draft.cells).flatMap((node) => cellsOf(node).map((each) => [node, ...each]));
 const hasChanges = () => allCells().length + Object.keys(draft.texts).length > 0;
-const written = ({ value, quote, file }) => (quote.trim() ? `${value} [${file}: "${quote.trim().replace(/\s+/g, " ")}"]` : value);
+
+// A citation cannot hold the quotation marks of a file's name, and finds the file without them.
+function written({ value, quote, file }) {
+  const words = quote.trim().replace(/\s+/g, " ");
+  return words ? `${value} [${file.replaceAll('"', "")}: "${words}"]` : value;
+}
 
 function save() {
   if (hasChanges() || draft.comment) sessionStorage[key] = JSON.stringify(draft);
@@ -186,7 +191,7 @@ function offerCorrection(grid, fields) {
     if (cited) [quote.value, file.value] = [cited.quote, cited.file];
     else if (!dataset.sets) quote.value = "";
     take("sets" in dataset);
-    if ("undo" in dataset) value.focus();
+    (current() ? $(".primary", fields) : value).focus();
   };
   fields.onsubmit = async (event) => {
     event.preventDefault();
@@ -198,6 +203,8 @@ function offerCorrection(grid, fields) {
     const [change, box] = [current(), $("[data-verdict]", fields)];
     const verdict = change && verdicts.get(change);
     $("[data-undo]", fields).hidden = !change;
+    // They would write over what has been typed.
+    for (const button of $$("[data-sets]", fields)) button.hidden = Boolean(change);
     if (change && !verdict) return;
     const problem = change && (problemOf(change) || tooMany());
     const said = verdict ? problem || `It will read “${verdict.now}” once you approve.` : "";
@@ -288,8 +295,9 @@ function start() {
   addEventListener("leaving", () => (staysInTab = true));
   addEventListener("beforeunload", (event) => hasChanges() && !staysInTab && event.preventDefault());
   addEventListener("submit", (event) => {
-    if (event.target !== form || event.defaultPrevented) return;
+    if (event.defaultPrevented) return;
     staysInTab = true;
+    if (event.target !== form) return;
     draft.comment = ""; // from here on, the console's own script keeps it
     save();
   });

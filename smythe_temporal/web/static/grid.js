@@ -3,6 +3,8 @@
 export const $ = (selector, root = document) => root.querySelector(selector);
 export const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
 const TYPING_MS = 200;
+// Where there is room, a cell opens beside the grid, which can still be used.
+const BESIDE = matchMedia("(min-width: 70rem)");
 
 class Expired extends Error {}
 
@@ -152,6 +154,7 @@ class Grid {
   }
 
   #press(event) {
+    if (event.key === "Escape" && !$(":popover-open")) this.dialog.close();
     const link = event.target.closest("tbody a[data-cell]");
     if (!link || !isPlain(event)) return;
     const { cellIndex, parentElement: row } = link.closest("td");
@@ -166,7 +169,9 @@ class Grid {
     if (!(event.key in steps)) return;
     event.preventDefault();
     const next = this.#beside(link, ...steps[event.key]);
-    if (next) this.#moveTo(next).focus({ preventScroll: true });
+    if (!next) return;
+    this.#moveTo(next).focus({ preventScroll: true });
+    if (this.dialog.open) this.#open(next, false);
   }
 
   #click(event) {
@@ -175,23 +180,22 @@ class Grid {
     if (target.matches("[data-close]")) this.dialog.close();
     if (target.dataset.step) {
       const next = this.#beside(this.#current, Number(target.dataset.step), 0);
-      if (next) this.#open(next);
+      if (next) this.#open(next, false);
     }
     if (!link || !isPlain(event)) return;
     event.preventDefault();
-    if (link.dataset.cell) this.#open(link);
+    if (link.dataset.cell) this.#open(link, true);
     else this.show(link.search, { fillIn: true });
   }
 
-  async #open(link) {
+  async #open(link, takesFocus) {
     const [turn, body] = [++this.#opened, $("[data-body]", this.dialog)];
-    this.#moveTo(link);
     for (const button of $$("[data-step]", this.dialog))
       button.ariaDisabled = String(!this.#beside(link, Number(button.dataset.step), 0));
     body.replaceChildren("Opening…");
     tell(this.dialog, null);
-    const wasOpen = this.dialog.open;
-    if (!wasOpen) this.dialog.showModal();
+    if (!this.dialog.open) this.dialog[BESIDE.matches ? "show" : "showModal"]();
+    this.#moveTo(link);
     try {
       const cell = await partOf(await ask(this.address("cell", link.search)), ".opened", "cell-");
       if (turn !== this.#opened) return;
@@ -199,7 +203,7 @@ class Grid {
       body.replaceChildren(cell);
       this.#offerSendingBack($("[data-row]", cell));
       this.card.dispatchEvent(new CustomEvent("opened", { detail: cell }));
-      if (!wasOpen) $("h2", cell).focus();
+      if (takesFocus) $("h2", cell).focus();
     } catch (error) {
       if (turn !== this.#opened) return;
       body.replaceChildren();

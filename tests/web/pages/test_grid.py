@@ -96,6 +96,12 @@ async def test_sorting_filtering_and_a_cells_source(ana, site):
     await expect(ana["dialog blockquote"].first).to_contain_text("shall not exceed $1,200,000")
     await expect(ana["dialog form:visible"]).to_have_count(0)
     await ana.look("cell")
+    await cell(ana, "elm", "governing_law").click()
+    await expect(ana["dialog mark"]).to_contain_text(["laws of Ontario"])
+    await ana.page.keyboard.press("Escape")
+    await ana.page.set_viewport_size({"width": 390, "height": 850})
+    await cell(ana, "alder", "expires").click()
+    await expect(ana["dialog:modal mark"]).to_contain_text("2031-03-31")
 
 
 async def test_cells_are_corrected_by_keyboard_and_approved(ana, site):
@@ -249,7 +255,7 @@ async def test_an_approver_may_still_correct_and_a_reader_may_not(ana, site):
     await ana.page.reload()
     await expect(ana["#decide .primary"]).to_be_hidden()
     await cell(ana, "cedar", "liability_cap").click()
-    await ana.button("It is right").click()
+    await ana.button("Confirm USD 900,000").click()
     await ana.button("Done").click()
     await ana.follow(ana.button("Approve with 1 correction"))
     await ana.become("vi", ["view"])
@@ -258,6 +264,17 @@ async def test_an_approver_may_still_correct_and_a_reader_may_not(ana, site):
     await cell(ana, "cedar", "liability_cap").click()
     await expect(ana["dialog mark"]).to_contain_text("shall not exceed")
     await expect(ana["dialog :is(form, details):visible"]).to_have_count(0)
+
+
+async def test_half_a_date_is_not_taken_for_none_and_signing_out_leaves_nothing(ana):
+    await at_the_gate(ana)
+    await cell(ana, "alder", "expires").click()
+    await ana["dialog [name=value]"].press("Backspace")
+    await expect(ana["[data-verdict]"]).to_contain_text("Write a date")
+    await ana.button("Close").click()
+    assert "alder.txt" in await ana.page.evaluate("JSON.stringify(sessionStorage)")
+    await ana.follow(ana.button("Sign out"))
+    assert await ana.page.evaluate("sessionStorage.length") == 0
 
 
 async def test_the_table_fills_in_while_the_run_works_and_stays_when_it_stops(ana, site, sim):
