@@ -84,6 +84,8 @@ async def _tables(connection: Connection, state: RunState, id: str | None) -> As
         else:  # a map that is under way, or whose rows went to a reducer
             journal = journal or await _journal(connection, state)
             text, unfinished, _ = await _so_far(connection, state, journal, node.id) or ("", 0, 0)
+        if node.model and Table.from_output(text):
+            continue  # its cells' states would be only a model's word
         if table := await _table_in(connection, state, text):
             table.node, table.unfinished = node.id, unfinished
             yield table

@@ -28,7 +28,7 @@ def role_of(method, route):
         return "submit"
     if method == "GET" or route.endswith(("/codec/decode", "/fork/preview", "/eval")):
         return "view"
-    return "approve" if "/gates/" in route else "submit"
+    return "approve" if "/gates/" in route or route.endswith("/check") else "submit"
 
 
 def routes():

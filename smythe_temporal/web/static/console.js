@@ -130,7 +130,11 @@ function restoreTyped() {
 // Changes at a gate stay with their tab until the server has taken them, or their author signs out.
 function dropDrafts() {
   const here = new URL(location);
-  $("[action='/signout']")?.addEventListener("submit", () => sessionStorage.clear());
+  $("[action='/signout']")?.addEventListener("submit", (event) => {
+    const hasDrafts = Object.keys(sessionStorage).some((key) => key.startsWith("draft "));
+    if (hasDrafts && !confirm("Sign out, and lose what you have typed at a gate?")) event.preventDefault();
+    else sessionStorage.clear();
+  });
   if (!here.searchParams.has("taken")) return;
   sessionStorage.removeItem(`draft ${here.searchParams.get("taken")}`);
   here.searchParams.delete("taken");
