@@ -192,6 +192,8 @@ class Batches:
             reserved_usd=Decimal(reserved),
             held_back=len(rest) if is_short else 0,
         )
+        for older in [x for x in self._book.batches.values() if x.model == model and x.held_back]:
+            self._live.note(Note(batch=BatchNote(batch=older.model_copy(update={"held_back": 0}))))
         self._live.note(Note(batch=BatchNote(batch=batch, calls=calls)))
         write_notes()  # in the task that starts the activity, so that history has both or neither
         for each in chosen:

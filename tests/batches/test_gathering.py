@@ -133,6 +133,18 @@ async def test_the_budget_holds_and_what_did_not_fit_follows(swarm, sim):
 
 
 @pytest.mark.slow
+async def test_a_higher_budget_sends_at_once_what_did_not_fit(swarm, sim):
+    sim.after_s = None
+    handle = await swarm.start_async(graph(items(10)), batch=True, max_budget_usd="0.02")
+    await sent(handle)
+    await swarm.reopen(handle.id, 1)
+    state = await sent(handle, 2)
+    assert sum(sim.sizes) == 10 and not any(batch.held_back for batch in state.batches)
+    sim.end()
+    assert_settled(await handle.wait(), sim)
+
+
+@pytest.mark.slow
 async def test_a_live_call_waits_for_the_money_that_a_batch_holds(swarm, sim):
     sim.after_s = None
     timer = {"id": "w", "kind": "wait", "event": "go"}

@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import pytest
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from smythe_temporal import BadInput
 from smythe_temporal.worker import batches
@@ -111,6 +112,31 @@ async def test_a_terminated_run_counts_its_batch_and_a_resume_collects_it(swarm,
     assert state.cost_usd == state.unconfirmed_usd > sim.billed_usd
     assert "was left at its provider" in state.batches[0].described(state.is_open)
     assert_settled(await resumed(swarm, state.id), sim)
+    assert sim.sizes == [5] and sim.counts == once_each(5)
+
+
+async def test_a_reset_to_after_or_before_the_sending_goes_on_with_the_batch(
+    swarm, sim, connection
+):
+    handle, client = await waiting(swarm, sim), connection.client
+    events = (await client.get_workflow_handle(handle.id).fetch_history()).events
+    names = [x.activity_task_scheduled_event_attributes.activity_type.name for x in events]
+    after = events[names.index("smythe.send_batch") :]
+    task = next(x for x in after if x.HasField("workflow_task_completed_event_attributes"))
+    first = next(x for x in events if x.HasField("workflow_task_completed_event_attributes"))
+    original = events[0].workflow_execution_started_event_attributes.original_execution_run_id
+    for point in (task, first):
+        request = ResetWorkflowExecutionRequest(
+            namespace=client.namespace,
+            workflow_execution={"workflow_id": handle.id, "run_id": original},
+            workflow_task_finish_event_id=point.event_id,
+            request_id=str(point.event_id),
+        )
+        polls = sim.batches[0].polls
+        await client.workflow_service.reset_workflow_execution(request)
+        await eventually(lambda polls=polls: sim.batches[0].polls > polls + 1)
+    sim.end()
+    assert_settled(await resumed(swarm, handle.id), sim)
     assert sim.sizes == [5] and sim.counts == once_each(5)
 
 
