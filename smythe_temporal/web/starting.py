@@ -30,7 +30,7 @@ from smythe_temporal.worker.compiling import check_request
 SUGGESTED_BUDGET_USD = Decimal(20)
 """What the form suggests. It takes no run without a budget."""
 _INPUT = "input."
-_OPTIONS = ("workflow", "name", "model", "max_budget_usd", "reuse")
+_OPTIONS = ("workflow", "name", "model", "max_budget_usd", "reuse", "batch")
 
 router = APIRouter(include_in_schema=False)
 
