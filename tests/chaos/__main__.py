@@ -19,9 +19,9 @@ from tests.chaos.promises import repeats
 from tests.chaos.stage import Stage
 
 
-def play(seed, undisturbed=None, **setting):
+def play(seed, most_faults=0, undisturbed=None, **setting):
     folder = Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-"))
-    stage = Stage(folder, seed, **setting)
+    stage = Stage(folder, seed, most_faults, **setting)
     try:
         asyncio.run(stage.play(undisturbed))
     except TimeoutError:
@@ -43,14 +43,15 @@ def undisturbed(upgrade):
 def main(wanted, first_seed=1):
     totals = Counter()
     for seed in count(first_seed):
-        setting = {"fleet": seed % 2 == 1, "upgrade": seed % 5 == 2}
+        setting = {"fleet": seed % 2 == 1, "upgrade": seed % 5 == 2, "batch": seed % 5 in (1, 4)}
         usual, started = undisturbed(setting["upgrade"]), time.monotonic()
-        stage = play(seed, usual, **setting)
+        stage = play(seed, wanted - totals["faults"], usual, **setting)
         counts = {
             "runs": 1,
             "faults": stage.faults.total(),
             "seconds": round(time.monotonic() - started),
             "model calls": len(stage.provider.calls),
+            "batches": len(stage.provider.batches),
             "answered calls repeated": len(repeats(stage)),
             "side effects repeated": sum(len(times) - 1 for times in stage.effects.values()),
             "resumes": stage.operator.resumes,

@@ -30,6 +30,12 @@ NODES_OF_0_1_1 = [
     for node in NODES
     if node["id"] not in _NEWER
 ]
+_OWN_CHOICE = {"aside": False, "draft": True, "sort": True, "letter": True}
+"""A call that fails in a batch is left to its node, so `aside` would rightly be skipped."""
+NODES_IN_BATCHES = [
+    node | {"batch": _OWN_CHOICE[node["id"]]} if node["id"] in _OWN_CHOICE else node
+    for node in NODES
+]
 
 
 def brain(request, essence=str):

@@ -117,8 +117,9 @@ def _hash(text):
 
 def brain(request, essence=str):
     """`essence` picks what of a prompt its reply depends on."""
-    prompt, system = text_of(request["messages"]), text_of(request.get("system"))
-    system = re.sub("It is now .*", "", system)
+    # Memory is told the time, and the planner what is left of the budget. Faults change both.
+    texts = text_of(request["messages"]), text_of(request.get("system"))
+    prompt, system = (re.sub("(It is now|The budget is) .*", "", text) for text in texts)
     schema = json.dumps(request.get("output_config", ""))
     name = re.findall(r"Role (\w+)", system) or re.findall(r"Task (\w+)\.", prompt) or ["merge"]
     say = f"{name[-1]}:{_hash(essence(prompt))} {'word ' * 300}"

@@ -18,7 +18,7 @@ from tests.support.graphs import eventually
 RUN, TENANT = "chaos", "fund"
 TENANTS = {"ann": TENANT, "bob": TENANT, "stranger": "rival"}
 BUDGET_STEP = Decimal("0.5")
-CAUSES = "cut off 6 times|happened 6 times|credit balance|SystemExit"
+CAUSES = "cut off 6 times|happened 6 times|credit balance|SystemExit|simulated 500|expired"
 """Why a run may fail under these faults."""
 
 

@@ -47,7 +47,9 @@ def paid_once(stage):
         death = stage.deaths.get(call.worker, stored_at)
         cancels = stage.operator.cancels
         was_cancelled = any(start < stored_at and call.start < end for start, end in cancels)
-        if death >= stored_at and not was_cancelled:
+        if call in stage.provider.batched:
+            yield f"1: {call.id} was paid for again, after a batch had answered it"
+        elif death >= stored_at and not was_cancelled:
             yield f"1: {call.id} was paid for twice, and no death or cancel had cut it off"
         reply = stage.provider.reply_to(call)
         if any(reply in each.prompt for each in stage.provider.calls if each.start < again.start):
@@ -145,6 +147,8 @@ async def erased(stage):
             yield f"7: after the delete, GET {path} got {answer.status_code}"
     if (await operator.request("GET", "/runs")).json():
         yield "7: it is still listed"
+    if stage.provider.held:
+        yield f"7: the provider still holds {stage.provider.held}"
     for worker in (workers := stage.live_workers):  # so that whatever they still write is seen
         worker.send_signal(signal.SIGTERM)
     await asyncio.gather(*(worker.output() for worker in workers))

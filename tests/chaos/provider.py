@@ -6,24 +6,27 @@ import re
 from collections import Counter
 from contextvars import ContextVar
 
-from tests.support.simulator import Simulator, error, stream
+from tests.support.batches import BatchSimulator
+from tests.support.simulator import error, stream
 
 _worker = ContextVar("worker", default=None)
-REFUSALS = {"http_429": 429, "http_5xx": 503, "credit_runs_out": 400}
+REFUSALS = {"http_429": 429, "http_5xx": 503, "credit_runs_out": 400, "batch_item_fails": 500}
 EVENTS_BEFORE = {"error_opens_stream": 0, "error_before_output": 1, "error_in_output": 3}
-WEIGHTS = dict.fromkeys([*REFUSALS, *EVENTS_BEFORE, "broken_stream", "dropped_connection"], 3)
-WEIGHTS["credit_runs_out"] = 1
+USUAL = ["http_429", "http_5xx", *EVENTS_BEFORE, "broken_stream", "dropped_connection"]
+WEIGHTS = dict.fromkeys(USUAL, 3) | {"credit_runs_out": 1}
 SHARE_SPOILT = 0.45
 MOST_FOR_ONE_CALL = 2
 """With more, and a few crashes, a node would use up its repeats and rightly be skipped."""
 
 
-class Provider(Simulator):
-    def __init__(self, think, random, faults):
+class Provider(BatchSimulator):
+    def __init__(self, think, random, faults, is_faulty):
         super().__init__()
-        self.is_faulty, self.has_credit = False, True
+        self._is_faulty, self.has_credit = is_faulty, True
         self._think, self._random, self._faults, self._spoilt = think, random, faults, Counter()
-        self._doors = []
+        self._doors, self.on_submission = [], lambda worker: None
+        self.after_s, self.made_by_cancel = 3, 1
+        self.trouble, self.on_created = self._trouble_for_batches, self._answer_submission
 
     def url_for(self, worker):
         """An address whose calls are put down to this worker."""
@@ -43,7 +46,7 @@ class Provider(Simulator):
 
     async def _answer(self, request):
         script = self._think(request) | {"sleep": 0.3}
-        fault = self._fault_for(script)
+        fault = self._fault_for(script, is_live="stream" in request)
         if fault in REFUSALS:
             script |= {"fail": [REFUSALS[fault]] * 999, "retry_after": "0.2"}
         self.brain, number = lambda request: script, len(self.calls)
@@ -67,17 +70,44 @@ class Provider(Simulator):
         self.calls[-1].worker, self.calls[-1].fault = self._sender
         return super()._content(request, script)
 
-    def _fault_for(self, script):
+    def _fault_for(self, script, is_live):
+        if not is_live:
+            return (
+                "batch_item_fails"
+                if "fail" not in script and self._strikes(0.15, "batch_item_fails")
+                else None
+            )
         if not self.has_credit:
             return "credit_runs_out"
         is_spared = "fail" in script or self._spoilt[script["id"]] >= MOST_FOR_ONE_CALL
-        if not self.is_faulty or is_spared or self._random.random() > SHARE_SPOILT:
+        if not self._is_faulty() or is_spared or self._random.random() > SHARE_SPOILT:
             return None
         [fault] = self._random.choices([*WEIGHTS], [*WEIGHTS.values()])
         self._faults[fault] += 1
         self._spoilt[script["id"]] += 1
         self.has_credit = fault != "credit_runs_out"
         return fault
+
+    def _trouble_for_batches(self, method, path):
+        is_poll = method != "POST" and "/batches" in path
+        return error(503) if is_poll and self._strikes(0.1, "batch_request_fails") else None
+
+    async def _answer_submission(self, batch):
+        """The batch exists, and its sender may never hear of it."""
+        if self._strikes(0.2, "kill_while_submitting"):
+            self.on_submission(_worker.get())
+            raise ConnectionError
+        return error(500) if self._strikes(0.25, "batch_answer_lost") else None
+
+    async def _end(self, batch, made, state):
+        if made is None and self._strikes(0.15, "batch_expires"):
+            made, state = len(batch.requests) // 2, "expired"
+        await super()._end(batch, made, state)
+
+    def _strikes(self, chance, fault):
+        strikes = self._is_faulty() and self._random.random() < chance
+        self._faults.update([fault] * strikes)
+        return strikes
 
     def reply_to(self, call):
         """The checksum in a call's reply, or else words that are in no prompt."""

@@ -29,14 +29,19 @@ PATIENCE_S = 1200
 
 
 class Stage:
-    def __init__(self, folder, seed, *, fleet=False, upgrade=False):
+    def __init__(self, folder, seed, most_faults, *, fleet=False, upgrade=False, batch=False):
         self.is_archived = upgrade and not release.is_in_this_clone()
         self.seed, self.fleet, self.upgrade = seed, fleet or self.is_archived, upgrade
+        self.batch = batch
         self.gaps, self.spent_before = ({} if self.is_archived else deal.GAPS), 0
-        self.faults, self.broken, self.is_faulty = Counter(), [], False
+        self.faults, self.broken = Counter(), []
+        self._most_faults, self._is_under_way = most_faults, False
         essence = deal.in_any_release if upgrade else str
         think = partial(deal.brain, essence=essence)
-        self.provider = Provider(think, self.random("provider"), self.faults)
+        self.provider = Provider(
+            think, self.random("provider"), self.faults, lambda: self.is_faulty
+        )
+        self.provider.on_submission = lambda number: self.kill(self.workers[number])
         self.product = Product(folder, self.provider)
         self.operator = Operator(self, self.random("operator"))
         self.workers, self.deaths, self.standstills = [], {}, []
@@ -61,14 +66,14 @@ class Stage:
         injecting = []
         try:
             async with asyncio.timeout(PATIENCE_S):
-                await self._start(is_faulty=bool(undisturbed))
+                await self._start()
                 plans = (
                     (faults.OF_PROCESSES, MOST_OF_PROCESSES),
                     (faults.OF_OPERATORS, MOST_OF_OPERATORS),
                 )
-                injecting = [asyncio.create_task(self._inject(*x)) for x in plans if undisturbed]
+                injecting = [asyncio.create_task(self._inject(*x)) for x in plans]
                 self.state = await self._tend()
-                self.is_faulty = False
+                self._is_under_way = False
                 await asyncio.gather(*injecting)
                 if self.state:
                     await promises.check(self, undisturbed or self)
@@ -81,6 +86,10 @@ class Stage:
             self.provider.close()
             for call in self.provider.calls:
                 self.note("call", {**vars(call), "request": None})
+
+    @property
+    def is_faulty(self):
+        return self._is_under_way and self.faults.total() < self._most_faults
 
     @property
     def live_workers(self):
@@ -125,26 +134,27 @@ class Stage:
         last = self.workers[-1]
         return not self.fleet and last.poll() is None and not last.log()
 
-    async def _start(self, is_faulty):
+    async def _start(self):
         self._counters.append(await asyncio.start_server(self._count_effect, "127.0.0.1", 0))
         self._counter_url = f"http://127.0.0.1:{self._counters[0].sockets[0].getsockname()[1]}"
         (room := self.product.folder / "room").mkdir()
         for name, text in deal.DOCUMENTS.items():
             (room / name).write_text(text)
-        file = self.product.graph(deal.NODES_OF_0_1_1 if self.upgrade else deal.NODES, **deal.KEYS)
+        nodes = deal.NODES_IN_BATCHES if self.batch else deal.NODES
+        file = self.product.graph(deal.NODES_OF_0_1_1 if self.upgrade else nodes, **deal.KEYS)
         run = ["run", file, "--id", RUN, "--docs", "room", "--tenant", TENANT]
-        run += ["--budget", self.operator.budget]
+        run += ["--budget", self.operator.budget, *["--batch"] * self.batch]
         if self.is_archived:
             self.spent_before = await release.go_on_from_the_archive(self)
             self.faults["upgrade_from_the_archive"] += 1
-        elif self.upgrade and is_faulty:
+        elif self.upgrade and self._most_faults:
             await release.begin_and_upgrade(self, run)
         elif self.fleet:
             Command(self.product, *run, "--detach")
         else:
             self.start_worker(*run)
         await self.operator.sign_in()
-        self.is_faulty = self.provider.is_faulty = is_faulty
+        self._is_under_way = True
         self.replace_workers()
 
     async def _count_effect(self, reader, writer):
