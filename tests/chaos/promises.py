@@ -100,15 +100,16 @@ def recovered(stage, undisturbed):
     if stage.state["output"] != undisturbed.state["output"]:
         yield "5: the output is not the undisturbed run's"
     own, usual = ({call.id for call in each.provider.taken} for each in (stage, undisturbed))
-    if own != usual:
-        yield f"5: these calls are only in it or in the undisturbed run: {sorted(own ^ usual)}"
+    if differing := sorted(id for id in own ^ usual if _was_judged(stage) or "judge" not in id):
+        yield f"5: these calls are only in it or in the undisturbed run: {differing}"
     if stage.state["kept_events"]:
         yield f"5: an event counted twice: {stage.state['kept_events']}"
 
 
 async def gaps_shown(stage):
     state, operator = stage.state, stage.operator
-    if {gap.get("file") or gap["node"] for gap in state["gaps"]} != {*stage.gaps}:
+    gaps = stage.gaps | ({} if _was_judged(stage) else {"tender": "gave no grade"})
+    if {gap.get("file") or gap["node"] for gap in state["gaps"]} != {*gaps}:
         yield f"6: its gaps are {state['gaps']}"
     if (state["quotes"]["verified"], state["quotes"]["failed"]) != (1, 1):
         yield f"6: of one true quote and one false, it counts {state['quotes']}"
@@ -119,7 +120,7 @@ async def gaps_shown(stage):
     for command in ("status", "result"):
         places[command] = await Command(stage.product, command, RUN).output()
     for place, text in places.items():
-        if not all(words in text for words in stage.gaps.values()):
+        if not all(words in text for words in gaps.values()):
             yield f"6: {place} leaves out a gap"
 
 
@@ -154,6 +155,11 @@ async def erased(stage):
     await asyncio.gather(*(worker.output() for worker in workers))
     if left := [*files_holding(home), *home.glob(f"values/*/*/{RUN}-*")]:
         yield f"7: the delete left {[str(path.relative_to(home)) for path in left]}"
+
+
+def _was_judged(stage):
+    """An auction goes on without its judge, if that call fails in a batch."""
+    return not stage.batch or any(call.id.startswith("judge") for call in stage.provider.taken)
 
 
 def _names(effects):
