@@ -184,7 +184,7 @@ async def _attempt(context: Context[AuctionNode], progress: _AuctionProgress) ->
     auction, at_work = bidding.auction, Winners(context, bidding, progress.attempt)
     winners, places = auction.winner_ids, len(auction.winners)
     works: list[Work] = []
-    output = None
+    output = context.record.gap = None
     while winners:
         if progress.half_done:
             question = _start_again(context, progress, winners)
@@ -203,7 +203,21 @@ async def _attempt(context: Context[AuctionNode], progress: _AuctionProgress) ->
         winners = next_in_line(auction, route, unfilled, progress.left)
     if output is None:
         raise NodeFailure(_why_not(auction, works))
+    context.record.gap = _what_it_lacks(context.node, works, places)
     return Done(output)
+
+
+def _what_it_lacks(node: AuctionNode, works: list[Work], places: int) -> str | None:
+    """A winner that was replaced leaves no gap. One that was not does, and so does a judge."""
+    delivered, lacks = [work for work in works if not work.error], []
+    if len(delivered) < places:
+        lacks.append(f"Only {len(delivered)} of its {places} winners delivered.")
+    ungraded = [work.agent_id for work in delivered if not work.grade]
+    if ungraded and node.judge not in (None, PERSON):
+        lacks.append(
+            f"Its judge gave no grade, so the answer of {', '.join(ungraded)} is unchecked."
+        )
+    return " ".join(lacks) or None
 
 
 def _start_again(

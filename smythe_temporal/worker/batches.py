@@ -172,7 +172,7 @@ async def follow(call: Call, message: FollowBatch) -> BatchNews:
 
 async def _follow(call: Call, batch: OpenBatch) -> BatchNews:
     stored = StoredBatch(call.values, batch)
-    sent = None if batch.id else await call.site.receipts.recover(call.values, batch.name)
+    sent = None if batch.id else await call.recover(batch.name)
     news, intent = await stored.news(), await stored.intent()
     if intent is None:
         return news if news.end else BatchNews(end=BatchEnd())
