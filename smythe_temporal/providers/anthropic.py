@@ -5,9 +5,11 @@ import os
 from collections import defaultdict
 from collections.abc import Set
 from contextlib import suppress
+from typing import Any
 
 from anthropic import AsyncAnthropic
 from anthropic.resources import AsyncMessages
+from pydantic import RootModel
 
 from smythe_temporal.providers._base import SdkProvider, Stop, base64_of, portable_id
 from smythe_temporal.providers._errors import EndedEarly, ErrorEvent
@@ -40,8 +42,13 @@ _STOPS: dict[str, Stop] = {
     "refusal": "refused",
 }
 _CACHED = {"cache_control": {"type": "ephemeral"}}
+_COUNTED = ("model", "messages", "system", "tools", "output_config")
 # With more, the API finds a schema too complex to compile.
 _MOST_OPTIONAL_PROPERTIES, _MOST_UNIONS = 24, 16
+
+
+class _Opaque(RootModel[Any]):
+    """The SDK dumps a model at once, where it walks a plain conversation value by value."""
 
 
 class AnthropicProvider(SdkProvider):
@@ -75,6 +82,7 @@ class AnthropicProvider(SdkProvider):
 
     async def _stream(self, request: ModelRequest, without: Set[str]) -> ModelReply:
         body = self._body(request, without)
+        body["messages"] = _Opaque(body["messages"])
         stream = await self._messages_for(request.model).create(**body, stream=True)
         turn = _ClaudeTurn(request)
         async for event in read_events(stream.response):
@@ -84,6 +92,11 @@ class AnthropicProvider(SdkProvider):
             turn.take(event)
         whole = {"stop_reason": turn.stop_reason(), "stop_details": turn.stop_details}
         return self._reply_in(whole | {"content": turn.blocks(), "usage": turn.usage}, request)
+
+    async def _count(self, request: ModelRequest, without: Set[str]) -> int:
+        body = self._body(request, without)
+        read: Json = {key: value for key, value in body.items() if key in _COUNTED}
+        return int((await self._messages_for(request.model).count_tokens(**read)).input_tokens)
 
     def _batch_body(self, request: ModelRequest, without: Set[str]) -> Json:
         body = self._body(request, without)

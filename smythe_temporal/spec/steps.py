@@ -62,6 +62,11 @@ class Step(Model, Generic[R]):
         return True
 
     @property
+    def prepares(self) -> bool:
+        """Whether it is free and quick, and stands between nodes and their first model calls."""
+        return False
+
+    @property
     def task_queue(self) -> str | None:
         """Set where only one worker will do."""
         return None
@@ -167,6 +172,13 @@ class ModelStep(Step[Output]):
     prompt: list[Part] = []
     shared_parts: int = 0
     """How many parts at the start of `prompt` other steps repeat."""
+    read_again: list[Ref] = []
+    """The long values in `prompt` that a dependent will send after the same system prompt."""
+    document: tuple[int, ...] | None = None
+    """The places in `prompt` of a text that other nodes read too, which is sent first and cached.
+    It is empty where that text is in the system prompt."""
+    counted: int | None = None
+    """The most input tokens that it has, by its provider's count."""
     max_tokens: int | None = None
     room: int | None = None
     """The tokens that the reply may have where nobody has set `max_tokens`."""
@@ -222,6 +234,10 @@ class ModelStep(Step[Output]):
         return self.model
 
     @property
+    def prepares(self) -> bool:
+        return self.reuse_only
+
+    @property
     def new_images(self) -> list[Ref]:
         """The images in the message that this step adds."""
         given = [image for part in self.prompt if isinstance(part, Input) for image in part.images]
@@ -238,16 +254,20 @@ class ModelStep(Step[Output]):
         per_image = 50_000 if "gpt-4o-mini" in self.model else IMAGE_TOKENS
         return FRAMING_TOKENS + parts + results + 2 * schemas + earlier + images * per_image
 
+    @property
+    def _most_input(self) -> int:
+        return min(self.input_bound(), self.counted) if self.counted else self.input_bound()
+
     def worst_case(self) -> Decimal | None:
         if self.reuse_only:
             return Decimal(0)
         allowed = self.allowed_tokens
-        return self.price.worst_case(self.input_bound(), allowed) if self.price else None
+        return self.price.worst_case(self._most_input, allowed) if self.price else None
 
     def squeezed_into(self, usd: Decimal) -> Self | None:
         if self.max_tokens or not self.price:
             return None
-        allowed = self.price.output_tokens_for(usd, self.input_bound())
+        allowed = self.price.output_tokens_for(usd, self._most_input)
         if allowed < LEAST_USEFUL_TOKENS + self.retry.cut_at:
             return None
         return self.model_copy(update={"max_tokens": allowed, "squeezed": True})
@@ -262,6 +282,7 @@ class ModelStep(Step[Output]):
         """Equal for two steps that ask a model the same thing."""
         aside = {"price", "reuse", "reuse_only", "shared_parts", "squeezed", "room", "may_grow"}
         aside |= {"may_shrink", "priority", "fallback_after_s", "patience_s", "retry", "batch"}
+        aside |= {"read_again", "document", "counted"}
         aside |= {"max_tokens"} if self.squeezed else set()
         return digest(self.model_dump(mode="json", exclude_defaults=True, exclude=aside))
 

@@ -30,10 +30,13 @@ from smythe_temporal.spec.values import Input, Ref
 from smythe_temporal.storage.values import Values
 from smythe_temporal.tools.spec import key_of
 from smythe_temporal.worker.call import Call, succeeded
+from smythe_temporal.worker.recent_turns import RecentTurns
 
 PER_TURN_TOKENS = 100
 USUAL_BYTES_PER_TOKEN = 4
 USUAL_IMAGE_TOKENS = 1500
+DOCUMENT = "the document"
+"""The source of a value that is moved to the start of its message."""
 
 
 class StoredTurn(Frozen):
@@ -50,7 +53,8 @@ class StoredTurn(Frozen):
 
 async def new_message(values: Values, step: ModelStep) -> Message:
     """Without its images, which stay values of their own."""
-    pieces = [await text_of(values, part) for part in step.prompt]
+    shared, own = _arranged(step)
+    start, rest = ["".join([await text_of(values, x) for x in parts]) for parts in (shared, own)]
     results = [
         ToolResult(
             call_id=each.call_id,
@@ -61,22 +65,40 @@ async def new_message(values: Values, step: ModelStep) -> Message:
         for each in step.results
     ]
     return Message(
-        role="user",
-        text="".join(pieces),
-        shared_chars=sum(map(len, pieces[: step.shared_parts])),
-        tool_results=tuple(results),
+        role="user", text=start + rest, shared_chars=len(start), tool_results=tuple(results)
     )
 
 
+def _arranged(step: ModelStep) -> tuple[list[Part], list[Part]]:
+    """The parts that other requests begin with too, and the rest."""
+    prompt = step.prompt
+    if not step.document:
+        return prompt[: step.shared_parts], prompt[step.shared_parts :]
+    first = prompt[at := step.document[0]]
+    if isinstance(first, Input):
+        places = set(step.document)
+        return [prompt[n] for n in step.document], [
+            x for n, x in enumerate(prompt) if n not in places
+        ]
+    pointer = f'(the input from "{DOCUMENT}", above)'
+    return [Input(source=DOCUMENT, text=first)], [*prompt[:at], pointer, *prompt[at + 1 :]]
+
+
 async def request_for(
-    values: Values, step: ModelStep, asked: Message, model_id: str, sees_images: bool = True
+    values: Values,
+    step: ModelStep,
+    asked: Message,
+    model_id: str,
+    sees_images: bool = True,
+    recent: RecentTurns[StoredTurn] | None = None,
 ) -> ModelRequest:
     """Returns all that a provider is sent for the step, whose new message is `asked`."""
     toolsets = [json.loads(await values.text(each)) for each in step.toolsets]
+    is_shared = step.shared_parts or step.document is not None
     return ModelRequest(
         model=model_id,
         system=(await values.join(step.system)).lstrip(),
-        messages=await messages_for(values, step, asked, sees_images),
+        messages=await messages_for(values, step, asked, sees_images, recent),
         max_tokens=step.allowed_tokens,
         tools=tuple(ToolSpec(**spec) for specs in toolsets for spec in specs),
         output_schema=step.output_schema,
@@ -84,12 +106,16 @@ async def request_for(
         image_size=step.image_size,
         effort=step.effort,
         temperature=step.temperature,
-        cache="conversation" if step.toolsets else "system" if step.shared_parts else None,
+        cache="conversation" if step.toolsets else "system" if is_shared else None,
     )
 
 
 async def messages_for(
-    values: Values, step: ModelStep, asked: Message, sees_images: bool
+    values: Values,
+    step: ModelStep,
+    asked: Message,
+    sees_images: bool,
+    recent: RecentTurns[StoredTurn] | None = None,
 ) -> tuple[Message, ...]:
     """Returns the whole conversation for a provider, ending with `asked`."""
 
@@ -101,11 +127,14 @@ async def messages_for(
 
     newest_first = [await shown(asked, step.new_images)]
     own = True
-    for turn in await _turns(values, step.transcript):
+    for turn in await _turns(values, step.transcript, recent):
         # A provider's signed reasoning holds only under the prompt and tools that produced it.
         own = own and turn.speaker == step.speaker
         answer = turn.answer if own else turn.answer.model_copy(update={"native": None})
-        newest_first += [answer, await shown(turn.asked, turn.images)]
+        newest_first += [
+            answer,
+            await shown(turn.asked, turn.images) if turn.images else turn.asked,
+        ]
     if step.history:
         newest_first += [Message(**x) for x in json.loads(await values.text(step.history))][::-1]
     return tuple(each if step.toolsets else _in_words(each) for each in reversed(newest_first))
@@ -156,12 +185,19 @@ async def move_results(call: Call, step: MoveResults) -> Outcome:
     return succeeded(Moved(transcript=shortened, results=moved))
 
 
-async def _turns(values: Values, transcript: Transcript | None) -> list[StoredTurn]:
-    """Newest first."""
+async def _turns(
+    values: Values, transcript: Transcript | None, recent: RecentTurns[StoredTurn] | None = None
+) -> list[StoredTurn]:
+    """Newest first. Only those are read that `recent` lacks."""
     turns, at = [], transcript.last_turn if transcript else None
     while at:
+        if recent and (known := recent.take(values.name, at.ref)):
+            turns += known
+            break
         turns.append(StoredTurn.model_validate_json(await values.get(at.ref)))
         at = turns[-1].before
+    if recent and transcript:
+        recent.keep(values.name, transcript, turns)
     return turns
 
 

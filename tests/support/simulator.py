@@ -5,6 +5,7 @@ product. A node scripts its replies with `SIM{json}` in its persona:
 
     id     the caller's name in the books
     sleep  seconds before each reply
+    begin  seconds until the reply counts as begun, for the prompt cache; by default, its end
     fail   HTTP statuses for the first calls (0: answer that one); `retry_after` adds the header
     cut    how many of the first replies stop half-way, with no finish event
     say    the reply, or a list with one for each answer in turn;  pad: extra bytes after it
@@ -15,7 +16,8 @@ product. A node scripts its replies with `SIM{json}` in its persona:
 
 `Simulator.brain` makes the script for a request that carries none. `Simulator.intercept` may give
 an answer in place of the script's, which is then not in the books, and `Simulator.headers` go with
-each reply.
+each reply. `Simulator.cache` keeps the rules of prompt_cache.py. `Simulator.counted` lists the
+requests for a token count, and `Simulator.count` makes the answer from the true one.
 """
 
 import asyncio
@@ -23,7 +25,9 @@ import json
 import threading
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from tests.support.prompt_cache import READ, WRITE, PromptCache, Use
 
 MODEL = "claude-haiku-4-5"
 ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
@@ -37,6 +41,7 @@ class Call:
     end: float | None = None
     status: int = 200
     usd: float = 0.0
+    cached: Use = field(default_factory=Use)
 
     @property
     def prompt(self):
@@ -70,6 +75,8 @@ class Simulator:
         self.intercept = lambda request: None
         self.headers = dict
         self.usd_per_million = (1, 5)
+        self.cache, self.counted = PromptCache(), []
+        self.count = lambda tokens: as_json({"input_tokens": tokens})
         self._calls, self._answers = Counter(), Counter()
         self._loop = asyncio.new_event_loop()
         self._released = asyncio.Event()
@@ -140,7 +147,11 @@ class Simulator:
             writer.close()
 
     async def _route(self, method, path, body):
-        return await self._answer(json.loads(body))
+        request = json.loads(body)
+        if path.endswith(("/count_tokens", "/input_tokens")):
+            self.counted.append(request)
+            return self.count(input_tokens({"messages": request.get("input"), **request}))
+        return await self._answer(request)
 
     async def _answer(self, request):
         if answer := self.intercept(request):
@@ -156,18 +167,21 @@ class Simulator:
             call.status, call.end = status, time.monotonic()
             return error(status, script.get("retry_after"))
         blocks, stop = self._content(request, script)
-        usage = _usage(request, script, blocks)
+        call.cached = self.cache.use(request, text_of)
+        usage = _usage(request, script, blocks, call.cached)
         # Billed even when the caller hangs up, as a provider may.
-        call.usd = (
-            sum(n * usd for n, usd in zip(usage.values(), self.usd_per_million, strict=True)) / 1e6
-        )
+        call.usd = usd_for(usage, self.usd_per_million)
+        if "begin" in script:
+            self._loop.call_later(script["begin"], self.cache.begin, request, call.cached)
         if script.get("hold") == turn_of(request):
             await self._released.wait()
         await asyncio.sleep(script.get("sleep", 0))
         call.end = time.monotonic()
+        if "begin" not in script:
+            self.cache.begin(request, call.cached)
         if not request.get("stream"):
             whole = {**_message(request), "content": blocks, "stop_reason": stop, "usage": usage}
-            return 200, {"content-type": "application/json"}, json.dumps(whole).encode()
+            return as_json(whole)
         events = _events(request, blocks, stop, usage)
         events = events[:3] if earlier < script.get("cut", 0) else events
         return stream(events, headers)
@@ -201,12 +215,30 @@ def _nth(one_or_many, number):
     )
 
 
-def _usage(request, script, blocks):
+def input_tokens(request):
     size = len(text_of(request.get("system"))) + len(text_of(request["messages"]))
-    size += len(json.dumps(request.get("tools", [])))
+    return (size + len(json.dumps(request.get("tools", [])))) // 4 + 1
+
+
+def usd_for(usage, usd_per_million):
+    read, written = usage["cache_read_input_tokens"], usage["cache_creation_input_tokens"]
+    as_input = usage["input_tokens"] + READ * read + WRITE * written
+    return (as_input * usd_per_million[0] + usage["output_tokens"] * usd_per_million[1]) / 1e6
+
+
+def _usage(request, script, blocks, cached):
     allowed = request["max_tokens"]
     used = allowed if script.get("full") else min(allowed, len(json.dumps(blocks)) // 4)
-    return {"input_tokens": size // 4 + 1, "output_tokens": used}
+    return {
+        "input_tokens": input_tokens(request) - cached.read - cached.written,
+        "cache_read_input_tokens": cached.read,
+        "cache_creation_input_tokens": cached.written,
+        "output_tokens": used,
+    }
+
+
+def as_json(value):
+    return 200, {"content-type": "application/json"}, json.dumps(value).encode()
 
 
 def stream(events, headers=None):

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from smythe_temporal.engine.context import Context
 from smythe_temporal.nodes.agent import prompts
 from smythe_temporal.nodes.spec import ITEM, ModelNode
+from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.caching import WORTH_CACHING_BYTES, is_long
 from smythe_temporal.spec.node import DOCS_NODE
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.steps import Part, bytes_in
-from smythe_temporal.spec.values import Input, Value, fill
-
-WORTH_CACHING_BYTES = 4096
+from smythe_temporal.spec.values import Input, Ref, Value, fill, placeholders
 
 
 def opening(context: Context[ModelNode]) -> list[Part]:
@@ -50,10 +50,30 @@ def fixed_parts(
 def shared_parts(context: Context[ModelNode], prompt: list[Part], system: list[Value]) -> int:
     """How many parts come before a map's item, if they are long enough for a prompt cache."""
     item = context.values.get(ITEM)
-    if not context.is_item or item not in prompt:
+    if not context.is_item or len(context.siblings.nodes) == 1 or item not in prompt:
         return 0
     count = prompt.index(item)
     return count if sum(map(bytes_in, [*system, *prompt[:count]])) >= WORTH_CACHING_BYTES else 0
+
+
+def cache_basis(node: ModelNode, plan: Plan) -> str:
+    """Equal for the nodes whose requests begin alike, up to their first message."""
+    own = node.model, node.persona(plan), node.rules, node.output_schema, node.effort
+    return digest(own, node.has_tools(plan) and node.id)
+
+
+def read_again(context: Context[ModelNode]) -> list[Ref]:
+    """The long values in the node's instruction that a dependent is sure to ask about next."""
+    node, plan = context.node, context.plan
+    long = {x: v for x in placeholders(node.label) if is_long(v := context.names.get(x, ""))}
+    names = {
+        name
+        for each in (context.siblings.dependents_of(node.id) if long else [])
+        if isinstance(each, ModelNode) and each.depends_on == [node.id] and not each.when
+        if cache_basis(each, plan) == cache_basis(node, plan)
+        for name in placeholders(each.label)
+    }
+    return [value for name, value in long.items() if name in names]
 
 
 def _coverage(context: Context[ModelNode]) -> list[Part]:
