@@ -5,6 +5,7 @@ simulator and Temporal's server. A turn's time on the clock takes those in.
 """
 
 import asyncio
+import gc
 import json
 import os
 import tempfile
@@ -64,6 +65,8 @@ async def main(folder: Path) -> None:
     os.environ.update(environment(folder, simulator))
     try:
         await turns_of(simulator, 5)  # so that no import is counted
+        gc.freeze()  # both as the command line does
+        gc.set_threshold(10_000, 3, 1)
         turns = await turns_of(simulator, TURNS)
     finally:
         simulator.close()

@@ -30,7 +30,7 @@ from smythe_temporal.spec.values import Input, Value
 
 FRESH_FOR = timedelta(seconds=270)
 """From its last use. The shortest life that a provider gives an entry is five minutes."""
-TO_BEGIN = timedelta(seconds=60)
+TO_BEGIN = timedelta(minutes=2)
 """A call that has run this long has begun to answer, and its entry must not expire unread."""
 MAX_READERS = 64
 """How many nodes are opened ahead of their turn, for one text."""

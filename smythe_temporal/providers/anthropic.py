@@ -262,6 +262,8 @@ def _compiles(schema: Json) -> bool:
 
 def _blocks(message: Message) -> list[Json]:
     blocks = [_result(result) for result in message.tool_results]
+    if blocks and not (message.text or message.images):  # most of a tool loop's
+        return blocks
     if message.role == "user":
         blocks += [_image(image) for image in message.images]
     shared, own = message.text[: message.shared_chars], message.text[message.shared_chars :]

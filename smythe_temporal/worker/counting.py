@@ -12,7 +12,7 @@ from smythe_temporal.providers._base import CloudProvider, SdkProvider
 from smythe_temporal.spec.errors import SmytheError
 from smythe_temporal.spec.lifecycle import CountTokens, TokenCounts
 from smythe_temporal.spec.prices import Usage
-from smythe_temporal.spec.provider import ModelRequest, ProviderBusy
+from smythe_temporal.spec.provider import ContextTooLong, ModelRequest, ProviderBusy
 from smythe_temporal.spec.steps import FRAMING_TOKENS, IMAGE_TOKENS, ModelStep
 from smythe_temporal.worker import transcripts
 from smythe_temporal.worker.call import Call, Site
@@ -41,6 +41,8 @@ async def count(call: Call, message: CountTokens) -> TokenCounts:
             try:
                 async with asyncio.timeout_at(deadline):
                     bound = await _bound(call, step)
+            except ContextTooLong:
+                pass  # which says nothing of the other calls
             except (SmytheError, TimeoutError) as error:
                 log.info("%s gave no token count. %s", step.model, error)
                 until = max(time.monotonic() + LEFT_ALONE_S, uncounted.get(step.model, 0))

@@ -216,10 +216,10 @@ async def _followed_by(
 def likely_tokens(request: ModelRequest) -> int:
     """An estimate of a request's input, where `ModelStep.input_bound` is the most it could be."""
     texts = [request.system, *(tool.model_dump_json() for tool in request.tools)]
-    for message in request.messages:
-        texts += [message.text, *(each.text for each in message.tool_results)]
-        texts += [str(each.arguments) for each in message.tool_calls]
-    size = sum(len(text.encode(errors="replace")) for text in texts)
+    texts += [message.text for message in request.messages]
+    texts += [each.text for message in request.messages for each in message.tool_results]
+    texts += [str(each.arguments) for message in request.messages for each in message.tool_calls]
+    size = len("".join(texts).encode(errors="replace"))
     images = sum(len(message.images) for message in request.messages)
     return size // USUAL_BYTES_PER_TOKEN + images * USUAL_IMAGE_TOKENS
 

@@ -57,6 +57,7 @@ async def test_nodes_that_start_together_do_not_all_write(swarm, sim, model):
     assert uses(sim) == "wrr"
 
 
+@pytest.mark.slow
 async def test_inputs_keep_their_order_and_a_persona_may_hold_the_document(swarm, sim):
     sim.scripts["ask-y"] = {"say": document(1)}
     readers = [ask(id, "these", depends_on=["x", "y"]) for id in "ab"]
@@ -91,6 +92,7 @@ async def test_a_document_that_nobody_else_can_read_from_the_cache_is_not_marked
     assert uses(sim) == "-" * 7 and all(x.prompt.startswith("Answer") for x in sim.calls)
 
 
+@pytest.mark.slow
 async def test_a_long_persona_is_written_once_and_costs_no_document_its_entry(swarm, sim):
     await swarm.execute_async(graph(*maps("a", 4, agent=LONG_AGENT)))
     assert uses(sim) == "wrrr"
@@ -132,6 +134,7 @@ async def test_an_entry_that_expired_in_a_pause_is_written_once_more(swarm, sim,
     assert uses(sim) == "wwrr"
 
 
+@pytest.mark.slow
 async def test_reuse_takes_cached_replies_and_marks_only_what_is_still_shared(swarm, sim, run_id):
     await swarm.execute_async(graph(*maps("ab", 2)), id=run_id)
     for ids, expected in (("abc", "-"), ("ade", "wr")):
@@ -141,6 +144,7 @@ async def test_reuse_takes_cached_replies_and_marks_only_what_is_still_shared(sw
         assert [uses(sim, f"doc-{n}") for n in range(2)] == [expected] * 2
 
 
+@pytest.mark.slow
 async def test_the_estimate_knows_what_the_cache_saves(swarm, sim):
     sim.scripts = {f"ask-{id} doc-{n}": {"full": True} for id in "abc" for n in range(2)}
     for work in (graph(*maps("abc", 2)), about_one(*(ask(id, "${doc}") for id in "abc"))):

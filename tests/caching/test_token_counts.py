@@ -41,12 +41,14 @@ async def test_a_batch_is_not_cut_into_waves(swarm, sim, model):
     [error(404), error(529), as_json({}), as_json({"input_tokens": 3})],
     ids=["absent", "busy", "empty", "absurd"],
 )
+@pytest.mark.slow
 async def test_without_a_believable_count_a_byte_is_a_token(swarm, sim, answer):
     sim.count = lambda tokens: answer
     state = await finish(swarm, reading(1), max_budget_usd=0.03)
     assert state.status == "over_budget" and len(sim.counted) == 1 and not sim.calls
 
 
+@pytest.mark.slow
 async def test_a_batch_whose_counts_fail_goes_in_waves(swarm, sim):
     sim.count = lambda tokens: error(404)
     state = await finish(swarm, reading(4), batch=True, max_budget_usd=0.07)
@@ -69,6 +71,7 @@ async def test_a_model_that_bills_more_than_it_counted_is_not_believed_again(
     assert state.status == "over_budget" and len(sim.calls) == len(sim.counted) == 1
 
 
+@pytest.mark.slow
 async def test_a_rate_limit_on_counts_is_waited_out(swarm, sim):
     answers = [error(429, "0.01")]
     sim.count = lambda tokens: answers.pop() if answers else as_json({"input_tokens": tokens})
