@@ -46,6 +46,7 @@ build/peers/installed: benchmarks/peers/requirements.txt
 
 bench: install build/peers/installed
 	$(BIN)/python -m benchmarks.speed --peers $(CURDIR)/build/peers/bin/python
+	$(BIN)/python -m benchmarks.tool_loop
 
 schema: install
 	$(BIN)/python -c "import json, smythe_temporal.spec.graph_file as f; \

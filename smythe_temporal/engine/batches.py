@@ -18,6 +18,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from smythe_temporal.engine.budget import Reservations
+from smythe_temporal.engine.counting import Counting
 from smythe_temporal.engine.lifecycle import UNTIL_DONE, start_lifecycle_call
 from smythe_temporal.engine.orders import ONLY_RETRY_UNSENT, Order
 from smythe_temporal.engine.run_state import LiveRun
@@ -49,9 +50,16 @@ class Batches:
     """The batches of one execution. `go_live` takes the orders that are to be in none."""
 
     def __init__(
-        self, live: LiveRun, budget: Reservations, go_live: Callable[[Order], None]
+        self,
+        live: LiveRun,
+        budget: Reservations,
+        counting: Counting,
+        go_live: Callable[[Order], None],
     ) -> None:
         self._live, self._budget, self._go_live = live, budget, go_live
+        self._counting = counting
+        self._being_counted: dict[str, Order] = {}
+        """By model, one of the gathered calls whose counts are awaited."""
         self.answered: dict[str, Order] = {}
         """By step, the orders whose results have been collected."""
         self.sending: set[str] = set()
@@ -99,12 +107,15 @@ class Batches:
         if not self.wants(request):
             return False
         assert isinstance(request, ModelStep)
-        price = self._live.plan.batch_price(request.model, True)
-        request = request.model_copy(update={"price": price})
-        gathered = Gathered(order, request, request.worst_case() or Decimal(0))
-        self._gathered.setdefault(request.model, deque()).append(gathered)
+        self._gathered.setdefault(request.model, deque()).append(self._priced(order))
         self._arrivals, self._is_overdue = self._arrivals + 1, False
         return True
+
+    def _priced(self, order: Order) -> Gathered:
+        assert isinstance(order.request, ModelStep)
+        price = self._live.plan.batch_price(order.request.model, True)
+        request = order.request.model_copy(update={"price": price})
+        return Gathered(order, request, request.worst_case() or Decimal(0))
 
     async def keep_time(self, is_busy: Callable[[], bool]) -> None:
         """Keeps slow steps elsewhere in the graph from holding back the calls that are ready."""
@@ -136,7 +147,10 @@ class Batches:
             open = (x for x in self._book.batches.values() if not x.is_collected)
             if model in self._most_calls and any(batch.model == model for batch in open):
                 continue
+            if (counted := self._being_counted.get(model)) and self._counting.has(counted):
+                continue
             fits = calls[0].worst_case <= self._budget.left
+            fits = fits or bool(counted) or self._counting.is_worth(calls[0].order)
             if fits or _is_alone(calls) or (is_quiet and not self.hold_money):
                 return model
         return None
@@ -144,9 +158,16 @@ class Batches:
     def send(self, model: str, write_notes: Callable[[], None]) -> None:
         """Sends as many of the model's calls as the budget and one batch hold."""
         calls = deque(x for x in self._gathered.pop(model) if not x.order.outcome.cancelled())
+        if self._being_counted.pop(model, None):
+            calls = deque(self._priced(each.order) for each in calls)
         if _is_alone(calls) or model in self._live_only:
             for each in calls:
                 self._go_live(each.order)
+            return
+        uncounted = [each.order for each in calls if self._counting.is_worth(each.order)]
+        if uncounted and sum(each.worst_case for each in calls) > self._budget.left:
+            self._counting.start(uncounted[:MAX_CALLS])
+            self._gathered[model], self._being_counted[model] = calls, uncounted[0]
             return
         chosen = self._those_that_fit(model, calls)
         if calls:

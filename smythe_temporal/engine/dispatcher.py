@@ -14,7 +14,9 @@ from temporalio.exceptions import ActivityError, TimeoutError, TimeoutType
 from smythe_temporal.engine import outside
 from smythe_temporal.engine.batches import Batches
 from smythe_temporal.engine.budget import Reservations
+from smythe_temporal.engine.caching import PromptCache
 from smythe_temporal.engine.context import Priority
+from smythe_temporal.engine.counting import Counting
 from smythe_temporal.engine.lifecycle import HEARTBEAT_TIMEOUT, UNTIL_DONE
 from smythe_temporal.engine.orders import NO_DEADLINE, ONLY_RETRY_UNSENT, Order
 from smythe_temporal.engine.run_state import LiveRun
@@ -43,7 +45,8 @@ class Dispatcher:
     def __init__(self, live: LiveRun) -> None:
         self._live = live
         self.budget = Reservations(live)
-        self.batches = Batches(live, self.budget, self._enqueue)
+        self.cache, self._counting = PromptCache(live, self._enqueue), Counting()
+        self.batches = Batches(live, self.budget, self._counting, self.cache.add)
         self._queue: list[tuple[Priority, int, Order | Callable[[], None]]] = []
         self._arrivals = count()
         self._in_flight: dict[asyncio.Future[Outcome], Ticket] = {}
@@ -65,8 +68,10 @@ class Dispatcher:
     async def run(self, priority: Priority, ticket: Ticket, request: Step[Any]) -> Outcome:
         """A caller that is cancelled leaves the queue; a step in flight is still settled."""
         is_new = ticket.step not in self._live.journal.batching.calls
-        # An earlier run's reply is looked for now, and not by a batch that takes hours.
-        lookup = is_new and self.batches.wants(request) and request.only_reused()
+        # An earlier run's reply is looked for before the call waits for a batch or a cache entry.
+        lookup = request.only_reused() if is_new else None
+        if lookup and not (self.batches.wants(request) or self.cache.wants(request)):
+            lookup = None
         request = lookup or request
         worst_case = request.worst_case() or Decimal(0)
         order = Order(priority, ticket, request, worst_case, asyncio.Future())
@@ -77,7 +82,7 @@ class Dispatcher:
             if not lookup and self.batches.take(order):
                 self._task_bytes += TO_OPEN_A_NODE
             else:
-                self._enqueue(order)
+                self.cache.add(order)
         return await order.outcome
 
     def can_move(self) -> bool:
@@ -91,9 +96,16 @@ class Dispatcher:
         if not self._queue or len(self._in_flight) >= self._live.plan.max_concurrency:
             return False
         head = self._queue[0][2]
-        if not isinstance(head, Order) or head.outcome.cancelled():
+        if not isinstance(head, Order):
+            return (
+                len(self._in_flight) + self.cache.slots_taken < self._live.plan.max_concurrency
+                or self.idle
+            )
+        if head.outcome.cancelled():
             return True
-        fits = head.worst_case <= self.budget.left
+        if self._counting.has(head) or self.cache.must_wait(head):
+            return False
+        fits = head.worst_case <= self.budget.left or self._counting.is_worth(head)
         is_the_last = self.idle and not self.batches.hold_money
         return fits or is_the_last or head.request.only_reused() is not None
 
@@ -128,11 +140,16 @@ class Dispatcher:
         head = heapq.heappop(self._queue)[2]
         if not isinstance(head, Order):
             head()
-        elif head.outcome.cancelled():
+        elif not self.cache.clears(head) or head.outcome.cancelled():
             pass
         elif head.worst_case <= self.budget.left:
             self._launch(head, head.request)
-        elif smaller := head.request.only_reused() or head.request.squeezed_into(self.budget.left):
+        elif lookup := head.request.only_reused():
+            self._launch(head, lookup)
+        elif self._counting.is_worth(head):
+            self._counting.start([head])
+            self._enqueue(head)
+        elif smaller := head.request.squeezed_into(self.budget.left):
             self._launch(head, smaller)
         else:
             shortfall = self.budget.shortfall(head.ticket.node, head.worst_case)
@@ -169,7 +186,7 @@ class Dispatcher:
         return is_full
 
     def _launch(self, order: Order, request: Step[Any]) -> None:
-        ticket = order.ticket
+        ticket, request = order.ticket, self.cache.launch(order, request)
         ticket.reserved_usd = request.worst_case() or Decimal(0)
         ticket.budget_usd = self._live.plan.budget_usd
         if not isinstance(request, OutsideCall | BatchedReply):
@@ -251,7 +268,9 @@ class Dispatcher:
             return
         if outcome.unseen:
             self._recover(ticket)
-        elif (caller := self._callers.pop(ticket.step, None)) and not caller.cancelled():
+            return
+        self.cache.land(ticket.step, outcome)
+        if (caller := self._callers.pop(ticket.step, None)) and not caller.cancelled():
             caller.set_result(outcome)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from temporalio.common import RetryPolicy
 
 from smythe_temporal.engine.context import Priority
+from smythe_temporal.spec.caching import Document
 from smythe_temporal.spec.journal import Outcome, Ticket
 from smythe_temporal.spec.steps import WORKER_LOST, Step
 
@@ -37,3 +38,6 @@ class Order:
     request: Step[Any]
     worst_case: Decimal
     outcome: asyncio.Future[Outcome]
+    document: Document | None = None
+    cache_key: str = ""
+    """Of the entry for its document, or else for the prefix that it shares with a map's items."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from temporalio import workflow
 
+from smythe_temporal.engine.caching import long_texts
 from smythe_temporal.engine.conditions import End, run_if_needed
 from smythe_temporal.engine.context import Context, Expansion, Priority
 from smythe_temporal.engine.dispatcher import Dispatcher
@@ -169,6 +170,20 @@ class Scheduler:
             self.dispatcher.when_free((member.priority[0], member.priority[1] + 2**40), start)
         else:
             start()
+            return
+        self.dispatcher.cache.expect(member.path, self._long_texts(family, member), start)
+
+    def _long_texts(self, family: Family, member: Member) -> list[str]:
+        """Of an item, only its own: what all the items are given is their prefix."""
+        node, given = member.node, family.given
+        own = given.values.get(node.id, {})
+        if given.as_items:
+            return long_texts(own, [])
+        inherited = family.parent.names if family.parent else self.live.plan.values
+        needs = [family.members[id].path for id in node.depends_on]
+        return long_texts(
+            {**inherited, **own}, self.live.outputs_of(needs) if needs else given.inputs
+        )
 
     def _start(self, family: Family, member: Member) -> None:
         record = self.live.journal.nodes[member.path]

@@ -37,7 +37,11 @@ class Siblings:
 
     def has_dependents(self, id: str) -> bool:
         """Whether any node depends on this one."""
-        return any(id in node.depends_on for node in self.nodes)
+        return bool(self.dependents_of(id))
+
+    def dependents_of(self, id: str) -> list[Node]:
+        """The nodes that depend directly on this one."""
+        return self._dependents.get(id, [])
 
     def last_needed(self) -> list[Node]:
         """The last nodes that ran, but for those that were to go through a gate and did not."""
@@ -95,6 +99,14 @@ class Siblings:
     def by_id(self) -> dict[str, Node]:
         """The nodes, by their ids."""
         return {node.id: node for node in self.nodes}
+
+    @cached_property
+    def _dependents(self) -> dict[str, list[Node]]:
+        found = defaultdict(list)
+        for node in self.nodes:
+            for id in node.depends_on:
+                found[id].append(node)
+        return dict(found)
 
     @cached_property
     def _has_conditions(self) -> bool:

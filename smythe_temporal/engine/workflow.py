@@ -161,6 +161,7 @@ class Workflow:
                 self._scheduler.gates.keep_deadlines(),
                 self._scheduler.waits.keep_time(),
                 self._leave_slow_steps(),
+                dispatcher.cache.keep_time(),
                 dispatcher.batches.keep_time(is_busy=lambda: not dispatcher.idle),
             )
             self._tasks = [asyncio.create_task(each) for each in work]

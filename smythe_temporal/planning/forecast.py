@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from math import ceil
+from typing import Literal
 
-from smythe_temporal.nodes.agent.briefing import fixed_parts
+from smythe_temporal.nodes.agent.briefing import cache_basis, fixed_parts
 from smythe_temporal.nodes.agent.condensing import space_in
 from smythe_temporal.nodes.map.node import PIECE_BYTES, MapNode
 from smythe_temporal.nodes.map.sampling import spread
@@ -19,11 +20,13 @@ from smythe_temporal.nodes.map.spec import FOLDER
 from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.nodes.subgraph import SubgraphNode
 from smythe_temporal.planning.estimate import TYPICAL_CALL, typical_cost, worst_case_of
+from smythe_temporal.spec.base import digest
+from smythe_temporal.spec.caching import WORTH_CACHING_BYTES
 from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.prices import Price, Usage
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.shape import in_order
-from smythe_temporal.spec.values import size_of
+from smythe_temporal.spec.values import placeholders, size_of
 from smythe_temporal.worker.transcripts import USUAL_BYTES_PER_TOKEN
 
 ITEM_REPLY_TOKENS = 400
@@ -41,6 +44,8 @@ MOST_BYTES_PER_TOKEN = 8
 
 Cost = tuple[Decimal, int]
 """US dollars, and the tokens that are handed on."""
+Share = Literal["cache_write_tokens", "cache_read_tokens"] | None
+"""What a node does with the prompt cache's entry for a text that others read too."""
 
 
 @dataclass(frozen=True)
@@ -119,32 +124,59 @@ class Forecast:
         self, nodes: Sequence[Node], given: int, reused: Mapping[str, Collection[str] | None] = {}
     ) -> dict[str, Cost]:
         costs: dict[str, Cost] = {}
+        shares = self._shares([node for node in nodes if reused.get(node.id, ()) is not None])
         for node in in_order(nodes):
             # A map's items each get a part of what it is over.
             inputs = [id for id in node.depends_on if not _is_cut_up(node, id)]
             reads = sum(costs[id][1] for id in inputs) if node.depends_on else given
             files = reused.get(node.id, ())
-            usd, writes = self._node(node, reads, files or ())
+            usd, writes = self._node(node, reads, files or (), share=shares.get(node.id))
             costs[node.id] = Decimal(0) if files is None else usd, writes
         return costs
 
+    def _shares(self, nodes: Sequence[Node]) -> dict[str, Share]:
+        """Of siblings that start together and read the same, the first pays for the others."""
+        alike: dict[str, list[str]] = {}
+        for node in nodes:
+            reader = node.reader if isinstance(node, MapNode) else node
+            if isinstance(reader, ModelNode) and not (node.when or reader.when):
+                reads = [node.depends_on, self._longest_value(reader)[1]]
+                if isinstance(node, MapNode):
+                    reads += [node.over, node.files, node.group_by, node.first_chars]
+                alike.setdefault(digest(reads, cache_basis(reader, self.plan)), []).append(node.id)
+        return {
+            id: "cache_read_tokens" if number else "cache_write_tokens"
+            for ids in alike.values()
+            for number, id in enumerate(ids if ids[1:] else [])
+        }
+
+    def _longest_value(self, node: ModelNode) -> tuple[int, str]:
+        """The bytes and the name of the longest of the run's inputs that is worth caching."""
+        sizes = ((size_of(self.plan.values.get(x, "")), x) for x in placeholders(node.label))
+        return max((x for x in sizes if x[0] >= WORTH_CACHING_BYTES), default=(0, ""))
+
     def _node(
-        self, node: Node, reads: int, reused: Collection[str] = (), is_item: bool = False
+        self,
+        node: Node,
+        reads: int,
+        reused: Collection[str] = (),
+        is_item: bool = False,
+        share: Share = None,
     ) -> Cost:
         if isinstance(node, MapNode):
-            return self._map(node, reads, reused)
+            return self._map(node, reads, reused, share)
         if isinstance(node, SubgraphNode) and node.nodes:
             costs = self._siblings(node.nodes, reads)
             return sum((usd for usd, _ in costs.values()), Decimal(0)), [*costs.values()][-1][1]
         if isinstance(node, ModelNode) and node.model and len(node.agent_names) == 1:
-            return self._agent(node, reads, is_item)
+            return self._agent(node, reads, is_item, share)
         if calls := len(node.agent_names) or bool(node.aim):
             model = next(iter(node.models), self.plan.graph.model) or ""
             price = self.plan.prices.get(model) or next(iter(self.plan.prices.values()), None)
             return calls * (typical_cost(price) or Decimal(0)), TYPICAL_CALL.output_tokens
         return Decimal(0), reads
 
-    def _agent(self, node: ModelNode, reads: int, is_item: bool) -> Cost:
+    def _agent(self, node: ModelNode, reads: int, is_item: bool, share: Share) -> Cost:
         model, plan = node.model or "", self.plan
         price = (self._may_wait(node, is_item) and self._batch_price(node)) or plan.prices[model]
         assert price
@@ -161,7 +193,17 @@ class Forecast:
             new = {"cache_read_tokens": cached, "cache_write_tokens": asked - cached}
             usd += price.cost(Usage(input_tokens=asked, output_tokens=TOOL_CALL_TOKENS, **new))
             cached, asked = asked, asked + TOKENS_A_ROUND
-        last = price.cost(Usage(input_tokens=asked, cache_read_tokens=cached, output_tokens=spoken))
+        tokens = {"cache_read_tokens": cached}
+        shared = max(reads, self._longest_value(node)[0] // USUAL_BYTES_PER_TOKEN)
+        is_live = price is plan.prices[model] and price.cache_read is not None
+        if (
+            share
+            and is_live
+            and not cached
+            and shared * USUAL_BYTES_PER_TOKEN >= WORTH_CACHING_BYTES
+        ):
+            tokens[share] = shared
+        last = price.cost(Usage(input_tokens=asked, output_tokens=spoken, **tokens))
         if node.cite == "judged":  # each claim is read again, beside its passages
             usd += price.cost(Usage(input_tokens=4 * writes, output_tokens=writes // 2))
         return usd + last * (1 + MENDED * bool(node.cite)), writes + (reads if node.review else 0)
@@ -186,12 +228,14 @@ class Forecast:
         items = [node.each for node in every if isinstance(node, MapNode) and node.each]
         return found | set(map(id, walk(items)))
 
-    def _map(self, node: MapNode, reads: int, reused: Collection[str]) -> Cost:
+    def _map(self, node: MapNode, reads: int, reused: Collection[str], share: Share) -> Cost:
         usd, writes, reader = Decimal(0), 0, node.reader
         for row in self._rows(node):
             tokens = [size // USUAL_BYTES_PER_TOKEN for size in row.pieces]
             costs = [
-                self._node(reader, reads + each, is_item=True) if reader else (Decimal(0), each)
+                self._node(reader, reads + each, is_item=True, share=share)
+                if reader
+                else (Decimal(0), each)
                 for each in tokens
             ]
             said = sum(each for _, each in costs)

@@ -40,6 +40,7 @@ RawCall = tuple[str | None, str, Any]
 """A tool call as it arrived: its id, its name, and its arguments as JSON text or parsed."""
 
 MADE_UP_ID = "smythe_call_"
+_NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
 # Gemini says no more than "invalid argument" of a schema that is too complex.
 _ABOUT_A_SCHEMA = r"schema|grammar|response_format|\.format|an invalid argument"
 _ABOUT_EFFORT = r"effort|reasoning|thinking|output_config"
@@ -80,6 +81,23 @@ class SdkProvider(ABC):
 
     def _reply_in(self, whole: Json, request: ModelRequest) -> ModelReply:
         raise NotImplementedError
+
+    async def _count(self, request: ModelRequest, without: Set[str]) -> int | None:
+        """Makes one HTTP request for a token count, if the provider has an API for that."""
+        return None
+
+    async def count_tokens(self, request: ModelRequest) -> int | None:
+        """Returns the provider's count of the input, which is free. Raises a `ProviderError`."""
+        if objection := self.objection_to(request.model):
+            raise ProviderUnavailable(objection)
+        without = self._refused.get(request.model, set())
+        async with open_exchange() as exchange:
+            try:
+                return await self._count(_fitted(request, without), without)
+            except Exception as error:
+                model = f"{self.name}:{request.model}"
+                failure = classify(error, exchange, model, self._account.key, self.sign_in)
+        raise failure
 
     def objection_to(self, model_id: str) -> str | None:
         """Says why no request may be sent for this model, if there is a reason."""
@@ -241,8 +259,14 @@ class CloudProvider:
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         """Makes one billed call at most, in Claude's protocol if the id has that name in it."""
-        is_claude = "claude" in request.model.lower()
-        return await (self._claude if is_claude else self._others).complete(request)
+        return await self._provider_of(request).complete(request)
+
+    async def count_tokens(self, request: ModelRequest) -> int | None:
+        """Returns the cloud's count of the input, which is free. Raises a `ProviderError`."""
+        return await self._provider_of(request).count_tokens(request)
+
+    def _provider_of(self, request: ModelRequest) -> SdkProvider:
+        return self._claude if "claude" in request.model.lower() else self._others
 
 
 def _fitted(request: ModelRequest, without: Set[str]) -> ModelRequest:
@@ -301,7 +325,7 @@ def too_small_for_an_image(needed: int) -> ModelReply:
 
 def portable_id(call_id: str) -> str:
     """Compatible servers put characters in their ids that Anthropic refuses."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", call_id)
+    return _NOT_IN_AN_ID.sub("_", call_id)
 
 
 def result_text(result: ToolResult) -> str:

@@ -77,6 +77,12 @@ class Http(httpx2.AsyncClient):
             raise
         return exchange.response
 
+    async def request(self, *args: Any, **options: Any) -> httpx2.Response:
+        """Returns a response whose body has been read, as the callers of this method expect."""
+        response = await super().request(*args, **options)
+        await response.aread()
+        return response
+
 
 @asynccontextmanager
 async def open_exchange() -> AsyncIterator[HttpExchange]:

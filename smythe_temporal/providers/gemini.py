@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Set
+from typing import Any
 
 from smythe_temporal.providers._base import (
     MADE_UP_ID,
@@ -90,6 +91,14 @@ class GeminiProvider(SdkProvider):
             # Running totals leave out thinking that is under way, so they bound nothing.
             raise ErrorEvent(error.details, None if turn.parts else NOTHING_USED) from None
         return self._finished(request, turn)
+
+    async def _count(self, request: ModelRequest, without: Set[str]) -> int | None:
+        """The Gemini API counts only contents, so the rest is counted as one more message."""
+        rest = [request.system, *(tool.model_dump_json() for tool in request.tools)]
+        messages = [Message(role="user", text="\n".join(rest)), *request.messages]
+        contents: Any = [self._content(message) for message in messages]
+        counted = await self._client.aio.models.count_tokens(model=request.model, contents=contents)
+        return counted.total_tokens
 
     def _content(self, message: Message) -> types.Content:
         role = "user" if message.role == "user" else "model"

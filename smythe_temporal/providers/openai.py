@@ -43,6 +43,7 @@ _STANDARD_SIZES = {(1, 1): (1024, 1024), (3, 2): (1536, 1024), (2, 3): (1024, 15
 _OPENINGS = ("response.created", "response.queued", "response.in_progress", "keepalive")
 _REASONING = ("response.reasoning_text.delta", "response.reasoning_summary_text.delta")
 _REGIONAL_HOST = re.compile(r"(mtls-)?[a-z]{2}\.api\.openai\.com")
+_COUNTED = ("model", "input", "tools", "text", "reasoning")
 BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 
@@ -61,9 +62,18 @@ class OpenAIProvider(SdkProvider):
     async def _stream(self, request: ModelRequest, without: Set[str]) -> ModelReply:
         if request.output == "image":
             return await _draw(self._images, request, self._account)
-        stream = await self._responses.create(**self._body(request, without), stream=True)
+        body = self._body(request, without)
+        # The SDK would check each of a long conversation's items against every type that it has.
+        stream = await self._responses.create(
+            extra_body={"input": body.pop("input")}, **body, stream=True
+        )
         whole = await _final_response(stream.response, request, self._account)
         return self._reply_in(whole, request)
+
+    async def _count(self, request: ModelRequest, without: Set[str]) -> int:
+        body = self._body(request, {*without, "breakpoints"})
+        read = {key: value for key, value in body.items() if key in _COUNTED}
+        return int((await self._responses.input_tokens.count(extra_body=read)).input_tokens)
 
     def _batch_body(self, request: ModelRequest, without: Set[str]) -> Json:
         return self._body(request, {*without, "service_tier"})

@@ -59,7 +59,10 @@ class OpenAIChatProvider(SdkProvider):
         self._cap = "max_completion_tokens" if at_openai else "max_tokens"
 
     async def _stream(self, request: ModelRequest, without: Set[str]) -> ModelReply:
-        stream = await self._completions.create(**self._body(request, without), stream=True)
+        body = self._body(request, without)
+        # The SDK would check each of a long conversation's messages against every type that it has.
+        unchecked, body["messages"] = {"messages": body["messages"]}, []
+        stream = await self._completions.create(**body, extra_body=unchecked, stream=True)
         turn = _ChatTurn(request)
         async for chunk in events_of(stream.response, self._account):
             turn.take(chunk)

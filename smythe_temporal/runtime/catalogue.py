@@ -17,6 +17,7 @@ from smythe_temporal.worker import (
     batches,
     begin,
     conditions,
+    counting,
     edits,
     lifecycle,
     model_call,
@@ -45,7 +46,7 @@ STEPS: list[Callable[[Call, Any], Awaitable[Outcome]]] = [
 def all_activities(site: Site) -> list[Activity]:
     """Returns the activities of a worker that takes runs."""
     steps = [step(site, each) for each in STEPS]
-    calls = [lifecycle_call(site, each) for each in (begin.begin, batches.send)]
+    calls = [lifecycle_call(site, each) for each in (begin.begin, batches.send, counting.count)]
     return [*calls, *_closing(site), *steps, *session_activities(site)]
 
 

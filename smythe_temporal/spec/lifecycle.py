@@ -135,6 +135,20 @@ class MakeWhole(LifecycleCall):
     state: RunState
 
 
+class CountTokens(LifecycleCall):
+    """Asks the calls' providers how many input tokens each has."""
+
+    activity = "smythe.count_tokens"
+
+    calls: list[ModelStep]
+
+
+class TokenCounts(Model):
+    """The most input tokens that calls have, by their places. Those with no count are left out."""
+
+    bounds: dict[int, int] = {}
+
+
 class SendBatch(LifecycleCall):
     """Submits a batch that the journal has reserved for. Alone here, it is never repeated."""
 
@@ -166,5 +180,15 @@ class BatchNews(Model):
 
 LIFECYCLE_CALLS = {
     message.activity
-    for message in (Begin, SignalTime, CheckEdit, Notify, Close, MakeWhole, SendBatch, FollowBatch)
+    for message in (
+        Begin,
+        SignalTime,
+        CheckEdit,
+        Notify,
+        Close,
+        MakeWhole,
+        SendBatch,
+        FollowBatch,
+        CountTokens,
+    )
 }

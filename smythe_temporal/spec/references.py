@@ -58,6 +58,10 @@ class Evaluate(Step[Evaluation]):
     is_a_gate: bool = False
     """Then a condition that reads something incomplete holds, so that a person is asked."""
 
+    @property
+    def prepares(self) -> bool:
+        return True
+
 
 def path_of(placeholder: str, names: Collection[str]) -> Path | None:
     """Splits `id.field.0` at its dots, but for those in the name that it starts with."""

@@ -24,6 +24,7 @@ from smythe_temporal.spec.values import Ref, Value
 from smythe_temporal.storage.errors import StoreError
 from smythe_temporal.storage.values import Store
 from smythe_temporal.worker.receipts import Receipts
+from smythe_temporal.worker.recent_turns import RecentTurns
 from smythe_temporal.worker.throttle import Throttles
 from smythe_temporal.worker.toolbox import Toolbox
 from smythe_temporal.worker.webhook import Webhook
@@ -70,6 +71,9 @@ class Site:
     """How long its calls may go on once it has been told to stop."""
     opened: dict[tuple[str, str], asyncio.Task[Any]] = field(default_factory=dict)
     """Large values that many steps use, most recently used last."""
+    turns: RecentTurns[Any] = field(default_factory=RecentTurns)
+    uncounted_until: dict[str, float] = field(default_factory=dict)
+    """By model, the monotonic time before which it is asked for no token count."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     throttles: Throttles = field(init=False)
     _outliving: set[asyncio.Task[None]] = field(default_factory=set)
@@ -190,6 +194,7 @@ class Call:
 
     def drop_cached(self) -> None:
         """Forgets the run's cached values."""
+        self.site.turns.drop(self.values.name)
         for key in [key for key in self.site.opened if key[0] == self.run_id]:
             del self.site.opened[key]
 

@@ -27,6 +27,7 @@ from smythe_temporal.spec.steps import ModelStep, Output, ToolUse
 from smythe_temporal.spec.values import INLINE_BYTES, Value
 from smythe_temporal.worker import transcripts, waiting
 from smythe_temporal.worker.call import Call, NotSent, failed, succeeded
+from smythe_temporal.worker.counting import check_count
 from smythe_temporal.worker.reusing import earlier_run
 from smythe_temporal.worker.streaming import streamed
 
@@ -64,6 +65,7 @@ async def _ask(call: Call, step: ModelStep) -> Outcome:
 
 async def after_reply(call: Call, step: ModelStep, asked: Message, reply: ModelReply) -> Outcome:
     """Checks a reply and stores it, and returns the step's outcome."""
+    check_count(call.site, step, reply.usage)
     try:
         text = _accepted_text(step, reply)
     except ValueError as flaw:
@@ -86,7 +88,9 @@ async def _send(call: Call, step: ModelStep, asked: Message) -> ModelReply:
     except BadInput as error:
         raise NotSent(str(error)) from None
     sees_images = getattr(provider, "sees_images", True)
-    request = await transcripts.request_for(call.values, step, asked, model_id, sees_images)
+    request = await transcripts.request_for(
+        call.values, step, asked, model_id, sees_images, call.site.turns
+    )
     tokens, window = transcripts.likely_tokens(request), step.price and step.price.context_tokens
     if step.may_shrink and window and tokens > window:
         raise ContextTooLong(f"About {tokens:,} tokens are more than {step.model} can read.")

@@ -5,6 +5,7 @@ Steps are answered by a script in place of a worker, so each test takes millisec
 
 import asyncio
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,6 +23,7 @@ class ScriptedDispatcher:
 
     def __init__(self, run):
         self._run = run
+        self.cache = SimpleNamespace(expect=lambda path, texts, start: None)
 
     def when_free(self, priority, start):
         asyncio.get_running_loop().call_soon(start)

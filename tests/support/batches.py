@@ -24,7 +24,7 @@ from datetime import UTC, datetime
 from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
-from tests.support.simulator import Simulator, error, stream
+from tests.support.simulator import Simulator, error, input_tokens, stream, usd_for
 
 CLAUDE, GPT = "anthropic:claude-haiku-4-5", "openai:gpt-5-mini"
 USD_PER_MILLION = {CLAUDE: (1, 5), GPT: (0.25, 2)}
@@ -214,9 +214,11 @@ class BatchSimulator(Simulator):
         status, whole = await self._whole({**asked, "model": request["model"]})
         if status != 200:
             return status, {"error": whole["error"]}
-        usage = {key: whole["usage"][key] for key in ("input_tokens", "output_tokens")}
-        rates = zip(usage.values(), USD_PER_MILLION[GPT], strict=True)
-        self.calls[before].usd = sum(tokens * usd for tokens, usd in rates) / 1e6
+        call = self.calls[before]
+        call.usd = usd_for(whole["usage"], USD_PER_MILLION[GPT])
+        cached = {"cached_tokens": call.cached.read, "cache_write_tokens": call.cached.written}
+        usage = {"input_tokens": input_tokens(asked), "input_tokens_details": cached}
+        usage["output_tokens"] = whole["usage"]["output_tokens"]
         text = [{"type": "output_text", "text": block["text"]} for block in whole["content"]]
         output = [{"type": "message", "role": "assistant", "content": text}]
         return 200, {"status": "completed", "output": output, "usage": usage}

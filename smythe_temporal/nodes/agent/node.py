@@ -11,7 +11,7 @@ from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.memory.spec import NodeMemory
 from smythe_temporal.memory.workflow import MemorySteps
 from smythe_temporal.nodes.agent import prompts
-from smythe_temporal.nodes.agent.briefing import fixed_parts, opening, shared_parts
+from smythe_temporal.nodes.agent.briefing import fixed_parts, opening, read_again, shared_parts
 from smythe_temporal.nodes.agent.citing import CheckedAnswer, with_mending
 from smythe_temporal.nodes.agent.conversation import Conversation, closing, speaker_for
 from smythe_temporal.nodes.agent.delegation import Delegation, Delegator
@@ -149,6 +149,7 @@ class AgentNode(ReviewingNode, ModelNode):
         prompt = opening(context)
         speaker.request.image_size = self.image_size
         speaker.request.shared_parts = shared_parts(context, prompt, speaker.request.system)
+        speaker.request.read_again = read_again(context)
         if self.reviews:
             speaker.request.output_schema, speaker.request.inline = prompts.VERDICT, True
         delegator = self.delegate and Delegator(context, speaker, self.delegate)

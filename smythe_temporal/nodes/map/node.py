@@ -10,7 +10,7 @@ from smythe_temporal.documents.workflow import room_of
 from smythe_temporal.engine.context import Context, Done
 from smythe_temporal.engine.failures import NodeFailure
 from smythe_temporal.nodes.agent import prompts
-from smythe_temporal.nodes.agent.briefing import WORTH_CACHING_BYTES, fixed_parts
+from smythe_temporal.nodes.agent.briefing import fixed_parts
 from smythe_temporal.nodes.agent.condensing import space_for_inputs
 from smythe_temporal.nodes.agent.node import AgentNode
 from smythe_temporal.nodes.map import questions
@@ -41,7 +41,6 @@ from smythe_temporal.spec.gaps import ancestors, node_gaps
 from smythe_temporal.spec.journal import Discovery, NodeRecord
 from smythe_temporal.spec.node import FailurePolicy, Node, Part, walk
 from smythe_temporal.spec.prose import listing
-from smythe_temporal.spec.steps import bytes_in
 from smythe_temporal.spec.validation import node_mistakes, unknown_inputs
 from smythe_temporal.spec.values import Input, placeholders
 from smythe_temporal.tables.spec import REMARKS, Columns, heading
@@ -295,15 +294,13 @@ async def _run_items(context: Context[MapNode], items: list[Item], shared: list[
         wanted = [name for name in columns if name not in reused]
         return ((wanted or not columns) and context.node.reader_of(wanted)) or _Reused()
 
-    # Calls that start together would each write the shared prefix to the cache, and none read it.
-    alone = 1 if _prefix_bytes(context, reader(()), shared) >= WORTH_CACHING_BYTES else 0
-    for batch in filter(None, (items[:alone], items[alone:])):
-        nodes = [
-            # An item that a person has sent back is asked everything again.
-            reader(() if context.child(x.id).feedback else x.reused).model_copy(update={"id": x.id})
-            for x in batch
-        ]
-        values = {item.id: {ITEM: item.text} for item in batch}
+    nodes = [
+        # An item that a person has sent back is asked everything again.
+        reader(() if context.child(x.id).feedback else x.reused).model_copy(update={"id": x.id})
+        for x in items
+    ]
+    values = {item.id: {ITEM: item.text} for item in items}
+    if nodes:
         await context.expand(
             nodes, shared, values, as_items=True, again=not _has_delivered(context)
         )
@@ -356,15 +353,6 @@ def _collect_key(context: Context[MapNode]) -> str:
     """A map that is opened again, for a changed item, must not take what it collected before."""
     before = sum("/collect" in key for key in context.record.steps)
     return f"collect{before}" if before and context.record.output is not None else "collect"
-
-
-def _prefix_bytes(context: Context[MapNode], each: Node, shared: list[Input]) -> int:
-    if not isinstance(each, ModelNode) or not each.model:
-        return 0
-    if context.plan.batch_price(each.model, each.batch, each.has_tools(context.plan)):
-        return 0  # the first item would go live, or wait for a batch of its own
-    prefix = fixed_parts(context.plan, context.values, each, each.label.partition("${item}")[0])
-    return sum(map(bytes_in, [*prefix, *shared]))
 
 
 def _result(context: Context[MapNode], item: Item) -> ItemResult:

@@ -68,6 +68,10 @@ class Split(Step[Items]):
     basis: str = ""
     reuse: Reuse | None = None
 
+    @property
+    def prepares(self) -> bool:
+        return True
+
 
 class ItemResult(Frozen):
     """What came of one item."""
