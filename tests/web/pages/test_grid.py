@@ -261,6 +261,7 @@ async def test_an_approver_may_still_correct_and_a_reader_may_not(ana, site):
     await ana.become("vi", ["view"])
     await ana.follow(ana.link("Review signoff#2"))
     await expect(cell(ana, "cedar", "liability_cap")).to_have_text("USD 900,000 Edited")
+    await expect(ana[".facts dd"].first).to_have_text("22 of 22 verified")
     await cell(ana, "cedar", "liability_cap").click()
     await expect(ana["dialog mark"]).to_contain_text("shall not exceed")
     await expect(ana["dialog :is(form, details):visible"]).to_have_count(0)
