@@ -34,7 +34,8 @@ def edit_to_check(journal: Journal, gate: Gate, vote: Vote) -> CheckEdit:
         for path in gate.question.about
         if (record := journal.nodes[path]).output is not None
     ]
-    return CheckEdit(vote=vote, shown=shown, room=journal.coverage and journal.coverage.index)
+    room = journal.coverage and journal.coverage.index
+    return CheckEdit(vote=vote, shown=shown, room=room, quotes=gate.question.quotes)
 
 
 def plan_edit(journal: Journal, gate: Gate, by: str, edited: Edited) -> tuple[Revision, set[str]]:

@@ -58,6 +58,9 @@ class Quotes(View):
     def __add__(self, other: Self) -> Self:
         return type(self)(**{key: count + getattr(other, key) for key, count in self})
 
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(**{key: max(count - getattr(other, key), 0) for key, count in self})
+
     def __str__(self) -> str:
         failed = f", {self.failed:,} failed" if self.failed else ""
         untraced = f", {counted(self.untraced, 'figure')} untraced" if self.untraced else ""

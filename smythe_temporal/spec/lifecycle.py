@@ -94,6 +94,8 @@ class CheckEdit(LifecycleCall):
     vote: Vote
     shown: list[Shown]
     room: Ref | None = None
+    quotes: Quotes | None = None
+    """The counts for what the gate shows, if it has them."""
 
 
 class Notify(LifecycleCall):

@@ -98,9 +98,30 @@ def _applied(message: CheckEdit, texts: dict[str, str], room: "Room | None") -> 
             if output.text != old:
                 edited.outputs[shown.path] = output
                 edited.edits.append(_logged(shown, old, str(output.text)))
-    texts = texts | {path: str(each.text) for path, each in edited.outputs.items()}
-    edited.quotes = sum((count_quotes(_marked(x, room)[1]) for x in texts.values()), Quotes())
+    edited.quotes = _recounted(message.quotes, texts, edited, room)
     return edited
+
+
+def _recounted(
+    counts: Quotes | None, texts: dict[str, str], edited: Edited, room: "Room | None"
+) -> Quotes:
+    """Only what has changed is checked again, since a table of thousands of rows takes minutes."""
+
+    def count(text: str) -> Quotes:
+        return count_quotes(_marked(text, room)[1])
+
+    if counts is None:
+        counts = sum(map(count, texts.values()), Quotes())
+    for path, output in edited.outputs.items():
+        old, new = texts[path], str(output.text)
+        if (was := Table.from_output(old)) and (now := Table.from_output(new)):
+            same = {row.model_dump_json() for row in was.rows}
+            same &= {row.model_dump_json() for row in now.rows}
+            for table in (was, now):
+                table.rows = [row for row in table.rows if row.model_dump_json() not in same]
+            old, new = was.as_output(), now.as_output()
+        counts = counts + count(new) - count(old)
+    return counts
 
 
 def _is_work(shown: Shown) -> bool:
