@@ -118,6 +118,22 @@ class Values:
         """
         await self._in_thread(lambda: self._write(self._named(name), data))
 
+    async def write_usual(self, name: str, data: bytes) -> None:
+        """Does what `write` does, for bytes that the run keeps under many names.
+
+        In a folder they are written once, and each name is a hard link: one sync instead of two.
+        """
+
+        def write() -> None:
+            blobs, key = self._store.blobs, self._named(name)
+            if isinstance(blobs, Folder) and not self._store.keyring.keys:  # a seal names its place
+                [first] = self._keys(self._put(data, None).ref)
+                if blobs.link(first, key):
+                    return
+            self._write(key, data)
+
+        await self._in_thread(write)
+
     async def read(self, name: str) -> bytes | None:
         """Returns what `write` last kept under the name, or None."""
         return await self._in_thread(lambda: self._read(self._named(name)))
