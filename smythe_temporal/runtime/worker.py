@@ -21,8 +21,13 @@ from smythe_temporal.runtime.store_check import StoreCheck
 from smythe_temporal.runtime.telemetry import count_open_gates
 from smythe_temporal.runtime.upgrade import MovingRunner, wake_older_runs
 from smythe_temporal.spec.errors import BadInput
+from smythe_temporal.spec.journal import NodeEnd, NodeRecord, Note, Notes, Outcome, Planned, Ticket
+from smythe_temporal.spec.provider import Message, ModelReply, Native
+from smythe_temporal.spec.state import NodeState
+from smythe_temporal.spec.steps import ModelStep, Output
+from smythe_temporal.spec.values import Input
 from smythe_temporal.worker.call import Activity, Site
-from smythe_temporal.worker.receipts import Receipts
+from smythe_temporal.worker.receipts import Receipt, Receipts
 from smythe_temporal.worker.sdk_internals import set_deadlock_timeout
 from smythe_temporal.worker.toolbox import Toolbox
 from smythe_temporal.worker.webhook import Webhook
@@ -35,6 +40,12 @@ TUNING: dict[str, Any] = {
     # A cancellation reaches an activity only with the answer to a heartbeat.
     "max_heartbeat_throttle_interval": timedelta(seconds=2),
 }
+OF_EVERY_STEP = (
+    *(Planned, Input, Output, Outcome, NodeEnd, Note, Notes, Ticket, NodeRecord),
+    *(ModelStep, Message, Native, ModelReply, Receipt, NodeState),
+)
+"""Models are built on first use, which would stall a run's first steps. One that holds another
+comes after it, and so takes that one's schema instead of making it again."""
 PROBE_ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\nConnection: close\r\n\r\nok\n"
 Work = Coroutine[Any, Any, Any]
 
@@ -48,6 +59,8 @@ async def polling(
     activities: Callable[[Site], list[Activity]] = all_activities,
 ) -> AsyncIterator[None]:
     """Runs a worker for the block. On leaving, calls in flight get `drain_s` to finish."""
+    for model in OF_EVERY_STEP:
+        model.model_rebuild()
     settings = connection.settings
     webhook = settings.webhook_url and Webhook.of(
         settings.webhook_url, settings.webhook_secret, settings.public_url
