@@ -1,4 +1,4 @@
-"""What grows with size: python -m benchmarks.scale [nodes] [map] [cold] [fleet] [waiting]"""
+"""What grows with size: python -m benchmarks.scale [nodes] [map] [fleet] [waiting]"""
 
 import asyncio
 import json
@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,21 +63,26 @@ def map() -> None:
     per_step("map", lambda count: [{**each, "over": [f"item {n}" for n in range(count)]}])
 
 
-def cold() -> None:
-    def seconds(*args: str, **options: str) -> float:
-        with fresh() as (product, _):
-            product.graph([{"id": "a"}])
-            started = time.monotonic()
-            product.ok(*args, **options)
-            return time.monotonic() - started
+def start_times() -> list[list[str]]:
+    """Each round has a new home. `status` finds the server that the run has left up."""
+    times = defaultdict(list)
 
-    commands = {
-        "--help": lambda: seconds("--help"),
-        "a server and temporalio": lambda: seconds("-c", START_A_SERVER, command=sys.executable),
-        "a one-node run": lambda: seconds("run", "graph.yaml", "--model", "offline"),
-    }
-    for name, measure in commands.items():
-        print(f"{name}, from cold: {median(measure() for _ in range(5)):.2f} s")
+    def take(name: str, product: Product, *args: str, **options: str) -> None:
+        started = time.monotonic()
+        product.ok(*args, **options)
+        times[name].append(time.monotonic() - started)
+
+    for _ in range(3):
+        with fresh() as (product, _):
+            take("`--help`", product, "--help")
+            bare = "starting a server and importing `temporalio`, and no more"
+            take(bare, product, "-c", START_A_SERVER, command=sys.executable)
+        with fresh() as (product, _):
+            run = ["run", product.graph([{"id": "a"}]), "--model", "offline", "--id", "r"]
+            take("an offline `run` of one node, with no server up", product, *run)
+            take("`status` of that run, with the server up", product, "status", "r")
+    rows = [[name, f"{median(each):.2f}"] for name, each in times.items()]
+    return [["From start to exit", "Seconds"], *rows]
 
 
 def submit(address: str, count: int, graph: list[dict], wait: bool) -> None:
@@ -139,6 +145,6 @@ def waiting() -> None:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (nodes, map, cold, fleet, waiting)}
+    parts = {each.__name__: each for each in (nodes, map, fleet, waiting)}
     for name in sys.argv[1:] or parts:
         parts[name]()

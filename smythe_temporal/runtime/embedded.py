@@ -40,7 +40,7 @@ TUNING = [
     '--dynamic-config-value=history.transferProcessorUpdateAckInterval="1s"',
 ]
 # Collecting less often saves the server time. Beyond 200 it only takes more memory.
-_SERVER_ENVIRONMENT = {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "GOGC": "200", "GOMEMLIMIT": "2GiB"}
+SERVER_ENVIRONMENT = {"TEMPORAL_VERSION_CHECK_DISABLED": "1", "GOGC": "200", "GOMEMLIMIT": "2GiB"}
 # The server outlives the command that starts it, so it is given none of that command's secrets.
 _PASSED_ON = ("PATH", "HOME", "TMPDIR", "PYTHONPATH", "LANG")
 
@@ -185,7 +185,7 @@ def _spawn(folder: Path, alive: int, port: int, ui_port: int) -> None:
         keeper = subprocess.Popen(
             [sys.executable, "-m", f"{__package__}.keeper", str(folder), str(alive), *server],
             cwd=folder,
-            env=environment | _SERVER_ENVIRONMENT,
+            env=environment | SERVER_ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
