@@ -45,6 +45,7 @@ build/peers/installed: benchmarks/peers/requirements.txt
 	touch $@
 
 bench: install build/peers/installed
+	$(BIN)/python -m compileall -q smythe_temporal
 	$(BIN)/python -m benchmarks.speed --peers $(CURDIR)/build/peers/bin/python
 	$(BIN)/python -m benchmarks.tool_loop
 

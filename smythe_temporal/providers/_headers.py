@@ -27,14 +27,16 @@ def request_id(headers: Headers) -> str | None:
 def rate_limits(headers: Headers) -> dict[Limited, RateLimit]:
     """Returns the limits in Anthropic's or OpenAI's headers: the tighter, where there are two."""
     limits: dict[Limited, RateLimit] = {}
-    for counted in get_args(Limited):
+    # Each look into `Headers` reads them all.
+    told = {name: value for name, value in headers.items() if "ratelimit" in name}
+    for counted in get_args(Limited) if told else ():
         name = counted.replace("_", "-")
         forms = (
             f"anthropic-ratelimit-{name}-{{}}",
             f"x-ratelimit-{{}}-{name}",
             f"x-ratelimit-{{}}-project-{name}",
         )
-        if found := [limit for form in forms if (limit := _limit(headers, form))]:
+        if found := [limit for form in forms if (limit := _limit(told, form))]:
             limits[counted] = min(found, key=lambda limit: limit.remaining)
     return limits
 
@@ -50,7 +52,7 @@ def retry_after_s(headers: Headers, body: str) -> float | None:
     return _seconds_in(found[1]) if (found := _WAIT_IN_WORDS.search(body)) else None
 
 
-def _limit(headers: Headers, form: str) -> RateLimit | None:
+def _limit(headers: dict[str, str], form: str) -> RateLimit | None:
     limit, left, reset = (headers.get(form.format(x), "") for x in ("limit", "remaining", "reset"))
     # Azure sends -1 or 0 for a limit that it does not know.
     if not (limit.isdecimal() and left.isdecimal() and int(limit)):

@@ -87,7 +87,7 @@ class Receipts:
         """Writes a step's receipt, with no outcome while its call is under way."""
         receipt = Receipt(worker=self._worker, identity=activity.client().identity, outcome=outcome)
         data = receipt.model_dump_json(exclude_defaults=True).encode()
-        await values.write(f"receipt/{name}", data)
+        await (values.write if outcome else values.write_usual)(f"receipt/{name}", data)
 
     async def read(self, values: Values, name: str) -> Receipt | None:
         """Returns a step's receipt, if it has one."""
