@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from smythe_temporal.client.quotes import check_quotes, room_of
 from smythe_temporal.client.status import describe
@@ -11,10 +13,15 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.spec.journal import ENGINE_REVISION, Journal
 from smythe_temporal.spec.state import NodeState, RunState
+from smythe_temporal.spec.values import Ref, Value
 from smythe_temporal.tables.spec import Table
 from smythe_temporal.worker.history import HistoryReader
 
+if TYPE_CHECKING:
+    from smythe_temporal.nodes.map.collecting import KnownCells
+
 NOT_YET = "Its readers have not finished."
+TABLES_WATCHED = 4
 
 
 async def table_of(connection: Connection, state: RunState, node: str | None = None) -> Table:
@@ -149,5 +156,13 @@ async def _so_far(
     as_rows = bool(items.row_schema) or isinstance(loosely_parsed(await values.text(first)), dict)
     earlier = record.output or record.earlier_output
     step = Collect.of(items, results, as_rows=as_rows, settled=settled, earlier=earlier)
+    step.edits = record.edits if record.status != "completed" and not items.table else []
     async with room_of(connection, state) as room:
-        return await collected(step, values, room), unfinished, len(rows) - unfinished
+        known = _known_cells(state.id, state.coverage and state.coverage.index, items.table)
+        return await collected(step, values, room, known), unfinished, len(rows) - unfinished
+
+
+@lru_cache(TABLES_WATCHED)
+def _known_cells(run_id: str, room: Ref | None, table: Value | None) -> "KnownCells":
+    """Tracing a large table's figures takes seconds, so each answer's are traced only once."""
+    return {}

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from smythe_temporal.documents.checks import annotate, check
 from smythe_temporal.documents.room import Room
 from smythe_temporal.documents.spec import COMPLAINT_BYTES, Check, untraced_in
+from smythe_temporal.spec.prose import WRITE_AGAIN
 from smythe_temporal.spec.schemas import unfenced
 from smythe_temporal.tables.doubts import doubts_in
 
@@ -72,7 +73,7 @@ def complaint(checks: list[Check]) -> str:
             "arithmetic, as in $1.25m [= 1,000,000 + 250,000]. Leave a figure that you propose "
             "yourself as it is, and say that it is yours.\n",
         ]
-    again = "Write your whole answer again. Whatever fails again will be marked for the reader."
+    again = f"{WRITE_AGAIN}. Whatever fails again will be marked for the reader."
     return "\n".join([*told, again]) if told else ""
 
 

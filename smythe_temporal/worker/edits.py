@@ -21,14 +21,16 @@ from smythe_temporal.spec.coverage import Quotes
 from smythe_temporal.spec.edits import Edit, Edited, EditedOutput
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Vote
-from smythe_temporal.spec.lifecycle import CheckEdit, Shown
+from smythe_temporal.spec.journal import Outcome
+from smythe_temporal.spec.lifecycle import CheckEdit, ReuseEdit, Shown
 from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.references import schema_of
 from smythe_temporal.spec.schemas import parse_json, unfenced, violation
 from smythe_temporal.storage.values import Values
 from smythe_temporal.tables.corrections import correct
 from smythe_temporal.tables.spec import Table
-from smythe_temporal.worker.call import Call
+from smythe_temporal.worker.call import Call, succeeded
+from smythe_temporal.worker.reusing import earlier_run
 
 if TYPE_CHECKING:
     from smythe_temporal.documents import Room
@@ -47,6 +49,20 @@ async def check_edit(call: Call, message: CheckEdit) -> Edited:
     """Checks a decision's edits, and stores the outputs that they make."""
     room = await room_at(call, message.room) if message.room else None
     return await _edited(call.values, message, room)
+
+
+async def reuse_edit(call: Call, step: ReuseEdit) -> Outcome:
+    """Gives the first text that has an earlier edit, which is checked as a new one would be."""
+    earlier = await earlier_run(call, step.reuse)
+    room = await room_at(call, step.room) if step.room else None
+    for shown in step.shown:
+        draft = await call.values.text(shown.text)
+        if earlier and (text := await earlier.edit_of(shown.path, draft)) is not None:
+            with suppress(BadInput):
+                output = await asyncio.to_thread(rewritten, shown, draft, text, room)
+                output.text = await call.keep(str(output.text))
+                return succeeded(Edited(outputs={shown.path: output}))
+    return succeeded(Edited())
 
 
 async def check_without_a_worker(values: Values | None, message: CheckEdit) -> Edited:

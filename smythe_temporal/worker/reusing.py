@@ -36,6 +36,8 @@ class EarlierNode(Model):
     instructions: list[str] = []
     """The `instruction_key` of each conversation that it began."""
     output: Value | None = None
+    drafts: list[Value] = []
+    """The texts that people's edits have made that output of."""
 
 
 class Outline(Model):
@@ -124,7 +126,15 @@ class EarlierRun:
 
     async def output(self, node: str) -> str | None:
         """Returns a node's last output, after any edits, with its files under today's names."""
-        if (output := self._node(node).output) is None:
+        return await self._text(self._node(node).output)
+
+    async def edit_of(self, node: str, draft: str) -> str | None:
+        """Returns what people made of this very draft, if they edited it."""
+        drafts = [await self._text(each) for each in self._node(node).drafts]
+        return await self.output(node) if draft in drafts else None
+
+    async def _text(self, output: Value | None) -> str | None:
+        if output is None:
             return None
         try:
             text = await self._call.site.store.of(self._reuse.run).text(output)

@@ -92,7 +92,13 @@ async def _split_room(call: Call, step: Split, room: "Room", groups: list[object
                 found.items.append(Item(id=id, text=kept, name=row.item, reused=tuple(row.cells)))
             _require_few(len(found.items))
     found.table = await call.keep(table.as_output()) if step.columns else None
-    return succeeded(found, reuse=Reused(cells=cells) if cells else None)
+    lost = max(_corrections_in(old) - _corrections_in(table), 0) if old else 0
+    reuse = Reused(cells=cells, corrections_left_out=lost)
+    return succeeded(found, reuse=reuse if cells or lost else None)
+
+
+def _corrections_in(table: Table) -> int:
+    return sum(cell.state == "edited" and not row.copy_of for row, _, cell in table.cells())
 
 
 def _ids(row: Row, used: Counter[str]) -> Iterator[str]:

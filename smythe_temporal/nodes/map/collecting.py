@@ -9,6 +9,7 @@ from typing import Any
 
 from smythe_temporal.documents.room import Room
 from smythe_temporal.nodes.map.cells import agreed, cell_of, disagree, speaking, unsettled
+from smythe_temporal.nodes.map.edited import with_edited_rows, with_edited_sections
 from smythe_temporal.nodes.map.grouping import quoted_pieces
 from smythe_temporal.nodes.map.lists import FAILED
 from smythe_temporal.nodes.map.spec import Collect, Compare, ItemResult
@@ -23,6 +24,9 @@ FAILURES_LISTED = 1000
 READ_AT_ONCE = 64
 UNSETTLED = "Its parts disagree on {}, and that has not been settled."
 
+KnownCells = dict[tuple[str, ...], dict[str, list[Cell]]]
+"""The cells that one table's answers have given, by the row and its answers."""
+
 
 @dataclass
 class Answers:
@@ -32,6 +36,7 @@ class Answers:
     texts: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     pieces: int = 0
+    known: KnownCells = field(default_factory=dict)
 
     @property
     def parsed(self) -> list[Any]:
@@ -45,15 +50,24 @@ class Answers:
         return " ".join(filter(None, [count, *list(dict.fromkeys(self.errors))[:3], *more]))
 
 
-async def collected(step: Collect, values: Values, room: Room | None) -> str:
-    """Returns the map's output."""
+async def collected(
+    step: Collect, values: Values, room: Room | None, known: KnownCells | None = None
+) -> str:
+    """Returns the map's output. A caller that asks again and again keeps `known` between times."""
     answers, settled = await _read(step.results, values), await _read(step.settled, values)
+    if known is not None:
+        for own in [*answers.values(), *settled.values()]:
+            own.known = known
     if step.table and room:
         table = Table.model_validate_json(await values.text(step.table))
         earlier = Table.from_output(await values.text(step.earlier or ""))
         await asyncio.to_thread(_fill, table, answers, settled, earlier, room)
         return table.as_output()
-    return await asyncio.to_thread(_as_rows if step.as_rows else _as_text, step, answers, settled)
+    text = await asyncio.to_thread(_as_rows if step.as_rows else _as_text, step, answers, settled)
+    for before, after in step.edits:
+        redo = with_edited_rows if step.as_rows else with_edited_sections
+        text = await asyncio.to_thread(redo, text, *[await values.text(x) for x in (before, after)])
+    return text
 
 
 async def disputes_in(
@@ -216,11 +230,13 @@ def _settled(
 
 def _cells(table: Table, row: Row, own: Answers, room: Room) -> dict[str, list[Cell]]:
     """What each piece said, by column."""
-    cells = defaultdict(list)
-    for part in own.parsed:
-        for name in (name for name in table.columns if name in part):
-            cells[name].append(cell_of(part[name], table.columns[name], row.files, room))
-    return cells
+    if (key := (row.item, *own.texts)) not in own.known:
+        cells = defaultdict(list)
+        for part in own.parsed:
+            for name in (name for name in table.columns if name in part):
+                cells[name].append(cell_of(part[name], table.columns[name], row.files, room))
+        own.known[key] = cells
+    return own.known[key]
 
 
 def _in_dispute(row: Row, own: Answers, said: dict[str, list[Cell]]) -> list[str]:

@@ -207,6 +207,7 @@ class MapNode(Node):
                     room=room_of(context) if items.table else None,
                     earlier=items.table
                     and (context.record.output or context.record.earlier_output),
+                    edits=[] if items.table else context.record.edits,
                 )
                 return Done((await context.step(_collect_key(context), collect)).text)
             return await _reduced(context, self.reduce, kept, results, shared)

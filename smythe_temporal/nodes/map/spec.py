@@ -144,6 +144,8 @@ class Collect(Step[Output]):
     room: Ref | None = None
     earlier: Value | None = None
     """The table that the map gave before it was opened again, whose edited cells stay."""
+    edits: list[tuple[Value, Value]] = []
+    """For any other output: each edit that a person has made of it, as before and after."""
 
     @classmethod
     def of(cls, items: Items, results: list[ItemResult], **fields: Any) -> Self:
