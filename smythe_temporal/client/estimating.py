@@ -20,7 +20,6 @@ from smythe_temporal.planning.estimate import (
     NO_MODEL,
     Estimate,
     open_ended,
-    typical_cost,
     worst_case,
 )
 from smythe_temporal.planning.forecast import Forecast
@@ -30,7 +29,7 @@ from smythe_temporal.spec.coverage import Problem
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.files import read_file
 from smythe_temporal.spec.gaps import file_gap
-from smythe_temporal.spec.node import SYNTHESIS_NODE, Node, walk
+from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.shape import in_order
 from smythe_temporal.spec.state import MOST_GAPS, RunState
@@ -88,9 +87,6 @@ async def estimate(
     by_node = await asyncio.to_thread(forecast.likely)
     batching = replace(forecast, plan=plan.model_copy(update={"batch": True}))
     batched = await asyncio.to_thread(batching.likely)
-    if by_node is not None and batched is not None and plan.merge_model:
-        merging = typical_cost(plan.prices[plan.merge_model]) or Decimal(0)
-        by_node[SYNTHESIS_NODE] = batched[SYNTHESIS_NODE] = merging
     return Estimate(
         nodes=len(plan.graph.nodes),
         needs_inputs=unset,
@@ -110,6 +106,11 @@ async def estimate(
         open_ended=await asyncio.to_thread(open_ended, plan, forecast.worst),
         budget_usd=plan.budget_usd,
     )
+
+
+def sizes_in(docs: str | Files, toolbox: Toolbox) -> dict[str, int]:
+    """Returns the bytes of text in each file that a run would read."""
+    return _survey(docs, toolbox).sizes
 
 
 def _survey(docs: str | Files, toolbox: Toolbox) -> _Survey:

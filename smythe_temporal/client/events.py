@@ -22,6 +22,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from smythe_temporal.client.status import describe, state_of, why_stalled
 from smythe_temporal.memory.extraction import visible
+from smythe_temporal.nodes.agent.judging import is_judging
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Model
 from smythe_temporal.spec.errors import BadInput, SmytheError
@@ -254,6 +255,8 @@ class ExecutionWatcher:
         """What takes a watcher from the text that it has shown of a reply to this one."""
         cursor, step = self._cursor, self._execution.steps[id]
         node = step.ticket.node
+        if is_judging(step.ticket.key):
+            return
         if step.request.get("has_blocks") or step.ticket.recovers:  # which does not say
             text = visible(text, whole)
         length, checksum = cursor.shown.get(id, (0, 0))

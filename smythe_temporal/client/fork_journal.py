@@ -119,6 +119,12 @@ def forked(
         for each in old.decisions
         if _is_settled(each.gate, journal) or any(_is_settled(x.node, journal) for x in each.edits)
     ]
+    for path in (path for path, record in old.nodes.items() if record.was_edited_at):
+        is_gone = _is_removed(path, before, after) or (
+            path not in after.nodes and not dropped.isdisjoint(ancestors(path))
+        )
+        if not is_gone and any(record.edits for record in journal.nodes.values()):
+            journal.node(path).was_edited_at = True  # a kept edit is no way past its gate
     asked = {each.gate.partition("#")[0] for each in journal.decisions}
     journal.rounds = {name: round for name, round in old.rounds.items() if name in asked}
     for event in old.mailbox.kept.values():

@@ -19,7 +19,7 @@ from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.graph import ExecutionGraph
 from smythe_temporal.spec.graph_file import parse_graph
 from smythe_temporal.spec.journal import Outcome
-from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE, Node
+from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, RESULTS_NODE, SYNTHESIS_NODE, Node
 from smythe_temporal.spec.prices import Usage
 from smythe_temporal.spec.provider import Image
 from smythe_temporal.spec.references import schema_at
@@ -167,7 +167,7 @@ def last_outputs(state: RunState) -> list[NodeState]:
     """Returns the nodes that hold the run's output, or else the furthest that it has come to."""
     nodes = {node.id: node for node in state.nodes}
     done = [x for x in state.nodes if x.status == "completed" and "/" not in x.id]
-    passed = {DOCS_NODE, PLAN_NODE, *(id for node in done for id in node.depends_on)}
+    passed = {DOCS_NODE, PLAN_NODE, RESULTS_NODE, *(id for node in done for id in node.depends_on)}
     last = [node for node in done if node.id not in passed]
     last = [node for node in last if node.id == SYNTHESIS_NODE] or last
     return list({each.id: each for node in last for each in _sources(nodes, node)}.values())

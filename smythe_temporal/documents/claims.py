@@ -75,7 +75,11 @@ class Claims:
 
 
 def _has_words(text: str) -> bool:
-    return bool(re.search(r"[^\W_]|\|", re.sub(r"(?i)\bsources?:", "", text)))
+    return bool(
+        re.search(
+            r"[^\W_]|\|", re.sub(r"(?i)\b(?:sources?:|evidence:|see\b(?: also)?|cf\.)", "", text)
+        )
+    )
 
 
 def _marks(text: str) -> list[str]:

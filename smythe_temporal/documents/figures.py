@@ -80,7 +80,11 @@ _REFERENCE = re.compile(
     rf"(?<![a-z]){_PART}\s*(?:\d[\d.]*+(?:\(\w+\))*+(?:,? (?:and|or|to|through) |, |[-\u2013]))*\Z",
     re.IGNORECASE,
 )
-_IN_A_NAME = re.compile(r"(?:[\w,] +[A-Z]\w+ |[A-Za-z]-|\b(?:[A-Z]{2,4}|top) |\d/)\Z")
+_IN_A_NAME = re.compile(
+    r"(?:[\w,] +[A-Z]\w+ |[A-Za-z]-|\b(?:[A-Z]{2,4}|top) |\d/)(?<!\b(?i:net)[- ])\Z"
+)
+_RANKED = re.compile(r"(?i)\b(?:top|first|last|next|other|largest|remaining|these|those|of) \Z")
+_PLURAL = re.compile(r"(?: +[a-z]+)?? +([a-z]{3,}s)\b")
 _HEDGE = re.compile(
     r"(?:(?P<about>\b(?:about|approx\.?|approximately|around|roughly|some|circa|c\.)|[~≈])"
     r"|(?<!no )(?<!not )\b(?:(?P<over>over|above|more than)|(?P<under>under|nearly|almost))"
@@ -114,6 +118,8 @@ class Figure:
     """It may well be no figure, as in "one of them" or "Windows 11"."""
     counts: bool = False
     """A bare number that is small, or is followed by what it counts, and so is no amount."""
+    noun: str = ""
+    """What a small number counts, as in "four granted patents"."""
 
     def times(self, scale: Fraction) -> "Figure":
         """Returns it as it reads under a heading such as "in millions"."""
@@ -232,7 +238,7 @@ def _with_unit(number: Figure, found: re.Match[str]) -> Figure | None:
 
 
 def _bare(number: Figure, found: re.Match[str], before: str) -> Figure | None:
-    digits, after = found["digits"] or "", found.string[number.end : number.end + 24]
+    digits, after = found["digits"] or "", found.string[number.end : number.end + 48]
     if re.fullmatch(r"(?:19|20)\d\d", found[0]):
         return replace(number, kind="date", days=((int(digits), None, None),))
     if _REFERENCE.search(before) and re.fullmatch(r"[\d.]+", found[0]):
@@ -245,9 +251,12 @@ def _bare(number: Figure, found: re.Match[str], before: str) -> Figure | None:
     is_a_label = number.value < 20 and before.endswith("(") and after.startswith(")")
     is_a_word = not (digits or found["echo"]) and number.value <= 10
     word = _NEXT_WORD.match(after)
+    is_a_tally = 1 < number.value <= 12 and word and word[1] not in STOP_WORDS
+    noun = is_a_tally and not (is_in_a_name or _RANKED.search(before)) and _PLURAL.match(after)
     return replace(
         number,
         incidental=bool(is_in_a_name or is_a_label or is_a_word),
+        noun=noun[1] if noun else "",
         counts=number.value < 1000 or bool(word and word[1] not in {*STOP_WORDS, "per"}),
     )
 

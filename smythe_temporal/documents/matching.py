@@ -39,14 +39,18 @@ _NEGATED = re.compile(
     r"(?:\s+(?:be|to|been|have|longer))?\s+\Z",
     re.IGNORECASE,
 )
+_VERBS = "shall|will|may|must|can|[wc]ould|should|is|are|was|were|ha[sd]|have|do|does|did"
+# As in "Neither party may", which a quote may cut off before its verb or after it.
+_NEGATED_SUBJECT = re.compile(
+    rf"(?i)\b(?:neither|no)(?: [a-z]+){{1,2}}?\s+(?:(?:{_VERBS})\s+\0|\0(?=(?:{_VERBS})\b))"
+)
 # Each is what a quote ends with, and what it may then not leave out.
 _CUT_SHORT = [
     (re.compile(rf"(?i)(?:{last})\Z"), re.compile(rf"(?i)[\s-]+(?:{following})\b"))
     for last, following in (
         (r"[\d)]|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty"
          r"|hundred|half a)", rf"hundred|{SCALE_WORD}"),
-        (r"\b(?:shall|will|may|must|can|[wc]ould|should|is|are|was|were|ha[sd]|have|do|does|did)",
-         "not?|never|neither"),
+        (rf"\b(?:{_VERBS})", "not?|never|neither"),
     )
 ]  # fmt: skip
 _BLANK = "\u2060"  # It has no width, so the two halves of "$1[struck: 5]00" make one number.
@@ -141,6 +145,8 @@ class Finder:
         before = _closed_up(text[max(start - _PAGE_BREAK_CHARS, 0) : start][::-1])[::-1]
         if negation := _NEGATED.search(before):
             return " ".join(negation[0].split())
+        if subject := _NEGATED_SUBJECT.search(f"{before}\0{text[start : start + 8]}"):
+            return " ".join(subject[0].rstrip("\0").split())
         last = _plain(text[max(start, end - 12) : end])
         after = _closed_up(text[end : end + _PAGE_BREAK_CHARS])
         cut = (following.match(after) for ending, following in _CUT_SHORT if ending.search(last))

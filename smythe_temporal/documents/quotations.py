@@ -41,6 +41,7 @@ _AFTER_A_BLOCK = re.compile(
     rf"(?:{_ATTRIBUTION})?\s*\Z"
 )
 _CALLOUT = re.compile(r"\[!|[*_]{0,2}(?:\w+ ?){1,3}(?::[*_]{2}|[*_]{2}:)|(?i:note|warning):")
+_TITLE = re.compile(r"[A-Z][\w&'-]*(?: (?:[A-Z\d][a-z\d&'-]*|of|and|for|to|on|the)){3,7}[.,]?")
 _QUOTES_HEADING = re.compile(r"(?i)\W*(?:(?:exact |source )?quot(?:e|ation)|excerpt|verbatim)s?\W*")
 
 
@@ -58,7 +59,14 @@ def parse_quotes(text: str) -> list[Citation]:
             found[-1] = both
         else:
             found.append(each)
-    return found
+    return [each for each in found if not _is_a_title(text, each)]
+
+
+def _is_a_title(text: str, quote: Citation) -> bool:
+    """As in: ask for the "Term Loan Facility Agreement". It is ascribed to no document."""
+    if not quote.is_a_quotation or quote.file or not _TITLE.fullmatch(quote.quote):
+        return False
+    return bool(re.search(r"(?i)\b(?:the|an?) \Z", text[max(quote.start - 5, 0) : quote.start]))
 
 
 def _joined(text: str, first: Citation, second: Citation) -> Citation | None:

@@ -24,6 +24,7 @@ _NO_FIGURES = re.compile(
     rf"|{FILE_NAME}",
     re.MULTILINE | re.IGNORECASE,
 )
+_RATING = re.compile(r"(?i)\W*(?:risk )?(?:severity|priority|likelihood|rank|score|rating)\b")
 _UNSAID_SCALES = [Fraction(10**power) for power in (3, 6, 9)]
 
 
@@ -71,7 +72,7 @@ class Tracer:
         `given` has what each claim's passages give, or None for one with no citation.
         """
         claims = self._claims.all
-        read = [self._read(claim) for claim in claims]
+        read = [self._read(claim, each or []) for claim, each in zip(claims, given, strict=True)]
         own = [Known(each or []) for each in given]
         found: list[list[Untraced]] = [[] for _ in claims]
         for number, figures in enumerate(read):
@@ -103,8 +104,11 @@ class Tracer:
         distinct = ({x.span: x for x in each if x.span not in restated} for each in found)
         return [[each[span] for span in sorted(each)] for each in distinct]
 
-    def _read(self, claim: Claim) -> list[tuple[Figure, re.Match[str] | None]]:
-        """The claim's figures, each with the arithmetic that follows it."""
+    def _read(self, claim: Claim, given: list[Figure]) -> list[tuple[Figure, re.Match[str] | None]]:
+        """The claim's figures, each with the arithmetic that follows it.
+
+        A word such as "three" is one only if a passage counts the same things.
+        """
         text = self._claims.text
         sums = list(ARITHMETIC.finditer(text, claim.start, claim.end))
         spans = [(each.start() - claim.start, each.end() - claim.start) for each in sums]
@@ -115,7 +119,22 @@ class Tracer:
             for each in figures_in(words)
         ]
         shown = {_result_of(each, figures): each for each in sums}
-        return [(x, shown.get(n)) for n, x in enumerate(figures) if n in shown or not x.incidental]
+        nouns = {each.noun for each in given if each.noun}
+        return [
+            (each, shown.get(n))
+            for n, each in enumerate(figures)
+            if n in shown or each.noun in nouns or not (each.incidental or self._is_a_rating(each))
+        ]
+
+    def _is_a_rating(self, figure: Figure) -> bool:
+        """Under a heading such as "Severity" stands the author's own mark."""
+        line = self._tables.line_at(figure.start)
+        table, text = self._tables.of_line.get(line), self._tables.lines[line]
+        if table is None or figure.kind != "number" or figure.value > 10 or text[2000:]:
+            return False
+        column = text[: figure.start - self._tables.starts[line]].count("|") - text.startswith("|")
+        headings = [*table.headings, table.first_row]
+        return any(_RATING.match(cell) for row in headings for cell in row[column : column + 1])
 
     def _trace(self, figure: Figure, known: Known) -> bool:
         for reading in self._readings(figure):

@@ -33,7 +33,6 @@ class DocumentsNode(Node):
 
         async def attempt() -> Indexed:
             if (about := context.plan.about) and about.room:
-                context.record.gap = about.gap
                 return await context.step("index", Index(batches=[], built=about.room))
             snapshot = await context.step("snapshot", Snapshot(docs=context.plan.docs or {}))
             read = await _read_all(context, snapshot.batches)

@@ -43,7 +43,7 @@ async def run_if_needed(context: Context[Any]) -> End:
     if reason := _unneeded_through_inputs(context):
         return End(Done(), reason, barred)
     # An edit at a gate is no way past it, even one that makes its condition false.
-    if not await _evaluate(context) and not context.record.approval:
+    if not await _evaluate(context) and not context.record.was_edited_at:
         reason = f"Its condition is false: {' '.join((node.when or '').split())}"
         if node.is_a_gate:
             return End(node.waived(context) or Done(), reason, "waived")

@@ -1,7 +1,9 @@
 """What a kind of node works with: its inputs, and the verbs `step`, `gate`, `wait` and `expand`."""
 
+import asyncio
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import count
@@ -16,6 +18,7 @@ from smythe_temporal.engine.siblings import Withheld
 from smythe_temporal.engine.together import seconds_worked
 from smythe_temporal.spec.base import digest, dollars
 from smythe_temporal.spec.coverage import Coverage
+from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Gate, Question
 from smythe_temporal.spec.journal import (
     Discovery,
@@ -206,6 +209,15 @@ class Context(Generic[N]):
     def send_back(self, paths: list[str], comment: str) -> None:
         """Has these nodes, and all after them, run again. Raises `BadInput` if one has acted."""
         self._run.send_back(paths, comment, self.path)
+
+    async def reuse_edits(self) -> None:
+        """Puts an earlier run's edit back into the node's inputs, which starts the node again."""
+        about = [each.source for each in self.inputs]
+        request = self._run.gates.edit_to_reuse(about)
+        if request and (edited := await self.step("edit", request)).outputs:
+            with suppress(BadInput):  # something has acted on the text as it is
+                self._run.gates.put_in_place(self.path, about, "", edited)
+                raise asyncio.CancelledError
 
     async def reviewed(self) -> None:
         """Returns once no reviewer could still have this node's inputs written again."""

@@ -10,7 +10,7 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gaps import ancestors
 from smythe_temporal.spec.gates import Gate, Vote
 from smythe_temporal.spec.journal import Journal, Revision
-from smythe_temporal.spec.lifecycle import CheckEdit, Shown
+from smythe_temporal.spec.lifecycle import CheckEdit, ReuseEdit, Shown
 
 EditChecker = Callable[[CheckEdit], Awaitable[Edited]]
 
@@ -23,7 +23,21 @@ async def check_on_a_worker(message: CheckEdit) -> Edited:
 
 def edit_to_check(journal: Journal, gate: Gate, vote: Vote) -> CheckEdit:
     """The vote, with all that its edits are checked against."""
-    shown = [
+    shown, room = _shown(journal, gate.question.about), journal.coverage and journal.coverage.index
+    return CheckEdit(vote=vote, shown=shown, room=room, quotes=gate.question.quotes)
+
+
+def edit_to_reuse(journal: Journal, about: list[str]) -> ReuseEdit | None:
+    """The step that looks for an earlier run's edit of these nodes, if one is still left out."""
+    reuse, left_out = journal.plan and journal.plan.reuse, journal.reuse
+    if not (reuse and left_out and (paths := [x for x in about if x in left_out.edits_left_out])):
+        return None
+    room = journal.coverage and journal.coverage.index
+    return ReuseEdit(reuse=reuse, shown=_shown(journal, paths), room=room)
+
+
+def _shown(journal: Journal, paths: list[str]) -> list[Shown]:
+    return [
         Shown(
             path=path,
             text=record.output,
@@ -31,17 +45,18 @@ def edit_to_check(journal: Journal, gate: Gate, vote: Vote) -> CheckEdit:
             node=written_as(journal, path),
             is_a_remark=bool(record.hands_on),
         )
-        for path in gate.question.about
+        for path in paths
         if (record := journal.nodes[path]).output is not None
     ]
-    room = journal.coverage and journal.coverage.index
-    return CheckEdit(vote=vote, shown=shown, room=room, quotes=gate.question.quotes)
 
 
-def plan_edit(journal: Journal, gate: Gate, by: str, edited: Edited) -> tuple[Revision, set[str]]:
+def plan_edit(
+    journal: Journal, node: str, about: list[str], by: str, edited: Edited
+) -> tuple[Revision, set[str]]:
     """The revision that puts the edits in place, and every node that it touches.
 
-    Whatever took in the old text runs again, and every gate that showed it asks again.
+    Whatever took in the old text runs again, and every gate that showed it asks again. `node`
+    is the gate's, and `by` is empty for an earlier run's edit.
     """
     records, dependents = journal.nodes, dependents_in(journal)
     kept = _carriers(journal, edited.outputs)
@@ -58,12 +73,11 @@ def plan_edit(journal: Journal, gate: Gate, by: str, edited: Edited) -> tuple[Re
             "Edit that one first."
         )
     texts = {path: each.text for path, each in edited.outputs.items()}
-    inputs = [(p, texts.get(p, records[p].output), records[p].images) for p in gate.question.about]
+    inputs = [(p, texts.get(p, records[p].output), records[p].images) for p in about]
     revision = Revision(
         edited=edited.outputs,
-        approval=EditorsApproval(
-            node=gate.node, by=by, inputs=digest(inputs), quotes=edited.quotes
-        ),
+        approval=EditorsApproval(node=node, by=by, inputs=digest(inputs), quotes=edited.quotes),
+        is_reused=not by,
         downstream=started(journal, reset),
         reopened=[path for path in records if path in reopened and path not in reset],
     )

@@ -16,7 +16,13 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from smythe_temporal.engine.edits import EditChecker, check_on_a_worker, edit_to_check, plan_edit
+from smythe_temporal.engine.edits import (
+    EditChecker,
+    check_on_a_worker,
+    edit_to_check,
+    edit_to_reuse,
+    plan_edit,
+)
 from smythe_temporal.engine.lifecycle import start_lifecycle_call
 from smythe_temporal.engine.retrying import is_asked_again
 from smythe_temporal.engine.revision import plan_sending_back
@@ -24,11 +30,11 @@ from smythe_temporal.engine.run_state import LiveRun
 from smythe_temporal.engine.waits import Waits
 from smythe_temporal.spec.base import Budget, digest
 from smythe_temporal.spec.carry import Signal
-from smythe_temporal.spec.edits import Edit
+from smythe_temporal.spec.edits import Edit, Edited
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Decision, Gate, IgnoredDecision, Question, Vote, objection
 from smythe_temporal.spec.journal import Note, Revision
-from smythe_temporal.spec.lifecycle import Notify, SignalTime
+from smythe_temporal.spec.lifecycle import Notify, ReuseEdit, SignalTime
 from smythe_temporal.spec.parsing import parse
 
 IGNORED_KEPT = 20
@@ -127,6 +133,14 @@ class Gates:
         """Closes these nodes' gates with no verdict, since a revision has outdated them."""
         for gate in [gate for gate in self._live.open_gates.values() if gate.node in nodes]:
             self._close(gate)
+
+    def edit_to_reuse(self, about: list[str]) -> ReuseEdit | None:
+        """Returns the step that looks for an earlier run's edit of these nodes, if it made one."""
+        return edit_to_reuse(self._live.journal, about)
+
+    def put_in_place(self, node: str, about: list[str], by: str, edited: Edited) -> None:
+        """Makes edits the outputs that a node's gate shows, or raises `BadInput`."""
+        self._revise(*plan_edit(self._live.journal, node, about, by, edited))
 
     def abandon(self) -> None:
         """The run is over. Its open gates stay in the journal, for a resume."""
@@ -282,7 +296,7 @@ class Gates:
         if gate.name not in self._live.open_gates:
             raise BadInput("The work was sent back while the edit was being checked.")
         if edited.edits:
-            self._revise(*plan_edit(self._live.journal, gate, vote.by, edited))
+            self.put_in_place(gate.node, gate.question.about, vote.by, edited)
         elif reason := edited.refusal or objection(gate.view(), vote.without_edits()):
             raise BadInput(reason)
         return edited.edits

@@ -153,9 +153,9 @@ def retractions_of(journal: Journal, status: RunStatus) -> Retractions | None:
         for path, record in journal.nodes.items()
         if record.revision and record.status != "completed"
     }
-    for edit in (edit for decision in journal.decisions for edit in decision.edits):
-        if (record := journal.nodes.get(edit.node)) and record.output == edit.after:
-            sent_back[edit.node] = record.revision + 1  # what it learned was not edited with it
+    for path, record in journal.nodes.items():
+        if record.edits and record.output == record.edits[-1][1]:
+            sent_back[path] = record.revision + 1  # what it learned was not edited with it
     retractions = Retractions(
         sent_back=sent_back,
         rejected=_with_children(journal.nodes, refused),

@@ -42,6 +42,7 @@ class ApprovalNode(DecidedNode):
             if editor:
                 question.edited_by, question.quotes = editor.by, editor.quotes
             else:
+                await context.reuse_edits()
                 question.quotes = await _count_quotes(context, question)
             await context.gate("approval", question)
 
@@ -72,7 +73,7 @@ def _editors_approval(context: Context[ApprovalNode]) -> EditorsApproval | None:
     """The vote that came with an edit, unless some input has been written again since."""
     approval, inputs = context.record.approval, context.inputs
     shown = digest([(each.source, each.text, each.images) for each in inputs])
-    return approval if approval and approval.inputs == shown else None
+    return approval if approval and approval.by and approval.inputs == shown else None
 
 
 async def _count_quotes(context: Context[ApprovalNode], question: Question) -> Quotes | None:

@@ -17,7 +17,7 @@ from smythe_temporal.planning.workflow import PlanNode, lesson_of
 from smythe_temporal.spec.graph import SynthesisStrategy
 from smythe_temporal.spec.journal import Journal
 from smythe_temporal.spec.lifecycle import Close
-from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE, Node
+from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, RESULTS_NODE, SYNTHESIS_NODE, Node
 from smythe_temporal.spec.request import WORKFLOW_TYPE
 from smythe_temporal.spec.state import RunState
 from smythe_temporal.spec.values import Input
@@ -43,6 +43,8 @@ async def run_graph(scheduler: Scheduler) -> list[Input]:
     plan = scheduler.live.plan
     if plan.docs is not None and not plan.stop_after:
         await scheduler.expand(None, Expansion([DocumentsNode(id=DOCS_NODE)]))
+    if plan.about and plan.about.gap:
+        await scheduler.expand(None, Expansion([_ResultsNode(id=RESULTS_NODE)]))
     if not plan.graph.nodes:
         planned = await scheduler.expand(None, Expansion([PlanNode(id=PLAN_NODE)]))
         if plan.stop_after:
@@ -51,6 +53,18 @@ async def run_graph(scheduler: Scheduler) -> list[Input]:
     if plan.graph.synthesis != SynthesisStrategy.LLM_MERGE or len(outputs) <= 1:
         return outputs
     return await scheduler.expand(None, Expansion([_SynthesisNode(id=SYNTHESIS_NODE)], outputs))
+
+
+class _ResultsNode(Node):
+    """Stands for the results that a question is about, and has their gap."""
+
+    kind: Literal["results"] = "results"
+
+    needs_slot = False
+
+    async def run(self, context: Context[Self]) -> Done:
+        context.record.gap = context.plan.about and context.plan.about.gap
+        return Done()
 
 
 class _SynthesisNode(Node):

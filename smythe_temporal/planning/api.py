@@ -3,9 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from smythe_temporal.client.blocking import block_on
+from smythe_temporal.client.estimating import sizes_in
 from smythe_temporal.client.results import SwarmResult
 from smythe_temporal.nodes.agent.prompts import MERGE
 from smythe_temporal.planning import estimate, model_plans
@@ -15,13 +17,14 @@ from smythe_temporal.planning.architects import (
     DeterministicArchitect,
     LLMArchitect,
 )
+from smythe_temporal.planning.forecast import Forecast
 from smythe_temporal.planning.model_plans import Prompt
 from smythe_temporal.planning.spec import AUTONOMOUS, CONSTRAINED, usd_per_node
 from smythe_temporal.planning.synthesis import structured
 from smythe_temporal.runtime.settings import Settings
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.graph import ExecutionGraph, SynthesisStrategy, Task
-from smythe_temporal.spec.node import Node
+from smythe_temporal.spec.node import Node, walk
 from smythe_temporal.spec.provider import Provider
 from smythe_temporal.spec.request import RunRequest
 from smythe_temporal.worker.compiling import make_plan
@@ -138,8 +141,12 @@ def with_estimates(
     plan.graph.model = model
     similar = PlannerMemory(settings.database()).recall(graph.goal, state.tenant)
     graph.planning_cost_usd = state.cost_usd
-    graph.estimated_cost_usd = estimate.expected(plan, usd_per_node(similar, model))
-    graph.worst_case_usd = estimate.worst_case(plan)
+    forecast = Forecast(plan, usd_per_node=usd_per_node(similar, model))
+    if (docs := options.get("docs")) and any(x.needs_documents for x in walk(plan.graph.nodes)):
+        forecast.sizes = sizes_in(docs if isinstance(docs, Mapping) else str(docs), toolbox)
+    by_node = forecast.likely()
+    graph.estimated_cost_usd = None if by_node is None else sum(by_node.values(), Decimal(0))
+    graph.worst_case_usd = estimate.worst_case(plan, forecast.worst)
     return graph
 
 

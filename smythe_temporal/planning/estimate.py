@@ -7,7 +7,7 @@ from operator import or_
 
 from smythe_temporal.spec.base import Money, View, counted, dollars
 from smythe_temporal.spec.gaps import Gap
-from smythe_temporal.spec.node import Node, walk
+from smythe_temporal.spec.node import Node
 from smythe_temporal.spec.prices import Price, Usage
 from smythe_temporal.spec.request import DEFAULT_MAX_TOKENS, Plan
 from smythe_temporal.spec.shape import in_order
@@ -122,17 +122,6 @@ def worst_case(plan: Plan, bound: Bound | None = None) -> Decimal | None:
         room = plan.room_for(plan.merge_model or "")
         total += merger.worst_case(2 * FRAMING_TOKENS + writes, room)
     return total
-
-
-def expected(plan: Plan, usd_per_node: Decimal | None = None) -> Decimal | None:
-    """Returns what a plan is likely to cost, or None if a price is unknown.
-
-    `usd_per_node` is what similar runs cost. Without it, each node makes one typical call.
-    """
-    callers = [node for node in walk(plan.graph.nodes) if node.agent_names or node.aim]
-    models = [next(iter(node.models), plan.graph.model) for node in callers]
-    costs = [usd_per_node or typical_cost(plan.prices.get(model or "")) for model in models]
-    return None if None in costs else sum(filter(None, costs), Decimal(0))
 
 
 def typical_cost(price: Price | None) -> Decimal | None:

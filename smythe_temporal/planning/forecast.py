@@ -22,7 +22,7 @@ from smythe_temporal.nodes.subgraph import SubgraphNode
 from smythe_temporal.planning.estimate import TYPICAL_CALL, typical_cost, worst_case_of
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.caching import WORTH_CACHING_BYTES
-from smythe_temporal.spec.node import Node, walk
+from smythe_temporal.spec.node import SYNTHESIS_NODE, Node, walk
 from smythe_temporal.spec.prices import Price, Usage
 from smythe_temporal.spec.request import Plan
 from smythe_temporal.spec.shape import in_order
@@ -64,6 +64,8 @@ class Forecast:
     """The bytes of text in each file that will be read. None if the documents are not known."""
     reused: Mapping[str, Collection[str] | None] = field(default_factory=dict)
     """For a top-level node: the files whose answers will be reused, or None for all its work."""
+    usd_per_node: Decimal | None = None
+    """What a node of similar runs has cost, which takes the place of the guesses."""
 
     def likely(self) -> dict[str, Decimal] | None:
         """Returns the likely cost of each top-level node, or None without prices or documents."""
@@ -72,7 +74,10 @@ class Forecast:
             return None
         if self.sizes is None and any(node.needs_documents for node in walk(nodes)):
             return None
-        return {id: usd for id, (usd, _) in self._siblings(nodes, 0, self.reused).items()}
+        costs = {id: usd for id, (usd, _) in self._siblings(nodes, 0, self.reused).items()}
+        if merger := self.plan.merge_model:
+            costs[SYNTHESIS_NODE] = typical_cost(self.plan.prices[merger]) or Decimal(0)
+        return costs
 
     def live_models(self) -> list[str]:
         """Returns the models that cost something and take no batches, of the nodes that could."""
@@ -168,6 +173,8 @@ class Forecast:
         if isinstance(node, SubgraphNode) and node.nodes:
             costs = self._siblings(node.nodes, reads)
             return sum((usd for usd, _ in costs.values()), Decimal(0)), [*costs.values()][-1][1]
+        if self.usd_per_node and not is_item and (node.agent_names or node.aim):
+            return self.usd_per_node, TYPICAL_CALL.output_tokens
         if isinstance(node, ModelNode) and node.model and len(node.agent_names) == 1:
             return self._agent(node, reads, is_item, share)
         if calls := len(node.agent_names) or bool(node.aim):

@@ -9,6 +9,7 @@ from typing import Any
 
 from smythe_temporal.providers import _excerpts as excerpts
 from smythe_temporal.spec.prices import Usage
+from smythe_temporal.spec.prose import WRITE_AGAIN
 from smythe_temporal.spec.provider import Image, ModelReply, ModelRequest, ToolCall
 
 LABEL = "[offline: no model wrote this]"
@@ -26,9 +27,9 @@ class OfflineProvider:
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         """Makes up a labelled reply from the request alone."""
-        asked = next(
-            (m.text for m in request.messages[::-1] if m.role == "user" and not m.tool_results), ""
-        )
+        said = (m.text for m in request.messages[::-1] if m.role == "user" and not m.tool_results)
+        # It has only one answer to give, so a complaint about it changes nothing.
+        asked = next((text for text in said if WRITE_AGAIN not in text[-200:]), "")
         if request.output == "image":
             return ModelReply(text=LABEL, images=(_swatch(asked),), usage=_usage(request, LABEL))
         material, instruction = _split(excerpts.without_documents(asked).replace(LABEL, "\n\n"))
@@ -88,11 +89,14 @@ def _keys_in(request: ModelRequest) -> list[str]:
 
 
 def _quotes(material: str, documents: str, instruction: str) -> list[str]:
-    carried = excerpts.best(excerpts.citations_made(material), instruction, _CITATIONS_CARRIED)
+    made = excerpts.citations_made(material) or excerpts.citations_in_json(material)
+    carried = excerpts.best(made, instruction, _CITATIONS_CARRIED)
     if carried or excerpts.has_documents(documents):
         found = excerpts.best(excerpts.citations_possible(documents), instruction, _SENTENCES, 2)
         return list(dict.fromkeys([*carried, *([] if carried else found)]))
-    sentences = excerpts.sentences(material) or excerpts.sentences(instruction)
+    # A table's strings would pass for quotations.
+    prose = "" if material.startswith('{"columns"') else material
+    sentences = excerpts.sentences(prose) or excerpts.sentences(instruction)
     return excerpts.best(sentences, instruction, _SENTENCES)
 
 

@@ -12,7 +12,7 @@ from math import ceil
 from statistics import fmean
 
 from smythe_temporal.client.status import most_urgent
-from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE
+from smythe_temporal.spec.node import DOCS_NODE, PLAN_NODE, RESULTS_NODE, SYNTHESIS_NODE
 from smythe_temporal.spec.state import NodeState
 
 MOST_ROWS, MOST_IN_A_ROW, MOST_CELLS = 14, 4, 2000
@@ -91,7 +91,7 @@ def diagram_of(nodes: Sequence[NodeState]) -> Diagram:
 
 def _with_phases(nodes: list[NodeState]) -> list[NodeState]:
     """The engine's own nodes run before and after the graph, though no edge says so."""
-    before = [node.id for node in nodes if node.id in (DOCS_NODE, PLAN_NODE)]
+    before = [node.id for node in nodes if node.id in (DOCS_NODE, PLAN_NODE, RESULTS_NODE)]
     needed = {SYNTHESIS_NODE, *before, *(id for node in nodes for id in node.depends_on)}
     implied = {id: before[:at][-1:] for at, id in enumerate(before)}
     implied[SYNTHESIS_NODE] = [node.id for node in nodes if node.id not in needed]

@@ -105,7 +105,8 @@ def warnings(state: RunState, sources: Sequence[Source], memo: Sequence[CitedTex
     doubts = failed and f"{counted(failed, 'quote')} of {len(sources):,} could not be verified."
     lacking = gaps_warning(state)
     found = [unfinished_warning(state), lacking and f"{lacking} See Coverage, below.", doubts]
-    return [each for each in [*found, untraced(*memo)] if each]
+    found += [untraced(*memo), visible(state.reuse.warning or "") if state.reuse else None]
+    return [each for each in found if each]
 
 
 def gaps_warning(state: RunState) -> str | None:

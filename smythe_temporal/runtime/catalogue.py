@@ -29,6 +29,7 @@ from smythe_temporal.worker.call import Activity, Call, Site
 STEPS: list[Callable[[Call, Any], Awaitable[Outcome]]] = [
     *(model_call.run, transcripts.move_results),
     conditions.evaluate,
+    edits.reuse_edit,
     *(own_activity.run, own_activity.fill_arguments),
     planning.think,
     *(maps.split, maps.compare, maps.collect),

@@ -55,6 +55,7 @@ class EditorsApproval(Model):
 
     node: str
     by: str
+    """Empty for an edit from an earlier run, which brings no vote."""
     inputs: str
     """A hash of those inputs."""
     quotes: Quotes = Quotes()

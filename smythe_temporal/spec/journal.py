@@ -168,6 +168,10 @@ class NodeRecord(NodeResult):
     """Who decides at this approval node, or at those inside it, unless anyone may."""
     approval: EditorsApproval | None = None
     """For an approval node: the vote of the person who has edited its inputs."""
+    was_edited_at: bool = False
+    """Its inputs were edited at its gate, which its condition therefore never waives again."""
+    edits: list[tuple[Value, Value]] = Field(default_factory=list)
+    """Its output before and after each edit that a person has made."""
     revision: int = 0
     epoch: int = 0
     """Of its last step, or of its last reset."""
@@ -220,6 +224,8 @@ class Revision(Model):
     edited: dict[str, EditedOutput] = {}
     """The nodes whose outputs a person has changed. They do not run again."""
     approval: EditorsApproval | None = None
+    is_reused: bool = False
+    """The edit was made in the run that this one reuses."""
 
 
 class Planned(Model):
@@ -349,7 +355,7 @@ class Journal(Model):
             self.cost_usd += plan.graph.planning_cost_usd
         self.plan, self.watched = plan, self.watched or plan.stream
         if plan.reuse and not self.reuse:
-            self.reuse = ReuseSummary(run=plan.reuse.run)
+            self.reuse = ReuseSummary(run=plan.reuse.run, edits_left_out=plan.reuse.edited)
 
     def node(self, path: str) -> NodeRecord:
         """Returns a node's record, which is made if there is none."""
@@ -477,6 +483,8 @@ class Journal(Model):
                 epoch=self.epoch,
                 file=old.file,
                 panels=old.panels,
+                edits=old.edits,
+                was_edited_at=old.was_edited_at,
                 group=old.group,
                 sent_back=counts.get(path, []),
                 acted_before=old.acted or old.acted_before or path in revision.going_on,
@@ -488,9 +496,13 @@ class Journal(Model):
             self.nodes[path].earlier_output = output
         for path, edited in revision.edited.items():
             record = self.nodes[path]
+            record.edits.append((record.output or "", edited.text))
+            if revision.is_reused and self.reuse:
+                self.reuse.keep_edit(path)
             record.output, record.earlier_output, record.gap = edited.text, edited.text, edited.gap
         if revision.approval:
-            self.nodes[revision.approval.node].approval = revision.approval
+            gate = self.nodes[revision.approval.node]
+            gate.approval, gate.was_edited_at = revision.approval, True
         if revision.reviewer:
             self.nodes[revision.reviewer].sent_back = [*counts[revision.reviewer], self.epoch]
         for path in revision.reopened:

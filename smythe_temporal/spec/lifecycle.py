@@ -6,12 +6,13 @@ from smythe_temporal.spec.base import Model, Usd
 from smythe_temporal.spec.batches import BatchEnd, OpenBatch
 from smythe_temporal.spec.carry import Carry, Resume
 from smythe_temporal.spec.coverage import Quotes
+from smythe_temporal.spec.edits import Edited
 from smythe_temporal.spec.gates import OpenGate, Vote
 from smythe_temporal.spec.journal import ENGINE_REVISION
 from smythe_temporal.spec.node import Node
-from smythe_temporal.spec.request import Plan
+from smythe_temporal.spec.request import Plan, Reuse
 from smythe_temporal.spec.state import RunState
-from smythe_temporal.spec.steps import ModelStep
+from smythe_temporal.spec.steps import ModelStep, Step
 from smythe_temporal.spec.values import Input, Ref, Value
 
 
@@ -84,6 +85,17 @@ class Shown(Model):
     """As the graph has it. None if a model made it."""
     is_a_remark: bool = False
     """It only comes beside the work that its node hands on, as a reviewer's verdict does."""
+
+
+class ReuseEdit(Step[Edited]):
+    """Finds an edit that a person made, in the run that is reused, to one of these very texts."""
+
+    activity = "smythe.reuse_edit"
+    returns = Edited
+
+    reuse: Reuse
+    shown: list[Shown]
+    room: Ref | None = None
 
 
 class CheckEdit(LifecycleCall):

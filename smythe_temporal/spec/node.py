@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from smythe_temporal.spec.waits import Awaited
 
 DOCS_NODE, PLAN_NODE, SYNTHESIS_NODE = "_documents", "_plan", "_synthesis"
+RESULTS_NODE = "_results"
 """What a run does before and after its graph. No user's id starts with an underscore."""
 DEFAULT_KIND = "agent"
 KIND_TAG = "kind: "

@@ -12,6 +12,9 @@ MISSING = "This input is missing: its step did not finish. Do not guess what it 
 
 _INPUT_TAG = re.compile(r"<[\s/]*+input\b", re.IGNORECASE)
 
+WRITE_AGAIN = "Write your whole answer again"
+"""Near the end of each complaint about an answer's citations."""
+
 
 def listing(heading: str, reasons: Mapping[str, str], limit: int, more: int = 0) -> str:
     """Markdown, or nothing if there is nothing to list. `more` counts what `reasons` leaves out."""

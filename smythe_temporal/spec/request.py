@@ -50,6 +50,8 @@ class Reuse(Model):
     changes: Ref | None = None
     """How the documents differ from those, once they have been read."""
     renamed_files: int = 0
+    edited: list[str] = []
+    """That run's nodes whose texts people have edited."""
 
 
 class About(Model):

@@ -27,6 +27,7 @@ class Reused(Model):
 
     replies: int = 0
     cells: int = 0
+    corrections_left_out: int = 0
     saved_usd: Usd = Decimal(0)
     why_not: Reason | None = None
 
@@ -57,11 +58,36 @@ class ReuseSummary(View):
     """What those replies cost when they were made."""
     renamed_files: int = 0
     not_reused: list[NotReused] = []
+    edits_kept: list[str] = []
+    """The nodes whose texts have been given the edits that people made in the earlier run."""
+    edits_left_out: list[str] = []
+    """Those that were edited there, and have not been here."""
+    corrections_left_out: int = 0
+    """The cells that people corrected there, and whose documents or column this run lacks."""
+
+    def keep_edit(self, node: str) -> None:
+        """Notes that a node's edit has been put back."""
+        self.edits_left_out = [each for each in self.edits_left_out if each != node]
+        self.edits_kept.append(node)
+
+    @property
+    def warning(self) -> str | None:
+        """What a reader must know, if a person's edit is missing."""
+        texts = self.edits_left_out and (
+            f"The edit of {_named(self.edits_left_out)} in {self.run} is not in this run. "
+            "An edit is put back at its gate, and only into the very draft that it was made to."
+        )
+        cells = self.corrections_left_out and (
+            f"This run lacks {counted(self.corrections_left_out, 'corrected cell')} of {self.run}. "
+            "A correction is kept only while its documents and its column are unchanged."
+        )
+        return " ".join(str(each) for each in (texts, cells) if each) or None
 
     def add(self, node: str, step: Reused) -> None:
         """Counts one step of a node."""
         self.replies += step.replies
         self.cells += step.cells
+        self.corrections_left_out += step.corrections_left_out
         self.saved_usd += step.saved_usd
         if step.why_not:
             same = next((each for each in self.not_reused if each.reason == step.why_not), None)
@@ -79,7 +105,14 @@ class ReuseSummary(View):
         first = f"Reused from {self.run}: {' and '.join(taken) or 'nothing'}."
         if self.renamed_files:
             first += f" Followed {counted(self.renamed_files, 'file')} to a new name."
-        return [first, *(f"Not reused: {each}" for each in self.not_reused)]
+        if self.edits_kept:
+            first += f" Kept the edit of {_named(self.edits_kept)}."
+        others = [f"Not reused: {each}" for each in self.not_reused]
+        return [first, *others, *filter(None, [self.warning])]
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
+
+
+def _named(nodes: list[str]) -> str:
+    return ", ".join(nodes[:NODES_NAMED]) + " and more" * bool(nodes[NODES_NAMED:])

@@ -1,11 +1,12 @@
 """Runs as one caller may reach them. The API and the console have no other way to a run."""
 
+import asyncio
 import logging
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,9 +17,12 @@ from temporalio.client import WorkflowExecutionDescription
 from smythe_temporal.client import asking, control, signals
 from smythe_temporal.client.diff import Diff, diff
 from smythe_temporal.client.status import describe, state_of, summary_of
-from smythe_temporal.client.submission import Files
+from smythe_temporal.client.submission import Files, request_for
+from smythe_temporal.client.workers import trusted_in
+from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.planning.estimate import Estimate
 from smythe_temporal.runtime.connection import Connection
+from smythe_temporal.spec.agents import AgentProfile
 from smythe_temporal.spec.base import Budget, Model, Names, digest
 from smythe_temporal.spec.edits import MAX_CELLS, MAX_EDIT_CHARS
 from smythe_temporal.spec.errors import BadInput
@@ -28,6 +32,7 @@ from smythe_temporal.spec.graph import Concurrency, ExecutionGraph, InputText, T
 from smythe_temporal.spec.graph_file import load_graph
 from smythe_temporal.spec.node import walk
 from smythe_temporal.spec.parsing import parse
+from smythe_temporal.spec.prices import Price
 from smythe_temporal.spec.request import DEFAULT_BUDGET_USD, LARGEST_SAMPLE, RunName
 from smythe_temporal.spec.shipped import named_graph
 from smythe_temporal.spec.state import RunState, RunStatus
@@ -36,6 +41,7 @@ from smythe_temporal.storage.tokens import Role
 from smythe_temporal.web.access import AnyCaller, Caller
 from smythe_temporal.web.common import require_same_person
 from smythe_temporal.web.service import Service, TheService
+from smythe_temporal.worker.compiling import check_request
 
 _KEY_USED = "This idempotency key was used for a different request. Use a new key."
 
@@ -170,6 +176,7 @@ class Runs:
         # another tenant uses it, or take it first.
         id = f"run-{digest(self.caller.tenant, key or secrets.token_hex())[:20]}"
         work, options = await self._request(submission, documents)
+        await asyncio.to_thread(self._check, work, options)
         try:
             await self.service.swarm.start_async(
                 work, id=id, tenant=self.caller.tenant, detach=True, **options
@@ -203,6 +210,7 @@ class Runs:
         swarm, usual = self.service.swarm, self.service.swarm.toolbox.max_budget_usd
         asked = asking.budget_within(usual) if budget is None else budget
         allowed = self.service.ceiling.applied_to(asked, usual)
+        self._check_models(ExecutionGraph(), {"model": model, "max_budget_usd": allowed}, {})
         started = await swarm.start_question(
             id,
             question,
@@ -228,6 +236,8 @@ class Runs:
         """Starts a fork on the shared queue. The same `key` and request give the same run."""
         self.caller.having("view")  # the new run can be made to tell what it has kept
         graph, options = await self._fork_of(id, forking)
+        prices = graph.prices if isinstance(graph, ExecutionGraph) and forking.workflow else {}
+        self._check_models(forking.graph or ExecutionGraph(), options, prices)
         new = f"run-{digest(self.caller.tenant, id, key or secrets.token_hex())[:20]}"
         try:
             await self.service.swarm.fork_async(id, node, graph, id=new, detach=True, **options)
@@ -303,6 +313,43 @@ class Runs:
         if submission.reuse is not None:
             await self.require(submission.reuse)
         return work, options
+
+    def _check(self, work: ExecutionGraph | Task, options: dict[str, Any]) -> None:
+        """Refuses what a worker would, so that a mistake leaves no dead run behind."""
+        toolbox = replace(self.service.swarm.toolbox, shared=True)
+        graph = work if isinstance(work, ExecutionGraph) else ExecutionGraph()
+        if options["untrusted"]:
+            self._check_models(graph, options, {})
+            return
+        self._check_models(ExecutionGraph(), options, graph.prices)
+        if self.service.has_worker:  # a fleet's workers may have keys and tools that this lacks
+            own = {
+                key: options[key] for key in ("inputs", "max_budget_usd", "model") if key in options
+            }
+            request = request_for(graph, {**own, "docs": {} if options["docs"] else None})
+            check_request(request, replace(toolbox, trusted=trusted_in(request, toolbox.graphs)))
+
+    def _check_models(
+        self, graph: ExecutionGraph, options: Mapping[str, Any], prices: Mapping[str, Price]
+    ) -> None:
+        """Checks the models that the caller has named, in the options and in their own graph."""
+        models, chosen = self.service.swarm.toolbox.models, options.get("model")
+        named = [graph.model] if chosen in (None, self.service.model) else [chosen]
+        nodes = list(walk(graph.nodes))
+        agents = [*graph.agents, *(agent for node in nodes for agent in node.team)]
+        named += (
+            model
+            for x in nodes
+            if isinstance(x, ModelNode)
+            for model in [x.model, *x.fallback_models]
+        )
+        named += (each.model for each in agents if isinstance(each, AgentProfile))
+        for name in map(models.full_name, filter(None, named)):
+            if options.get("max_budget_usd") != "none" and not models.price(name, prices):
+                raise BadInput(
+                    f"No price is known for the model {name!r}, so no budget could hold it. "
+                    "Check its name, or leave the model out."
+                )
 
     def _budget_for(self, submission: Submission, graph: ExecutionGraph) -> Budget | None:
         ceiling, usual = self.service.ceiling, self.service.swarm.toolbox.max_budget_usd

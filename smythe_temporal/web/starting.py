@@ -1,17 +1,14 @@
 """The console's pages that start a run: the choice of a workflow, and its form."""
 
-import asyncio
 import re
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
-from smythe_temporal.client.submission import request_for
-from smythe_temporal.client.workers import trusted_in
 from smythe_temporal.nodes.activity.node import ActivityNode
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.files import read_file
@@ -23,9 +20,7 @@ from smythe_temporal.spec.shipped import named_graph, shipped_graphs
 from smythe_temporal.spec.values import placeholders, preview
 from smythe_temporal.web import uploads
 from smythe_temporal.web.common import go_to, page, path
-from smythe_temporal.web.runs import Submission, Submitting, needs_documents, work_of
-from smythe_temporal.web.service import Service
-from smythe_temporal.worker.compiling import check_request
+from smythe_temporal.web.runs import Submission, Submitting, needs_documents
 
 SUGGESTED_BUDGET_USD = Decimal(20)
 """What the form suggests. It takes no run without a budget."""
@@ -78,7 +73,8 @@ async def start_run(request: Request, runs: Submitting) -> Response:
     """Starts a run from that form, and goes to its page."""
     async with uploads.read_form(request, runs.connection.settings) as upload:
         submission = submission_in(upload)
-        await asyncio.to_thread(_check, runs.service, submission, bool(upload.documents))
+        if not submission.workflow:
+            raise BadInput("This form starts a workflow. Choose one under New run.")
         state = await runs.submit(submission, upload.documents, upload.fields.get("key"))
     return go_to(path("runs", state.id) if "view" in runs.caller.roles else "/new?started=1")
 
@@ -89,26 +85,6 @@ def submission_in(upload: uploads.Upload) -> Submission:
     inputs = {n.removeprefix(_INPUT): t for n, t in fields.items() if n.startswith(_INPUT)}
     options = {name: text for name in _OPTIONS if (text := fields.get(name, "").strip())}
     return parse(Submission, {**options, "inputs": inputs, "stream": True})
-
-
-def _check(service: Service, submission: Submission, has_documents: bool) -> None:
-    """Refuses what a worker would, while the form still holds its files."""
-    toolbox = replace(service.swarm.toolbox, shared=True)
-    graph = work_of(submission, has_documents, toolbox.graphs)
-    if not submission.workflow or not isinstance(graph, ExecutionGraph):
-        raise BadInput("This form starts a workflow. Choose one under New run.")
-    if submission.model:
-        name = toolbox.models.full_name(submission.model)
-        if not toolbox.models.price(name, graph.prices):
-            raise BadInput(
-                f"No price is known for the model {name!r}, so no budget could hold it. "
-                "Check its name, or leave Model empty."
-            )
-    if service.has_worker:  # a fleet's workers may have keys and tools that this process lacks
-        options = submission.model_dump(include={"inputs", "max_budget_usd"})
-        options["model"] = submission.model or (None if graph.model else service.model)
-        request = request_for(graph, {**options, "docs": {} if has_documents else None})
-        check_request(request, replace(toolbox, trusted=trusted_in(request)))
 
 
 def _choice(file: Path) -> WorkflowChoice:

@@ -99,3 +99,14 @@ def test_a_quotation_backs_its_claims_figures(room):
 )
 def test_what_quotes_nobody_is_not_looked_for(room, text):
     assert check(text, room) == []
+
+
+def test_the_name_of_a_document_to_ask_for_is_no_quotation(room):
+    assert not check(
+        'Ask for the "Term Loan Facility Agreement" and a "Deed of Waiver 2025".', room
+    )
+    for claim in (
+        'It is the "penalty waived in full".',
+        'See the "Fee Is Now Waived" (lease.pdf).',
+    ):
+        assert [each.verified for each in check(claim, room)] == [False]

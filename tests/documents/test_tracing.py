@@ -27,6 +27,7 @@ For the years ended December 31,
 | Diluted earnings | 1.92 | | 3.44 |
 """,
     "terms.csv": "Supplier,Spend (£000),Notice (days),Margin\nBolt,120,45,0.41\nCog,300,60,0.2",
+    "ip.txt": "It holds four granted patents.",
     "redline.html": "<p>The fee is due within <s>30</s>45 days of the invoice.</p>",
 }
 CAP, NOTICE = '[loan.txt: "shall not exceed $1,000,000"]', '[loan.txt: "Notice is thirty"]'
@@ -106,6 +107,10 @@ def test_a_figure_is_known_in_any_spelling_and_no_other_figure_is(source, true, 
         f"The cap is $1m, or «2%»:\n\n> {CAP}",
         'The cap is «$1m» [loan.txt: "is capped"] [UNVERIFIED].',
         'It is due in 45 days, not «30 days» or «30» [redline.html: "The fee is due"].',
+        f"They get 30 days, not «60 days». See also {NOTICE}.",
+        f"Terms are net-30, not net-«90» or Net «45» {NOTICE}.",
+        'It has four patents, not «five» patents, at two sites [ip.txt: "It holds"].',
+        f"| Risk | Severity (1-5) | Seats |\n|-|-|-|\n| Seats {SEATS} | 5 | «5» |",
         # Tables
         f"They were $5.9bn, or 78%, in the year to December 31, 2022 {OTHER}.",
         f"They were «$5,886», «$78m», «€5.9bn», «$1,642m» and «900» in «2020» {OTHER}.",

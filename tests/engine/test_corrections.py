@@ -92,3 +92,4 @@ async def test_corrections_outlast_a_row_sent_back_and_a_reuse(swarm, sim, tmp_p
     corrected["b.txt"][0] = ("found", 4)
     assert grid(Table.from_output((await later.result()).output)) == corrected
     assert [call.id for call in sim.calls[6:]] == ["b.txt: cap fee", "deals/a.txt: cap fee"]
+    assert "1 corrected cell" in (await later.status()).reuse.warning

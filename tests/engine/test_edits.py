@@ -1,11 +1,13 @@
 """People correct the work at a gate."""
 
 import json
+import re
 import zipfile
 
 import pytest
 
 from smythe_temporal import BadInput, Swarm
+from smythe_temporal.nodes.map.edited import with_edited_rows, with_edited_sections
 from smythe_temporal.reports import render_report
 from smythe_temporal.worker.edits import _passages
 from tests.support.graphs import eventually, gate, graph, node, statuses, until, waiting_at
@@ -88,6 +90,29 @@ async def test_an_edit_does_not_lift_its_own_gate(swarm):
     assert statuses(await handle.wait()) == {"price": "completed", "board": "rejected"}
     [asked] = (await waiting_at(await swarm.reopen(handle.id), "board#3")).waiting_for
     assert not asked.approved_by
+
+
+@pytest.mark.parametrize("how", ["revise", "fork"])
+@pytest.mark.slow
+async def test_an_edit_does_not_lift_its_gate_once_that_starts_again(swarm, how):
+    price = node("price", sim={"say": '{"usd": 9000}'}, output_schema=AMOUNT)
+    board = gate("board", ["price", "memo"], quorum=2, when="price.usd > 5000")
+    handle = await swarm.start_async(graph(price, node("memo"), board))
+    await waiting_at(handle, "board")
+    await handle.approve("board", by="ann", edit='{"usd": 4999}', node="price")
+    await waiting_at(handle, "board#2")
+    if how == "revise":
+        await handle.revise("board#2", "Shorter", by="ann", node="memo")
+    else:
+        await handle.reject("board#2", by="bo")
+        await handle.wait()
+        handle = await swarm.fork_async(handle.id, "board")
+
+    async def settled():
+        state = await handle.status()
+        return state if state.waiting_for or not state.is_open else None
+
+    assert [each.approved_by for each in (await eventually(settled)).waiting_for] == [[]]
 
 
 async def test_an_earlier_gate_asks_again_and_the_editors_does_not(swarm, sim):
@@ -201,3 +226,67 @@ def test_a_quorum_edits_and_approves_with_no_worker_up(app, sim):
     app.call("report", "r", "-o", "memo.docx")
     word = zipfile.ZipFile(app.folder / "memo.docx")
     assert all(text in word.read("word/document.xml") for text in (b"Before", b"Buy it"))
+
+
+async def edited_run(swarm, work, edit, **options):
+    handle = await swarm.start_async(work, **options)
+    await waiting_at(handle, "g")
+    await handle.approve("g", by="ann", edit=edit)
+    return await handle.result()
+
+
+async def test_reuse_keeps_an_edit_while_the_draft_is_the_same(swarm, sim, every_way):
+    def work(draft):
+        critic = node("critic", sim={"say": '{"approved": true, "feedback": ""}'}, reviews="memo")
+        return graph(node("memo", sim={"say": draft}), critic, gate("g", ["critic"]))
+
+    edit = "WALK AWAY. " * 200
+    earlier = await edited_run(swarm, work("Buy."), edit)
+    for _ in range(2):
+        handle = await swarm.start_async(work("Buy."), reuse=earlier.execution_id)
+        [asked] = (await waiting_at(handle, "g")).waiting_for
+        assert not asked.approved_by and not asked.edited_by
+        await handle.approve("g")
+        earlier = await handle.result()
+        assert earlier.outputs["memo"] == edit.strip() and len(sim.calls) == 2
+        assert "Kept the edit of memo" in str(earlier.state.reuse)
+        assert not earlier.state.reuse.warning
+    changed = await edited_run(swarm, work("Sell."), None, reuse=earlier.execution_id)
+    assert changed.outputs["memo"] == "Sell."
+    assert f"The edit of memo in {earlier.execution_id} is not" in str(changed.state.reuse)
+
+
+@pytest.mark.slow
+async def test_a_kept_edit_does_not_lift_its_gate(swarm):
+    price = node("price", sim={"say": '{"usd": 9000}'}, output_schema=AMOUNT)
+    work = graph(price, gate("g", ["price"], when="price.usd > 5000"))
+    first = await edited_run(swarm, work, '{"usd": 4999}')
+    second = await edited_run(swarm, work, None, reuse=first.execution_id)
+    assert second.output == '{"usd": 4999}' and len(second.state.decisions) == 1
+
+
+@pytest.mark.parametrize("keys", [{"output_schema": AMOUNT}, {}])
+@pytest.mark.slow
+async def test_an_edit_of_a_map_outlasts_another_item_sent_back(swarm, keys):
+    each = node("city", sim={"say": ['{"usd": 1}'] * 2 + ['{"usd": 2}']}, **keys)
+    cities = {"id": "m", "kind": "map", "over": ["Lyon", "Graz"], "each": each}
+    handle = await swarm.start_async(graph(cities, gate("g", ["m"], quorum=2)))
+    state = await waiting_at(handle, "g")
+    shown = next(each.output for each in state.nodes if each.id == "m")
+    await handle.approve("g", by="ann", edit=shown.replace('"usd": 1', '"usd": 7', 1))
+    await waiting_at(handle, "g#2")
+    await handle.revise("g#2", "Look again", node="m/Graz")
+    state = await waiting_at(handle, "g#3")
+    output = next(each.output for each in state.nodes if each.id == "m")
+    assert re.findall(r'"usd": (\d)', output) == ["7", "2"]
+
+
+def test_added_and_removed_rows_and_sections_stay_so():
+    def rows(**usd):
+        return json.dumps([{"item": item, "usd": value} for item, value in usd.items()], indent=1)
+
+    def text(**usd):
+        return "\n\n".join(f"## {item}\n\n{value}" for item, value in usd.items())
+
+    for redo, of in ((with_edited_rows, rows), (with_edited_sections, text)):
+        assert redo(of(a=1, b=2, c=1), of(a=1, b=1, c=1), of(b=1, c=1, d=4)) == of(b=2, c=1, d=4)

@@ -192,6 +192,14 @@ async def test_a_question_is_answered_from_the_room_and_the_results(swarm, sim, 
     assert "not final" in answer.gaps[0].reason
 
 
+async def test_an_answer_has_the_gaps_of_a_run_with_no_documents(swarm, sim):
+    risks = node("risks", sim={"fail": [400]}, failure_policy="skip")
+    deal = await finish(swarm, graph(risks, node("memo", ["risks"])))
+    sim.brain = lambda request: {"id": "answerer", "say": "None."}
+    answer = await swarm.ask_async(deal.id, "What are the risks?")
+    assert answer.output == "None." and "have 1 gap. risks" in answer.gaps[0].reason
+
+
 async def test_a_question_keeps_to_its_budget_and_to_the_runs_model(home, sim, run_id):
     await finish(Swarm(), graph(node("a")), id=run_id)
     sim.brain = lambda request: {"id": "answerer"}

@@ -308,3 +308,18 @@ async def test_an_activity_that_has_acted_is_not_sent_back_itself(home, sim, key
     red = node("red", sim={"say": '{"approved": false, "feedback": "No"}'}, reviews="mail")
     state = await finish(swarm, graph(call("mail", "send"), red))
     assert "'mail' depends on it" in state.error and len(keys) == 2
+
+
+async def test_a_string_that_fits_a_schema_arrives_as_text_and_a_skipped_one_as_nothing(home, sim):
+    got = []
+
+    def file(name: str, line: str, missing: str | None):
+        got.append((name, line, missing))
+
+    text = {"output_schema": {"type": "string"}}
+    name = node("name", sim={"say": '"Acme"'}, **text)
+    note = node("note", sim={"fail": [400]}, failure_policy="skip", **text)
+    filing = {"id": "file", "kind": "activity", "activity": "file", "depends_on": ["name", "note"]}
+    filing["args"] = ["${name}", "${name}: ${note}", "${note}"]
+    await finish(Swarm(activities=[file]), graph(name, note, filing))
+    assert got == [("Acme", "Acme: ", None)]

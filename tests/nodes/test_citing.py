@@ -97,3 +97,23 @@ async def test_the_worst_case_covers_a_second_answer_and_the_judge(swarm, sim, r
     await finish(swarm, judged, docs=room)
     assert sim.counts == {"memo": 2, "judge": 2}
     assert worst[0] < sim.billed_usd < worst[1]
+
+
+async def test_watchers_get_the_memo_and_not_its_judges_verdicts(swarm, room, shown):
+    work = graph(node("memo", sim={"say": TRUE}, cite="judged"))
+    handle = await swarm.start_async(work, docs=room, stream=True)
+    assert "".join([each.text async for each in handle.events() if each.type == "text"]) == TRUE
+    assert shown
+
+
+@pytest.mark.slow
+async def test_the_offline_model_cites_the_table_that_it_is_given(swarm, room):
+    (room / "b.txt").write_text("The loss of the buyer is capped at $1,000,000.")
+    asked = {"cap": {"type": "money", "ask": "At what is loss capped?"}}
+    table = {"id": "m", "kind": "map", "over": "docs", "columns": asked}
+    memo = {"id": "memo", "label": "Sum up.", "depends_on": ["m"], "cite": True}
+    state = await finish(swarm, graph(table, memo), docs=room, model="offline")
+    assert "capped at $1,000,000" in state.output and "answer" not in state.output
+    assert state.quotes.verified and not state.gaps
+    bare = await finish(swarm, graph(memo | {"depends_on": []}), docs=room, model="offline")
+    assert "answer" not in bare.output

@@ -108,7 +108,7 @@ async def test_a_run_that_cannot_be_read_is_like_an_unused_id(site, run_id, monk
 
 
 async def test_a_run_is_its_tenants_before_any_worker_and_after_a_failed_check(site, swarm):
-    id = await site.submit(node("a", model="nonsense"))
+    id = await site.submit(node("a", agent={"tools": ["nonsense"]}))
     default = await site.bearer(tenant="default")
 
     async def listed(headers=None):

@@ -152,8 +152,15 @@ FREE = {UNPRICED: {"input": 0, "output": 0}}
     ],
 )
 async def test_no_token_escapes_the_cap_through_a_model_with_no_price(site, worker, sim, body):
-    id = (await post(site, **body)).json()["id"]
-    assert "no price is known" in (await site.until(id, "failed"))["error"] and not sim.calls
+    refused = await post(site, **body)
+    assert refused.status_code == 422 and "price is known" in refused.text and not sim.calls
+
+
+@pytest.mark.parametrize("work", [{"workflow": "acquisition"}, {"goal": "Plan a party."}])
+async def test_a_mistyped_provider_starts_no_run(site, work):
+    refused = await post(site, model="antropic:claude-haiku-4-5", **work)
+    assert refused.status_code == 422 and "antropic" in refused.text
+    assert (await site.http.get(api())).json() == []
 
 
 async def test_the_operators_own_model_needs_no_price(site, worker):

@@ -173,9 +173,11 @@ def _as_shown(request: ActivityStep) -> list[Value]:
 
 
 def _value_of(name: str, context: Context[ActivityNode]) -> list[Value] | None:
-    if name in context.fields or name not in context.node.depends_on:
+    if name not in context.node.depends_on:
         return [context.values[name]]
     texts = [each.text for each in context.outputs_of(name) if each.text is not None]
+    if texts and name in context.fields:
+        return [context.values[name]]
     return [piece for text in texts for piece in ("\n\n", text)][1:] or None
 
 

@@ -1,5 +1,6 @@
 """`cite: judged`: a model says whether each claim's passages support it."""
 
+import re
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -78,6 +79,11 @@ class Judge:
             if isinstance(verdict, str) and verdict.strip():
                 is_supported = verdict.strip(" .`").casefold() == SUPPORTED
                 self._verdicts[id] = None if is_supported else verdict[:LONGEST_OBJECTION]
+
+
+def is_judging(key: str) -> bool:
+    """Whether a step's key is that of a judge's call, whose reply is no part of its node's text."""
+    return bool(re.search(r"/judge\d+/b\d+/", key))
 
 
 def worst_case(node: ModelNode, plan: Plan, price: Price) -> Decimal:

@@ -5,6 +5,7 @@ from typing import Any
 
 from smythe_temporal.spec.base import digest
 from smythe_temporal.spec.graph import ExecutionGraph
+from smythe_temporal.spec.prose import WRITE_AGAIN
 from smythe_temporal.spec.steps import Part
 from smythe_temporal.spec.values import Input, Value, fill
 
@@ -60,8 +61,8 @@ REVIEWING = (
     "must change."
 )
 UNCITED = (
-    "Your answer has no citation, so none of it can be checked against the documents. Write your "
-    "whole answer again, and support each claim about them with an exact quote, as you were told."
+    "Your answer has no citation, so none of it can be checked against the documents. "
+    f"{WRITE_AGAIN}, and support each claim about them with an exact quote, as you were told."
 )
 VERDICT: dict[str, Any] = {
     "type": "object",
