@@ -5,7 +5,7 @@ Markdown from a model becomes HTML that runs nothing, loads nothing and hides no
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -16,9 +16,10 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from smythe_temporal.client.quotes import PLACEHOLDER, Source, visible
+from smythe_temporal.client.pictures import CitedPage
+from smythe_temporal.client.quotes import PLACEHOLDER, CitedPlace, Source, visible
 from smythe_temporal.client.status import most_urgent
-from smythe_temporal.reports import words
+from smythe_temporal.reports import pictures, words
 from smythe_temporal.reports.diagram import as_tree, diagram_of
 from smythe_temporal.reports.names import with_names_kept, with_names_restored
 from smythe_temporal.reports.record import EncodedImage, Report
@@ -45,6 +46,7 @@ def templates(*packages: str) -> Environment:
     )
     environment.globals.update(
         words=words,
+        pictures=pictures,
         counted=counted,
         diagram_of=diagram_of,
         columns_of=_columns_of,
@@ -63,13 +65,14 @@ def templates(*packages: str) -> Environment:
     return environment
 
 
-def as_page(report: Report) -> str:
-    """Returns the report as one HTML page that loads nothing."""
+def as_page(report: Report, pages: Mapping[CitedPlace, list[CitedPage]] = {}) -> str:
+    """Returns the report as one HTML page that loads nothing, with these cited pages in it."""
     nodes = as_tree(report.run.nodes)
     if len(nodes) > MOST_ROWS:
         nodes = most_urgent([node for node in nodes if "/" not in node.id], MOST_ROWS)
     page = templates().get_template("report.html")
-    return page.render(report=report, rows=nodes, timeline=timeline_of(report.run, report.trace))
+    timeline = timeline_of(report.run, report.trace)
+    return page.render(report=report, rows=nodes, timeline=timeline, pages=pages)
 
 
 def _cited(html: Markup, sources: Sequence[Source]) -> Markup:

@@ -1,7 +1,9 @@
-"""The console's pages that start a run: the choice of a workflow, and its form."""
+"""The console's pages that start a run: the choice of a workflow, its form and its estimate."""
 
 import re
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -19,13 +21,14 @@ from smythe_temporal.spec.parsing import parse
 from smythe_temporal.spec.shipped import named_graph, shipped_graphs
 from smythe_temporal.spec.values import placeholders, preview
 from smythe_temporal.web import uploads
-from smythe_temporal.web.common import go_to, page, path
-from smythe_temporal.web.runs import Submission, Submitting, needs_documents
+from smythe_temporal.web.common import go_to, page, path, texts_of
+from smythe_temporal.web.held_uploads import Documents
+from smythe_temporal.web.runs import Runs, Submission, Submitting, needs_documents
 
 SUGGESTED_BUDGET_USD = Decimal(20)
 """What the form suggests. It takes no run without a budget."""
-_INPUT = "input."
 _OPTIONS = ("workflow", "name", "model", "max_budget_usd", "reuse", "batch")
+INPUT = "input."
 
 router = APIRouter(include_in_schema=False)
 
@@ -68,22 +71,46 @@ async def new_run(
     return await page(request, "new", name=workflow, offer=offer, budget=budget, most=most, key=key)
 
 
+@router.post("/new/estimate", max_body_size=uploads.MAX_UPLOAD_BYTES)
+async def estimate_run(request: Request, runs: Submitting) -> Response:
+    """Shows what the form's run would cost, with the button that starts it."""
+    async with _received(request, runs) as (fields, submission, documents):
+        await runs.check(submission, documents)
+        estimate = await runs.estimate(submission, documents)
+    return await page(request, "estimate", estimate=estimate, fields={**fields, "held": "true"})
+
+
 @router.post("/new", max_body_size=uploads.MAX_UPLOAD_BYTES)
 async def start_run(request: Request, runs: Submitting) -> Response:
     """Starts a run from that form, and goes to its page."""
-    async with uploads.read_form(request, runs.connection.settings) as upload:
-        submission = submission_in(upload)
-        if not submission.workflow:
-            raise BadInput("This form starts a workflow. Choose one under New run.")
-        state = await runs.submit(submission, upload.documents, upload.fields.get("key"))
+    async with _received(request, runs) as (fields, submission, documents):
+        state = await runs.submit(submission, documents, fields.get("key"))
+    runs.service.uploads.drop((runs.caller.tenant, runs.caller.name), fields["upload"])
     return go_to(path("runs", state.id) if "view" in runs.caller.roles else "/new?started=1")
 
 
-def submission_in(upload: uploads.Upload) -> Submission:
-    """Returns what the form asks for."""
-    fields = {name: text.replace("\r\n", "\n") for name, text in upload.fields.items()}
-    inputs = {n.removeprefix(_INPUT): t for n, t in fields.items() if n.startswith(_INPUT)}
+@asynccontextmanager
+async def _received(
+    request: Request, runs: Runs
+) -> AsyncIterator[tuple[dict[str, str], Submission, Documents]]:
+    """Yields a form. Its documents are held even if it is refused, for the next try."""
+    held, person = runs.service.uploads, (runs.caller.tenant, runs.caller.name)
+    async with AsyncExitStack() as spool:
+        upload = await spool.enter_async_context(
+            uploads.read_form(request, runs.connection.settings)
+        )
+        fields = {"upload": secrets.token_hex(16), **texts_of(upload.fields)}
+        if "held" not in fields:
+            held.hold(person, fields["upload"], upload.documents, spool.pop_all())
+        async with held.using(person, fields["upload"]) as documents:
+            yield fields, _submission_in(fields), documents
+
+
+def _submission_in(fields: dict[str, str]) -> Submission:
+    inputs = {n.removeprefix(INPUT): t for n, t in fields.items() if n.startswith(INPUT)}
     options = {name: text for name in _OPTIONS if (text := fields.get(name, "").strip())}
+    if "workflow" not in options:
+        raise BadInput("This form starts a workflow. Choose one under New run.")
     return parse(Submission, {**options, "inputs": inputs, "stream": True})
 
 

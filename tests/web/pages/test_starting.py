@@ -23,6 +23,7 @@ async def filled_in(ana, files, workflow="contract-review"):
 
 
 async def started(ana):
+    await ana.button("See the estimate").click()
     await ana.follow(ana.button("Start the run"))
     await expect(ana["#status"]).to_have_text(re.compile("completed|waiting"))
     return (await ana.site.http.get(api(ana.page.url.rpartition("/")[2]))).json()
@@ -71,7 +72,7 @@ async def test_a_mistake_is_refused_and_the_files_are_kept(ana, site, monkeypatc
     ]:
         await ana.field("Company").fill(company)
         await ana.field("Model").fill(model)
-        await ana.button("Start the run").click()
+        await ana.button("See the estimate").click()
         await expect(ana["[role=alert]"]).to_contain_text(says)
     await ana.look("form")
     assert (await site.http.get(api())).json() == []
@@ -83,7 +84,7 @@ async def test_the_form_outlasts_a_sign_in_and_names_its_run(ana):
     await filled_in(ana, {"lease.txt": CLAUSE})
     await ana.field("Name").fill(f"Heron {MARKUP}")
     await ana.page.context.clear_cookies()
-    await ana.button("Start the run").click()
+    await ana.button("See the estimate").click()
     await expect(ana["[role=alert]"]).to_contain_text("sign-in has expired")
     await ana.become("ana")
     await started(ana)

@@ -1,0 +1,1 @@
+"""Pictures of the pages that citations name, with the cited words marked."""
