@@ -19,15 +19,14 @@ async def runs_of(site):
     return (await site.http.get(api())).json()
 
 
-async def test_a_fork_repeats_only_what_its_page_showed(ana, site, sim, run_id):
-    facts, letter = f"{run_id}-facts", f"{run_id}-letter"
+async def test_a_fork_repeats_only_what_its_page_showed(ana, site, sim):
+    earlier = len(sim.calls)
     nodes = [
-        node("facts", label="List the facts about ${claimant}.", sim={"id": facts}),
-        node("letter", ["facts"], sim={"id": letter, "say": ["Dear Sir", "Monsieur"]}),
+        node("facts", label="List the facts about ${claimant}. ${notes}"),
+        node("letter", ["facts"], sim={"say": "Dear Sir"}),
         gate("signoff", ["letter"]),
     ]
     graph = {"nodes": nodes, "inputs": {"claimant": "Al", "notes": "\nTwo\nlines\n"}}
-    nodes[0]["label"] += " ${notes}"
     id = (await site.http.post(api(), json={"graph": graph, "max_budget_usd": 7})).json()["id"]
     await site.until(id)
     await site.decide(id, "signoff", "approve")
@@ -58,8 +57,8 @@ async def test_a_fork_repeats_only_what_its_page_showed(ana, site, sim, run_id):
     await expect(ana["#head"]).to_contain_text(f"Forked at letter from {id}")
     assert (await ana.send_again(await posted.value)).url == ana.page.url
     assert [each["budget_usd"] for each in await runs_of(site)] == [7, 7]
-    calls = [each for each in sim.calls if each.id in (facts, letter)]
-    assert [each.id for each in calls] == [facts, letter, letter]
+    calls = sim.calls[earlier:]
+    assert [each.id for each in calls] == ["facts", "letter", "letter"]
     assert "In French" in calls[-1].system + calls[-1].prompt
     await ana.look("forked")
 
