@@ -22,6 +22,9 @@ DEFAULT_BUDGET_USD = Decimal(5)
 LONGEST_QUESTION = 10_000
 PART_CHARS = 20_000
 GAPS_TOLD = 50
+NAMED_FROM = 200
+"""A longer question may be too long for a run's state to hold, so its start names the run."""
+_SUBJECT = "subject.txt"
 _ID = re.compile(r"(ask-[0-9a-f]{16})-[0-9a-f]{8}")
 
 _PERSONA = (
@@ -45,6 +48,11 @@ def family_of(run_id: str) -> str:
     return asked[1] if asked else f"ask-{digest(run_id)[:16]}"
 
 
+def question_id(run_id: str, key: str | None = None) -> str:
+    """Returns an id for a question about a run. The same `key` gives the same one."""
+    return f"{family_of(run_id)}-{digest(key)[:8] if key else secrets.token_hex(4)}"
+
+
 def questions_among(runs: list[Values]) -> dict[str, list[str]]:
     """Returns the ids of the stored runs that are questions, by `family_of`."""
     found: dict[str, list[str]] = {}
@@ -57,6 +65,18 @@ def questions_among(runs: list[Values]) -> dict[str, list[str]]:
 def is_question(run_id: str) -> bool:
     """Whether the run is one that `ask` started."""
     return bool(_ID.fullmatch(run_id))
+
+
+async def note_subject(connection: Connection, question_id: str, run_id: str) -> None:
+    """Records which run a question is about, or is a follow-up about."""
+    subject = await subject_of(connection, run_id) or run_id
+    await connection.store.of(question_id).write(_SUBJECT, subject.encode())
+
+
+async def subject_of(connection: Connection, run_id: str) -> str | None:
+    """Returns the run that a question is about, which has its files. Other runs have none."""
+    subject = await connection.store.of(run_id).read(_SUBJECT)
+    return subject.decode() if subject else None
 
 
 def budget_within(usual: Budget | None) -> Decimal:
@@ -97,8 +117,8 @@ async def question_about(
     }
     about = About(run=run_id, room=state.coverage and state.coverage.index, gap=_gap(state))
     return ExecutionGraph.model_validate(graph), {
-        "id": f"{family_of(run_id)}-{secrets.token_hex(4)}",
         "tenant": state.tenant,
+        "name": "" if len(question) <= NAMED_FROM else f"{' '.join(question.split())[:150]}…",
         "inputs": {"question": question},
         "about": about,
         # A budget that is stated refuses a model with no price.

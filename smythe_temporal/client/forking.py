@@ -68,10 +68,25 @@ class Fork:
                 return set()  # some text only looked like a reference
             return _references(data)
 
+        async def copy_file(name: str) -> None:
+            with suppress(MissingValue):  # a question has none of its own
+                await new.put(await old.get(name))
+
+        if coverage := self.journal.coverage:
+            index = await old.get(coverage.index.ref)
+            await for_each(await asyncio.to_thread(_originals_in, index), copy_file)
         seen, found = set[str](), needed
         while found := found - seen:
             seen |= found
             found = set().union(*await for_each(found, copy))
+
+
+def _originals_in(index: bytes) -> set[str]:
+    """The files whose pages a citation shows."""
+    from smythe_temporal.documents.room import room_of_bytes
+
+    with room_of_bytes(index) as room:
+        return {file.original for file in room.files() if file.original}
 
 
 def _references(data: bytes) -> set[str]:

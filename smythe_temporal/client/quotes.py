@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 import pydantic_core
 from pydantic import Field
 
-from smythe_temporal.documents.spec import Check, FileInfo, Passage, untraced_in
+from smythe_temporal.documents.spec import Check, FileInfo, Passage, Span, untraced_in
 from smythe_temporal.runtime.connection import Connection
-from smythe_temporal.spec.base import Model
+from smythe_temporal.spec.base import Frozen, Model
 from smythe_temporal.spec.gates import OpenGate
 from smythe_temporal.spec.schemas import unfenced
 from smythe_temporal.spec.state import RunState
@@ -66,6 +66,15 @@ async def checks_at(connection: Connection, state: RunState, gate: OpenGate) -> 
     return checks
 
 
+class CitedPlace(Frozen):
+    """Where a citation points in a PDF or a scan."""
+
+    file: str
+    page: int
+    spans: tuple[Span, ...] = ()
+    """The quote's stretches of the document's text. It has none if it was not found."""
+
+
 class Source(Model):
     """One citation, however often it is made."""
 
@@ -82,6 +91,8 @@ class Source(Model):
     """What follows it in a checked text."""
     is_a_quotation: bool = Field(default=False, exclude=True)
     """Its words are part of a sentence, which cannot do without them."""
+    pictured: CitedPlace | None = Field(default=None, exclude=True)
+    """Set if its page can be shown."""
 
 
 class UntracedFigure(Model):
@@ -159,10 +170,19 @@ class Sources:
                 quote=quote,
                 passage=passage(self._room, verdict),
                 marks=marks_of(verdict, written),
+                pictured=_pictured(self._room, verdict),
                 **verdict.model_dump(include={"page", "verified", "reason"}),
             )
         self._known[key].is_a_quotation |= not written.startswith("[")
         return self._known[key]
+
+
+def _pictured(room: "Room", verdict: Check) -> CitedPlace | None:
+    file, page, at = verdict.file, verdict.page, verdict.location
+    if not (file and page and room.has_picture(file, page)):
+        return None
+    spans = room.spans(file, verdict.quote, at) if at else []
+    return CitedPlace(file=file, page=page, spans=tuple(spans))
 
 
 async def check_texts(

@@ -152,7 +152,7 @@ async def require_same_documents(connection: Connection, run_id: str, docs: Docs
     # A folder that only the workers can see cannot be compared.
     if docs is None or (isinstance(docs, str) and not Path(docs).exists()):
         return
-    if (earlier := await _digests_taken_in(connection, run_id)) is None:
+    if (earlier := await digests_taken_in(connection, run_id)) is None:
         return
     if isinstance(docs, str):
         now = await asyncio.to_thread(digests_of, docs)
@@ -169,8 +169,8 @@ async def require_same_documents(connection: Connection, run_id: str, docs: Docs
         )
 
 
-async def _digests_taken_in(connection: Connection, run_id: str) -> dict[str, str] | None:
-    """None if the run has yet to copy anything."""
+async def digests_taken_in(connection: Connection, run_id: str) -> dict[str, str] | None:
+    """Returns the SHA-256 of each file that a run has copied, or None if it has yet to."""
     values = connection.store.of(run_id)
     for execution in reversed(await executions_of(connection, run_id)):
         for step in execution.steps.values():

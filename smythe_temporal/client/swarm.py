@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from smythe_temporal.client.asking import question_about
+from smythe_temporal.client.asking import note_subject, question_about, question_id
 from smythe_temporal.client.blocking import block_on
 from smythe_temporal.client.forking import prepare_fork
 from smythe_temporal.client.handle import AsyncRunHandle, RunHandle
@@ -396,13 +396,13 @@ class Swarm:
         return await _result_then_leave(await self.start_question(id, question, **options))
 
     async def start_question(
-        self, id: str, question: str, **options: Unpack[QuestionOptions]
+        self, id: str, question: str, *, key: str | None = None, **options: Unpack[QuestionOptions]
     ) -> AsyncRunHandle:
-        """Starts the run that answers a question, without waiting for it."""
+        """Starts the run that answers a question, without waiting. `key` settles its id."""
         async with connect(self.settings) as connection:
             graph, own = await question_about(connection, id, question, self.toolbox.max_budget_usd)
             given = {key: value for key, value in options.items() if value is not None}
-            return await self._start(graph, own | given)
+            return await self._start(graph, own | given | {"id": question_id(id, key)})
 
     async def aplan(self, task: Task, **options: Unpack[RunOptions]) -> ExecutionGraph:
         """Does what `plan` does, for code that awaits."""
@@ -438,6 +438,8 @@ class Swarm:
             if (about := request.about) and about.room:
                 index = await connection.store.of(about.run).get(about.room.ref)
                 await connection.store.of(id, beside=about.run).put(index)
+            if about:
+                await note_subject(connection, id, about.run)
             if not detach:
                 save_trusted(self.settings, id, toolbox.trusted)
             await self._launcher(connection, stack, id, detach).start(request)

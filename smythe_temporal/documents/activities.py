@@ -89,12 +89,15 @@ async def snapshot(call: Call, step: Snapshot) -> Outcome:
 async def read_batch(call: Call, step: ReadBatch) -> Outcome:
     """Reads a batch's files, and stores their attachments for a later step."""
     from smythe_temporal.documents.intake import attached, parse
+    from smythe_temporal.documents.readers.formats import is_printed
 
     batch = await load_batch(call, step.batch)
     read, inside = Batch(version=1, documents=batch.documents), Stored()
     for name, file in batch.files.items():
         data = await call.values.get(file.ref)
         document, attachments = await parse(name, data, call.toolbox.readers)
+        if document.pages and is_printed(name, data):
+            document = document.model_copy(update={"original": file.ref})
         read.documents.append(document)
         read.files |= {name: file} if document.scans else {}
         if attachments:

@@ -14,7 +14,7 @@ from smythe_temporal.documents.folding import DASHES, HYPHENS, Folded, blanked, 
 from smythe_temporal.documents.numerals import SCALE_WORD
 from smythe_temporal.documents.pieces import located, place_of
 from smythe_temporal.documents.readers.render import LABEL, LABELS, open_label
-from smythe_temporal.documents.spec import Aside, Document, Location, Section
+from smythe_temporal.documents.spec import Aside, Document, Location, Section, Span
 from smythe_temporal.spec.words import UNSPACED
 
 _DASH, _HYPHEN = f"[{re.escape(DASHES)}]", f"[{re.escape(HYPHENS)}]"
@@ -91,6 +91,14 @@ class Finder:
             first = min(first or found, found, key=lambda each: each.start)
         return first
 
+    def spans(self, quote: str, at: Location) -> list[Span]:
+        """Returns the stretches of a match that the quote has, which may skip some of it."""
+        texts = [text.original[at.start : at.end] for text in self._texts(_carried(quote))]
+        whole, text = texts[0], texts[0] if fold(texts[0])[1:] in fold(quote) else texts[-1]
+        kept = "".join("x" if a == b else " " for a, b in zip(whole, text, strict=True))
+        runs = (run.span() for run in re.finditer("x+", kept))
+        return [(at.start + a, at.start + b) for a, b in runs if fold(whole[a:b])]
+
     def missing_label(self, quote: str) -> str | None:
         """For a quote that fails only for want of a label, returns the passage with its labels."""
         for wording in _wordings(quote) if self._labelled else []:
@@ -120,14 +128,12 @@ class Finder:
     def _searches(self, quote: str, offset: int) -> Iterator[Iterator[tuple[int, int]]]:
         """Yields each way to look for a quote, as the matches that it gives."""
         labels = list(LABEL.finditer(quote))
-        carried = {label["kind"] for label in labels} | ({"note"} if "[^" in quote else set())
-        carried |= {"raised"} if re.search("[⁰¹²³⁴-⁹]", quote) else set()
         # A quote may start or stop within labelled text, with the label round just those words.
         opening = labels[0] if labels and labels[0].start() == 0 else None
         cuts = [(quote, ""), *([(quote[opening.end() :], opening[0])] if opening else [])]
         if labels and quote.endswith("]"):
             cuts += [(words[:-1], label) for words, label in cuts]
-        for text in self._texts(frozenset(carried)):
+        for text in self._texts(_carried(quote)):
             for words, label in cuts:
                 matches = self._matches(text, words, offset)
                 yield (span for span in matches if self._label_at(span[0]) == label)
@@ -214,6 +220,13 @@ class Finder:
             last_page=self._document.sections[last].page,
             ocr=any(each.ocr for each in self._document.sections[first : last + 1]),
         )
+
+
+def _carried(quote: str) -> frozenset[str]:
+    """The kinds of aside that a quote has in it."""
+    kinds = {label["kind"] for label in LABEL.finditer(quote)}
+    kinds |= {"note"} if "[^" in quote else set()
+    return frozenset(kinds | ({"raised"} if re.search("[⁰¹²³⁴-⁹]", quote) else set()))
 
 
 def _body(section: Section) -> str:

@@ -17,13 +17,13 @@ from typing import Any, Self
 
 from smythe_temporal.documents import reranking, terms
 from smythe_temporal.documents.changes import Content
-from smythe_temporal.documents.folding import QUOTE_MARKS
+from smythe_temporal.documents.folding import QUOTE_MARKS, fold
 from smythe_temporal.documents.index import FORMAT, build_index
 from smythe_temporal.documents.intake import Readers, read_folder
 from smythe_temporal.documents.matching import Finder
 from smythe_temporal.documents.passages import Passages
 from smythe_temporal.documents.pieces import located, pieces
-from smythe_temporal.documents.spec import Document, FileInfo, Hit, Location, Piece
+from smythe_temporal.documents.spec import Document, FileInfo, Hit, Location, Piece, Span
 from smythe_temporal.spec.coverage import Problem
 from smythe_temporal.spec.errors import BadInput, did_you_mean
 from smythe_temporal.storage.errors import StoreError
@@ -170,6 +170,19 @@ class Room:
     def locate(self, file: str, quote: str, page: int | None = None) -> Location | None:
         """Where the file holds this quote: on the given page if it does there, else first."""
         return self._finder(self.resolve(file)).find(quote, page)
+
+    def spans(self, file: str, quote: str, at: Location) -> list[Span]:
+        """Returns the stretches of text that a quote has, of the place where it was found."""
+        if fold(self.document(file).text[at.start : at.end]) == fold(quote):  # spares a `Finder`
+            return [(at.start, at.end)]
+        return self._finder(self.resolve(file)).spans(quote, at)
+
+    def has_picture(self, file: str, page: int) -> bool:
+        """Whether the file of this exact name is a PDF or a picture, and has such a page."""
+        rows = self._rows("SELECT info FROM files WHERE name = ?", file)
+        infos = (FileInfo.model_validate_json(info) for (info,) in rows)
+        is_pdf = file.lower().endswith(".pdf")  # release 0.1.1 named no original
+        return any(1 <= page <= (x.pages or 0) and (x.original or is_pdf) for x in infos)
 
     def files_likely_to_hold(self, quote: str) -> list[str]:
         """Returns the few files that are worth searching for a quote, the likeliest first."""

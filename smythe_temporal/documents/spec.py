@@ -16,7 +16,11 @@ COMPLAINT_BYTES = 24_000
 """The most that an author is told about what failed."""
 JUDGED_CLAIMS, JUDGED_BYTES, JUDGES_CALLS = 40, 48_000, 8
 """The most that one call of a judge is shown, and the most calls for one text."""
+SCAN_GRID = 2000
+"""The edges of a scanned word are counted in this many parts of its page."""
 
+Span = tuple[int, int]
+"""The start and the end of a stretch of text."""
 Label = Literal["struck", "hidden", "proposed insertion", "proposed deletion", "comment"]
 """The states of text that is shown under a label, as in `[struck: 30]`."""
 TextState = Literal["live", "raised"] | Label
@@ -61,6 +65,11 @@ class Document(Frozen):
     """The identical file that was read in its place. A copy has no text until it is indexed."""
     scans: tuple[int, ...] = ()
     """The pages that wait for OCR. Until it has read them, they are among the problems."""
+    original: str = ""
+    """For a PDF or a picture in a run: its SHA-256, by which the store holds it."""
+    scanned_words: dict[int, str] = Field(default_factory=dict)
+    """For each page that OCR read, where its words stand. It is JSON, parsed only for a picture:
+    the clockwise quarter turns that made it upright, and each word with its edges after them."""
 
     @property
     def text(self) -> str:
@@ -93,6 +102,8 @@ class FileInfo(Frozen):
     problems: list[Problem]
     copy_of: str | None = None
     """The identical file that was read in its place."""
+    original: str = ""
+    """For a PDF or a picture in a run: its SHA-256."""
 
     @property
     def unread_parts(self) -> str:

@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import Literal, get_args
 
+from smythe_temporal.client.pictures import pages_of
 from smythe_temporal.client.status import state_of
 from smythe_temporal.reports.markdown import as_markdown
 from smythe_temporal.reports.page import as_page
@@ -50,4 +51,7 @@ async def render_report(
         from smythe_temporal.reports.word import as_word  # python-docx is slow to load
 
         return await asyncio.to_thread(as_word, report)
-    return (await asyncio.to_thread(as_page if format == "html" else as_markdown, report)).encode()
+    if format == "md":
+        return (await asyncio.to_thread(as_markdown, report)).encode()
+    pages = await pages_of(connection, state, [x.pictured for x in report.citations if x.pictured])
+    return (await asyncio.to_thread(as_page, report, pages)).encode()

@@ -19,12 +19,16 @@ from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.web import (
     access,
     api,
+    asking,
     codec,
+    comparing,
     console,
     editing,
+    forks,
     gates,
     grid,
     lists,
+    pictures,
     review,
     starting,
     waits,
@@ -34,10 +38,8 @@ from smythe_temporal.web.runs import Submission
 from smythe_temporal.web.service import Service
 from smythe_temporal.web.uploads import MAX_BODY_BYTES, remove_leftovers
 
-ROUTERS = [
-    each.router
-    for each in (api, codec, access, console, editing, gates, grid, lists, review, starting, waits)
-]
+_PAGES = (asking, comparing, console, editing, forks, gates, grid, lists, pictures, starting, waits)
+ROUTERS = [each.router for each in (api, codec, access, review, *_PAGES)]
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -106,7 +108,8 @@ async def _healthz() -> dict[str, str]:
 
 
 async def _report_css() -> Response:
-    return Response(templates().get_template("report.css").render(), media_type="text/css")
+    sheets = (templates().get_template(name).render() for name in ("report.css", "pages.css"))
+    return Response("\n".join(sheets), media_type="text/css")
 
 
 class _Server(uvicorn.Server):

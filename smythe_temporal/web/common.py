@@ -5,6 +5,7 @@ Every refusal has one shape: `{"detail": text}` for a program, and a page for a 
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from typing import Annotated, Any
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
@@ -97,6 +98,11 @@ def require_same_person(request: Request, name: str, tenant: str) -> None:
 
 def _mark_of(name: str, tenant: str) -> str:
     return digest(name, tenant)[:16]
+
+
+def texts_of(form: Mapping[str, object]) -> dict[str, str]:
+    """Returns a form's fields, with line breaks as they were typed. A browser sends CRLF."""
+    return {name: x.replace("\r\n", "\n") for name, x in form.items() if isinstance(x, str)}
 
 
 def wants_a_page(request: Request) -> bool:

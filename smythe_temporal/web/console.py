@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 
+from smythe_temporal.client.asking import is_question
 from smythe_temporal.client.quotes import check_texts
 from smythe_temporal.client.results import sources_of
 from smythe_temporal.client.status import describe, why_stalled
@@ -42,6 +43,7 @@ async def run_page(
         "run",
         run=state,
         version=snapshot.version,
+        is_question=is_question(id),
         advice=advice_in(state.error),
         most=runs.service.ceiling.most(runs.service.swarm.toolbox.max_budget_usd, state.budget_usd),
         found=await snapshot.nodes(runs.connection.store.of(id), find, status, PAGE_ROWS),

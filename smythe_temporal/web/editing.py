@@ -84,6 +84,7 @@ async def check_text(
     return await page(
         request,
         "rewrite",
+        run=state,
         problem=problem,
         written=after,
         sources=sources.all,

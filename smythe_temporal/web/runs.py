@@ -144,6 +144,13 @@ class Runs:
         await self.connection.store.of("").read_record()
         raise HTTPException(404, f"There is no run {id!r}. Check the id, and your token.")
 
+    async def has(self, id: str) -> bool:
+        """Whether this is one of the caller's runs."""
+        with suppress(HTTPException):
+            await self.require(id)
+            return True
+        return False
+
     async def state(self, id: str) -> RunState:
         """Returns the state of one of the caller's runs."""
         await self.require(id)
@@ -187,6 +194,10 @@ class Runs:
             raise
         return self._told(await self.state(id))
 
+    async def check(self, submission: Submission, documents: Files) -> None:
+        """Refuses what `submit` would, and starts nothing."""
+        await asyncio.to_thread(self._check, *await self._request(submission, documents))
+
     async def estimate(self, submission: Submission, documents: Files) -> Estimate:
         """Says what the run that `submit` would start would read and cost."""
         work, options = await self._request(submission, documents)
@@ -202,24 +213,39 @@ class Runs:
         return await diff(self.connection, await self.state(old), state)
 
     async def ask(
-        self, id: str, question: str, model: str | None, budget: Budget | None
+        self,
+        id: str,
+        question: str,
+        model: str | None,
+        budget: Budget | None,
+        key: str | None = None,
     ) -> RunState:
-        """Starts the run that answers a question about one of the caller's."""
+        """Starts the run that answers a question about one of the caller's.
+
+        The same `key` and question give the same run.
+        """
         await self.require(id)
         self.caller.having("view")
-        swarm, usual = self.service.swarm, self.service.swarm.toolbox.max_budget_usd
-        asked = asking.budget_within(usual) if budget is None else budget
-        allowed = self.service.ceiling.applied_to(asked, usual)
+        allowed = self.budget_for_question(budget)
         self._check_models(ExecutionGraph(), {"model": model, "max_budget_usd": allowed}, {})
-        started = await swarm.start_question(
-            id,
-            question,
-            model=model,
-            max_budget_usd=allowed,
-            started_by=self.caller.name,
-            detach=True,
-        )
-        return await self.state(started.id)
+        key = digest(self.caller.name, question, key or secrets.token_hex())
+        if not await describe(self.connection, new := asking.question_id(id, key)):
+            await self.service.swarm.start_question(
+                id,
+                question,
+                key=key,
+                model=model,
+                max_budget_usd=allowed,
+                started_by=self.caller.name,
+                detach=True,
+            )
+        return await self.state(new)
+
+    def budget_for_question(self, asked: Budget | None) -> Budget | None:
+        """Returns the budget that a question gets, or refuses the one that was asked for."""
+        usual = self.service.swarm.toolbox.max_budget_usd
+        asked = asking.budget_within(usual) if asked is None else asked
+        return self.service.ceiling.applied_to(asked, usual)
 
     async def decide(self, id: str, gate: str, verdict: Verdict) -> RunState:
         """Decides at a gate in the caller's name."""
@@ -259,7 +285,7 @@ class Runs:
         if forking.workflow:
             graph = load_graph(named_graph(forking.workflow, self.service.swarm.toolbox.graphs))
         if graph or forking.model or forking.max_budget_usd is not None:
-            asked = Submission(**dict(forking))
+            asked = Submission(**{key: value for key, value in forking if value is not None})
             options["max_budget_usd"] = self._budget_for(asked, graph or ExecutionGraph())
         return graph, options
 

@@ -16,6 +16,7 @@ from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.base import Budget, dollars
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.tokens import Tokens
+from smythe_temporal.web.held_uploads import HeldUploads
 from smythe_temporal.web.rows import Grid
 from smythe_temporal.web.snapshots import Snapshot
 from smythe_temporal.web.sso import SingleSignOn
@@ -96,6 +97,7 @@ class Service:
     """The runs that the console drew last, least recent first."""
     grids: dict[tuple[str, str], Grid] = field(default_factory=dict)
     """The same for tables, by run and version."""
+    uploads: HeldUploads = field(default_factory=HeldUploads)
     rate: RequestLimit = field(default_factory=RequestLimit)
 
     @cached_property

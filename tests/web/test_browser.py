@@ -55,10 +55,11 @@ def test_from_upload_to_signed_report(app, sim, tmp_path):
         look(page, tmp_path, "workflows")
         follow(page, page.get_by_role("link", name="diligence").first)
         page.get_by_label("Company").fill("Acme <b>& Sons</b>")
-        page.get_by_role("button", name="Start the run").click()
+        page.get_by_role("button", name="See the estimate").click()
         expect(page.get_by_role("alert")).to_contain_text("Upload at least one")
         page.get_by_label("Or a whole folder").set_input_files(tmp_path / "room")
         look(page, tmp_path, "form")
+        page.get_by_role("button", name="See the estimate").click()
         follow(page, page.get_by_role("button", name="Start the run"))
 
         expect(page.locator("#rows .badge.running").first).to_be_visible()

@@ -59,7 +59,7 @@ def completed(document: Document, pages: Sequence[ScannedPage]) -> Document:
     if not document.scans:
         return document
     sections = {section.page or 0: section for section in document.sections}
-    gaps = []
+    gaps, words = [], {}
     for number, page in zip(document.scans, pages, strict=True):
         typed = sections.get(number)
         is_figure = page.is_picture and typed is not None and len(typed.text) > _LEGEND_CHARS
@@ -67,6 +67,7 @@ def completed(document: Document, pages: Sequence[ScannedPage]) -> Document:
             gaps.append(Unread("scanned", page.problem, f"p.{number}", number))
         if page.section and not (page.problem and is_figure):
             sections[number] = _joined(typed, page.section) if typed else page.section
+            words[number] = page.words
     problems = [
         Problem(
             file=document.name, kind=gap.kind, reason=gap.reason, page=gap.page, place=gap.place
@@ -77,7 +78,8 @@ def completed(document: Document, pages: Sequence[ScannedPage]) -> Document:
     if not (sections or problems):
         problems = [Problem(file=document.name, kind="empty", reason="It holds no text.")]
     in_order = with_running_lines([sections[number] for number in sorted(sections)])
-    return document.model_copy(update={"sections": in_order, "problems": problems, "scans": ()})
+    read = {"sections": in_order, "problems": problems, "scans": (), "scanned_words": words}
+    return document.model_copy(update=read)
 
 
 def _joined(typed: Section, recognised: Section) -> Section:

@@ -13,6 +13,8 @@ class ScannedPage(Frozen):
     """What OCR made of one page."""
 
     section: Section | None = None
+    words: str = ""
+    """Where its words stand, as in `Document.scanned_words`."""
     problem: str = ""
     """Why the page is a gap, if it is."""
     is_picture: bool = False

@@ -1,5 +1,6 @@
 """Finds Tesseract, and has it read one page."""
 
+import json
 import os
 import re
 import subprocess
@@ -20,6 +21,7 @@ from smythe_temporal.documents.readers.layout import Line, Word
 from smythe_temporal.documents.readers.model import Page, Unread
 from smythe_temporal.documents.readers.pages import NOT_RECOGNISED
 from smythe_temporal.documents.readers.render import render_pages
+from smythe_temporal.documents.spec import SCAN_GRID
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.storage.programs import NotInstalled, program
 
@@ -52,9 +54,16 @@ class Tesseract:
         if reading.doubt > _NOISE:
             problem = f"OCR could read nothing on it. {_ADVICE}"
             return ScannedPage(problem=problem, is_picture=reading.words < _FEW_WORDS)
-        [section] = render_pages([Page(layout.blocks(reading.lines), number, ocr=True)])
+        lines = layout.rejoined(reading.lines)
+        [section] = render_pages([Page(layout.blocks(lines), number, ocr=True)])
         problem = f"OCR was unsure of much of it. {_ADVICE}" if reading.doubt > _GAP else ""
-        return ScannedPage(section=section, problem=problem, is_picture=reading.words < _FEW_WORDS)
+        words = [[x.text, *reading.edges[id(x)]] for line in lines for x in line]
+        return ScannedPage(
+            section=section,
+            words=json.dumps([reading.turns, words], separators=(",", ":"), ensure_ascii=False),
+            problem=problem,
+            is_picture=reading.words < _FEW_WORDS,
+        )
 
     def _best(self, picture: Image.Image) -> "_Reading":
         """Most pages are upright and plain, so other ways are tried only when that fails."""
@@ -62,13 +71,13 @@ class Tesseract:
         for angle in (90, 270, 180) if reading.doubt > _NOISE else ():
             turned = picture.rotate(angle, expand=True)
             if (other := self._run(turned, _FIND_COLUMNS)).doubt <= _NOISE:
-                picture, reading = turned, other
+                picture, reading = turned, other._replace(turns=-angle // 90 % 4)
                 break
         # Tesseract may take a column of clause numbers for a line that runs down the page.
         if reading.has_sideways_text or reading.doubt > _GAP:
             other = self._run(picture, _ONE_BLOCK)
             if other.sure > reading.sure * 1.02 and other.doubt <= reading.doubt:
-                return other
+                return other._replace(turns=reading.turns)
         return reading
 
     def _run(self, picture: Image.Image, mode: str) -> "_Reading":
@@ -86,7 +95,7 @@ class Tesseract:
         except (OSError, subprocess.SubprocessError) as error:
             how = "took too long" if isinstance(error, subprocess.TimeoutExpired) else "failed"
             raise Unread("scanned", f"OCR {how} on it. Ask for a new scan.") from error
-        return _reading(done.stdout)
+        return _reading(done.stdout, picture.size)
 
 
 def language() -> str:
@@ -153,13 +162,16 @@ class _Reading(NamedTuple):
     words: int
     sure: int
     has_sideways_text: bool
+    edges: dict[int, list[int]]
+    """Where each word is on the picture, by its `id`."""
+    turns: int = 0
 
     @property
     def doubt(self) -> float:
         return 1 - self.sure / self.words if self.words else 1
 
 
-def _reading(hocr: bytes) -> _Reading:
+def _reading(hocr: bytes, size: tuple[int, int]) -> _Reading:
     root = etree.fromstring(hocr, etree.XMLParser(recover=True, resolve_entities=False))
     found = [
         (line, words)
@@ -175,7 +187,25 @@ def _reading(hocr: bytes) -> _Reading:
         for word in words
         if any(map(str.isalnum, _text(word)))
     ]
-    return _Reading(lines, len(scores), sum(score >= _SURE for score in scores), bool(sideways))
+    edges = {
+        id(word): _edges(element, line, size)
+        for (line, elements), words in zip(found, lines, strict=True)
+        for element, word in zip(elements, words, strict=True)
+    }
+    sure = sum(score >= _SURE for score in scores)
+    return _Reading(lines, len(scores), sure, bool(sideways), edges)
+
+
+def _edges(word: Any, line: Any, size: tuple[int, int]) -> list[int]:
+    """A word's own box is only its ink, so it is given the height of its line's type."""
+    left, top, right, bottom = _numbers(word, "bbox")
+    if len(baseline := _numbers(line, "baseline")) == 2 and abs(baseline[0]) < 0.2:
+        start, _, _, foot = _numbers(line, "bbox")
+        low = foot + baseline[1] + baseline[0] * (left - start) + _number(line, "x_descenders")
+        high = low - _number(line, "x_size")
+        top, bottom = (high, low) if high < (top + bottom) / 2 < low else (top, bottom)
+    edges = zip((left, top, right, bottom), size * 2, strict=True)
+    return [round(edge * SCAN_GRID / side) for edge, side in edges]
 
 
 def _text(element: Any) -> str:

@@ -77,6 +77,12 @@ def reader_for(suffix: str, data: bytes) -> Reader:
     return reader
 
 
+def is_printed(name: str, data: bytes) -> bool:
+    """Whether a file is a PDF or a picture, whose pages can be shown."""
+    signed = (each for start, each in _SIGNATURES.items() if data.startswith(start))
+    return next(signed, name[-4:].lower()) in (".pdf", ".png", ".jpg", ".tif")
+
+
 def _real_suffix(suffix: str, data: bytes) -> str:
     if data.startswith(_ZIP):
         import anydoc

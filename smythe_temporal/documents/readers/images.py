@@ -20,12 +20,12 @@ def read_image(data: bytes) -> list[Part]:
     return counted(count, range(1, min(count, limits.MAX_PAGES) + 1))
 
 
-def draw_page(data: bytes, number: int) -> Image.Image:
-    """Returns a page for OCR: upright, grey, on white, and with square pixels."""
+def draw_page(data: bytes, number: int, mode: str = "L") -> Image.Image:
+    """Returns a page upright, on white and with square pixels. For OCR, it is grey."""
     with _opened(data) as image:
         image.seek(number - 1)
         across, down = (float(each) or 1 for each in image.info.get("dpi", (1, 1)))
-        page = _grey(ImageOps.exif_transpose(image))
+        page = _flattened(ImageOps.exif_transpose(image)).convert(mode)
     width, height = page.width, page.height * (across / down if 1 < across / down < 3 else 1)
     longest = max(width, height)
     scale = 2 if longest < _SCREEN_PIXELS else min(1, OCR_PIXELS / longest)
@@ -42,9 +42,9 @@ def _opened(data: bytes) -> Image.Image:
         raise Unread("damaged", "It is not a picture that opens. Ask for a new copy.") from error
 
 
-def _grey(image: Image.Image) -> Image.Image:
+def _flattened(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # Converting would clip 16 bits to 8, not scale them.
         return image.convert("I").point(lambda shade: shade / 256).convert("L")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("L")
+    return image

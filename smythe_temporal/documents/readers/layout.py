@@ -101,8 +101,8 @@ def _insert(words: Line, line: Line) -> None:
 
 
 def blocks(lines: list[Line]) -> list[Block]:
-    """Returns the lines as paragraphs, and as grids where they stand in columns."""
-    rows = [_cells(line) for line in _rejoined(lines)]
+    """Returns the lines as paragraphs, and as grids where they stand in columns, in order."""
+    rows = [_cells(line) for line in lines]
     found: list[Block] = []
     done = 0
     for start, end in _tables(rows):
@@ -112,7 +112,7 @@ def blocks(lines: list[Line]) -> list[Block]:
     return [*found, *(_paragraph(row) for row in rows[done:])]
 
 
-def _rejoined(lines: list[Line]) -> list[Line]:
+def rejoined(lines: list[Line]) -> list[Line]:
     """Moves values that came after all the labels, as in a flattened form, into their lines."""
     kept: list[Line] = []
     lowest = math.inf

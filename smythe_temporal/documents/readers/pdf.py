@@ -14,7 +14,7 @@ from pypdfium2 import raw
 
 from smythe_temporal.documents import limits
 from smythe_temporal.documents.readers import layout
-from smythe_temporal.documents.readers.layout import Box, Word
+from smythe_temporal.documents.readers.layout import Box, Line, Word
 from smythe_temporal.documents.readers.model import (
     LOCKED,
     Attachment,
@@ -62,6 +62,41 @@ def draw_page(data: bytes, number: int) -> Image:
         return picture
 
 
+def show_page(
+    data: bytes, number: int, pixels: int
+) -> tuple[Image, int, list[tuple[str, Box | None]]]:
+    """Returns a page as a viewer shows it, the turns that make it read across, and its letters.
+
+    The letters are in the order of `read_pdf`'s text. Each that shows has its left, top, right
+    and bottom, as shares of the picture.
+    """
+    with _opened(data) as pdf, _loaded(pdf, number) as (page, printed, added):
+        turns = (printed.turns - page.get_rotation() // 90) % 4
+        boxes = printed.letter_boxes()
+        letters = [
+            letter
+            for line in _lines(printed, added)
+            for word in line
+            for letter in (
+                [(word.text, word.box)] if isinstance(word, _Value) else printed.spell(word, boxes)
+            )
+        ]
+    # Reading it has hidden its annotations.
+    with (
+        _opened(data) as pdf,
+        closing(pdf[number - 1]) as page,
+        closing(page.render(pixels / max(page.get_size()))) as bitmap,
+    ):
+        picture: Image = bitmap.to_pil().convert("RGB")
+        to_pixel = bitmap.get_posconv(page).to_bitmap
+
+        def shares(box: Box) -> Box:
+            across, down = zip(to_pixel(*box[:2]), to_pixel(*box[2:]), strict=True)
+            return _around([x / picture.width for x in across], [y / picture.height for y in down])
+
+        return picture, turns, [(text, box and shares(box)) for text, box in letters]
+
+
 @contextmanager
 def _opened(data: bytes) -> Iterator[pdfium.PdfDocument]:
     with _PDFIUM:
@@ -89,17 +124,22 @@ def _pages(pdf: pdfium.PdfDocument) -> Iterator[Part]:
             damaged.append(Unread("damaged", reason, f"p.{number}", number))
             yield Page([], number)
             continue
-        for text, box in [] if printed.is_garbled else added.values:
-            left, bottom, right, top = printed.upright(*box)
-            # The text in a tall box starts at its top.
-            layout.place(Word(text, left, max(bottom, top - 20), right, top), printed.lines)
-        blocks = [*layout.blocks(printed.lines), *added.comments]
+        blocks = [*layout.blocks(_lines(printed, added)), *added.comments]
         yield Page(blocks, number, ocr=printed.recognised > 0)
         chars += printed.chars
         if chars > limits.MAX_CHARS:
             break
     yield from merged(damaged)
     yield from counted(len(pdf), scans)
+
+
+def _lines(printed: PrintedPage, added: "_Added") -> list[Line]:
+    for text, box in [] if printed.is_garbled else added.values:
+        left, bottom, right, top = printed.upright(*box)
+        # The text in a tall box starts at its top.
+        value = _Value(text, left, max(bottom, top - 20), right, top, box=box)
+        layout.place(value, printed.lines)
+    return layout.rejoined(printed.lines)
 
 
 def _needs_ocr(page: PrintedPage, backdrops: set[int]) -> bool:
@@ -128,6 +168,13 @@ def _stream(picture: Any) -> bytes:
     buffer = ctypes.create_string_buffer(raw.FPDFImageObj_GetImageDataRaw(picture, None, 0))
     raw.FPDFImageObj_GetImageDataRaw(picture, buffer, len(buffer))
     return buffer.raw
+
+
+@dataclass(slots=True)
+class _Value(Word):
+    """What a field holds. Only the field's place is known, and not that of each word in it."""
+
+    box: Box = (0, 0, 0, 0)
 
 
 @dataclass

@@ -6,13 +6,13 @@ import re
 import struct
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from ctypes import byref, c_double, c_int, c_uint, c_void_p
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pypdfium2 import raw
@@ -117,6 +117,20 @@ class PrintedPage:
         for each in self._order:
             if _kind(each) == raw.FPDF_PAGEOBJ_TEXT:
                 raw.FPDFPageObj_SetIsActive(ctypes.cast(each, raw.FPDF_PAGEOBJECT), False)
+
+    def letter_boxes(self) -> list[Box]:
+        """Returns the box of each character, on the page as it is stored."""
+        with closing(self._upright_text()) as layer:
+            return [layer.get_charbox(at, loose=True) for at in range(layer.count_chars())]
+
+    def spell(self, word: Word, boxes: list[Box]) -> Iterator[tuple[str, Box | None]]:
+        """Yields the letters of one of `lines`' words, with their boxes unless it is hidden."""
+        at = cast(_Typed, word).start
+        for letter in word.text:
+            while self._text[at] == "_" != letter:  # a value has taken the blank's place
+                at += 1
+            yield letter, None if word.state == "hidden" else boxes[at]
+            at += 2 if _HALF.match(self._text, at) and letter > "\uffff" else 1
 
     def _upright_text(self) -> pdfium.PdfTextPage:
         """PDFium orders text as the page is shown, and wrongly if that is sideways."""

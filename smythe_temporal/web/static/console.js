@@ -147,13 +147,10 @@ let sentAt = -Infinity;
 
 function guard(event) {
   const { target: form, submitter: button } = event;
-  if (form.method !== "post" || !form.closest("main") || $("#token")) return;
+  if (event.defaultPrevented || form.method !== "post" || !form.closest("main") || $("#token")) return;
   const comment = form.elements.comment;
   const question = button?.dataset.confirm ?? form.dataset.confirm;
-  if (form.id === "start") {
-    event.preventDefault();
-    upload(form);
-  } else if (performance.now() - sentAt < AGAIN_AFTER_MS) {
+  if (performance.now() - sentAt < AGAIN_AFTER_MS) {
     event.preventDefault();
   } else if (button?.dataset.needsComment && !comment.value.trim()) {
     event.preventDefault();
@@ -166,43 +163,6 @@ function guard(event) {
     sentAt = performance.now();
     keepTyped(form);
   }
-}
-
-// A browser writes a quote in a name as %22, and leaves a name that has %22 as it is.
-function withExactNames(form) {
-  const data = new FormData(form);
-  const files = data.getAll("documents");
-  data.delete("documents");
-  for (const file of files) {
-    const name = file.webkitRelativePath || file.name;
-    if (name) data.append("escaped-documents", file, name.replaceAll("%", "%25"));
-  }
-  return data;
-}
-
-const EXPIRED = "Your sign-in has expired. Sign in again in another tab, and then start the run here.";
-
-// Shows progress, and keeps the chosen files if the server refuses.
-function upload(form) {
-  const [button, progress, alert] = ["button", "progress", "[role=alert]"].map((s) => $(s, form));
-  const settle = (problem) => {
-    alert.textContent = problem;
-    alert.hidden = !problem;
-    button.disabled = !problem;
-    progress.hidden = Boolean(problem);
-  };
-  const request = new XMLHttpRequest();
-  request.open("POST", form.getAttribute("action"));
-  request.responseType = "json";
-  request.upload.onprogress = ({ loaded, total }) => (progress.value = loaded / total);
-  request.onerror = () => settle("The upload was cut off. Try again.");
-  request.onload = () => {
-    if (request.status === 200) location.replace(request.responseURL);
-    else if (request.status === 401) settle(EXPIRED);
-    else settle(request.response?.detail ?? `The server refused it: ${request.statusText}.`);
-  };
-  settle("");
-  request.send(withExactNames(form));
 }
 
 fillInToken();

@@ -68,6 +68,7 @@ def review(browser, url, token, folder):
     click("a", "New run")
     click("[href$='=terms']")
     find("[type=file]").send_keys("\n".join(str(folder / name) for name in FILES))
+    click("button", "See the estimate")
     click("button", "Start the run")
     click("a", "Review signoff")
 
