@@ -63,7 +63,7 @@ class _ResultsNode(Node):
     needs_slot = False
 
     async def run(self, context: Context[Self]) -> Done:
-        context.record.gap = context.plan.about and context.plan.about.gap
+        context.record.gap = context.plan.about.gap if context.plan.about else None
         return Done()
 
 

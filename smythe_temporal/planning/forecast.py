@@ -145,7 +145,7 @@ class Forecast:
         for node in nodes:
             reader = node.reader if isinstance(node, MapNode) else node
             if isinstance(reader, ModelNode) and not (node.when or reader.when):
-                reads = [node.depends_on, self._longest_value(reader)[1]]
+                reads: list[object] = [node.depends_on, self._longest_value(reader)[1]]
                 if isinstance(node, MapNode):
                     reads += [node.over, node.files, node.group_by, node.first_chars]
                 alike.setdefault(digest(reads, cache_basis(reader, self.plan)), []).append(node.id)

@@ -349,7 +349,7 @@ class Runs:
             return
         self._check_models(ExecutionGraph(), options, graph.prices)
         if self.service.has_worker:  # a fleet's workers may have keys and tools that this lacks
-            own = {
+            own: dict[str, Any] = {
                 key: options[key] for key in ("inputs", "max_budget_usd", "model") if key in options
             }
             request = request_for(graph, {**own, "docs": {} if options["docs"] else None})

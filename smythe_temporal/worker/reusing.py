@@ -118,7 +118,8 @@ class EarlierRun:
         """Returns the name of the earlier run's file with this one's text, if it had one."""
         changes = self._files.changes
         content = changes.new.get(file)
-        return changes.same.get(file) or (content and self._files.old_names.get(content.digest))
+        renamed = self._files.old_names.get(content.digest) if content else None
+        return changes.same.get(file) or renamed
 
     def is_unchanged(self, file: str) -> bool:
         """Whether the earlier run had a file with this one's text, under any name."""

@@ -6,7 +6,7 @@ import pytest
 
 from smythe_temporal import BadInput
 from smythe_temporal.nodes.agent.prompts import sub_task
-from smythe_temporal.nodes.map.activities import _list_in
+from smythe_temporal.nodes.map.lists import list_in
 from smythe_temporal.spec.prose import quoted
 from smythe_temporal.spec.steps import bytes_in
 from smythe_temporal.spec.values import Input, fill
@@ -45,7 +45,7 @@ def test_a_sub_tasks_material_cannot_close_its_tag():
 )
 def test_several_lists_are_an_error(text):
     with pytest.raises(BadInput, match=r"several lists.*output_schema"):
-        _list_in(text)
+        list_in(text)
 
 
 @pytest.mark.parametrize(
@@ -60,4 +60,4 @@ def test_several_lists_are_an_error(text):
     ],
 )
 def test_one_list_keeps_each_items_lines(text, items):
-    assert _list_in(text) == items
+    assert list_in(text) == items
