@@ -62,6 +62,7 @@ def encoding_ms(request: dict) -> float:
 
 async def main(folder: Path) -> None:
     simulator = Looper()
+    simulator.cache.is_on = False  # it would hash each whole request, on the clock
     os.environ.update(environment(folder, simulator))
     try:
         await turns_of(simulator, 5)  # so that no import is counted

@@ -7,9 +7,11 @@ from collections.abc import Set
 from contextlib import suppress
 from typing import Any
 
-from anthropic import AsyncAnthropic
+import httpx2
+from anthropic import AsyncAnthropic, AsyncStream
 from anthropic.resources import AsyncMessages
 from pydantic import RootModel
+from pydantic_core import to_json
 
 from smythe_temporal.providers._base import SdkProvider, Stop, base64_of, portable_id
 from smythe_temporal.providers._errors import EndedEarly, ErrorEvent
@@ -56,17 +58,20 @@ class AnthropicProvider(SdkProvider):
 
     name = "anthropic"
     optional = {"automatic caching": r"(?<![.\w])cache_control"}
+    _direct: AsyncAnthropic | None = None
+    """The client of Anthropic's own API. A cloud's has to read each body, to route and sign it."""
 
     def _set_up(self, account: Account) -> None:
         is_token = account.key == os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
-        self._messages = AsyncAnthropic(
+        self._direct = AsyncAnthropic(
             api_key=None if is_token else account.key,
             auth_token=account.key if is_token else None,
             base_url=account.base_url or "https://api.anthropic.com",
             max_retries=0,
             open_telemetry=False,
             http_client=self._http,
-        ).messages
+        )
+        self._messages = self._direct.messages
         self.batches = AnthropicBatches(self._messages.batches, account)
 
     @property
@@ -81,17 +86,31 @@ class AnthropicProvider(SdkProvider):
         return usage.get("inference_geo") not in (None, "", "global", "not_available")
 
     async def _stream(self, request: ModelRequest, without: Set[str]) -> ModelReply:
-        body = self._body(request, without)
-        body["messages"] = _Opaque(body["messages"])
-        stream = await self._messages_for(request.model).create(**body, stream=True)
+        response = await self._post(request, without)
         turn = _ClaudeTurn(request)
-        async for event in read_events(stream.response):
+        async for event in read_events(response):
             if event.get("type") == "error" or event.get("error"):
                 used = self._usage(turn.usage_so_far()) if turn.started else NOTHING_USED
                 raise ErrorEvent(event, used)
             turn.take(event)
         whole = {"stop_reason": turn.stop_reason(), "stop_details": turn.stop_details}
         return self._reply_in(whole | {"content": turn.blocks(), "usage": turn.usage}, request)
+
+    async def _post(self, request: ModelRequest, without: Set[str]) -> httpx2.Response:
+        """Spares a long conversation the SDK's copying and encoding, which take most of a turn."""
+        if self._direct:
+            stream = await self._direct.post(
+                "/v1/messages",
+                cast_to=object,
+                content=to_json(self._batch_body(request, without) | {"stream": True}),
+                stream=True,
+                stream_cls=AsyncStream[object],
+            )
+        else:
+            body = self._body(request, without)
+            body["messages"] = _Opaque(body["messages"])
+            stream = await self._messages_for(request.model).create(**body, stream=True)
+        return stream.response
 
     async def _count(self, request: ModelRequest, without: Set[str]) -> int:
         body = self._body(request, without)

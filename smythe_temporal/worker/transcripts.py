@@ -137,7 +137,7 @@ async def messages_for(
         ]
     if step.history:
         newest_first += [Message(**x) for x in json.loads(await values.text(step.history))][::-1]
-    return tuple(each if step.toolsets else _in_words(each) for each in reversed(newest_first))
+    return tuple(newest_first[::-1] if step.toolsets else map(_in_words, newest_first[::-1]))
 
 
 async def extended(
