@@ -11,6 +11,7 @@ from smythe_temporal.nodes.map.spec import Collect, Item, ItemResult, Items, by_
 from smythe_temporal.planning.synthesis import loosely_parsed
 from smythe_temporal.runtime.connection import Connection
 from smythe_temporal.spec.errors import BadInput, did_you_mean
+from smythe_temporal.spec.gaps import UNFINISHED
 from smythe_temporal.spec.journal import ENGINE_REVISION, Journal
 from smythe_temporal.spec.state import NodeState, RunState
 from smythe_temporal.spec.values import Ref, Value
@@ -20,7 +21,6 @@ from smythe_temporal.worker.history import HistoryReader
 if TYPE_CHECKING:
     from smythe_temporal.nodes.map.collecting import KnownCells
 
-NOT_YET = "Its readers have not finished."
 TABLES_WATCHED = 4
 
 
@@ -125,16 +125,15 @@ async def _so_far(
     from smythe_temporal.nodes.map.collecting import collected
 
     record = journal.node(path)
-    splits = [x for key, x in record.steps.items() if "/split/" in key and x.status == "ok"]
-    if not splits:
+    if (items := Items.of(record)) is None:
         return None
-    items, nodes = Items.model_validate(splits[-1].result), {n.id: n for n in state.nodes}
+    nodes = {node.id: node for node in state.nodes}
 
     def result(item: Item) -> ItemResult:
         node = nodes.get(f"{path}/{item.id}") or NodeState(id="")
         sources = [nodes[id] for id in [*node.hands_on, node.id] if node.status == "completed"]
         texts = [each.output for each in sources if each.output is not None]
-        error = None if texts else node.error or NOT_YET
+        error = None if texts else node.error or UNFINISHED
         name, text = item.name or item.id, None if item.name else item.text
         return ItemResult(name=name, item=text, texts=texts, error=error)
 
@@ -144,8 +143,8 @@ async def _so_far(
     needed = [x for x in begun if not journal.node(f"{path}/{x.id}").is_left_out]
     for name, pieces in (rows := by_row(needed)).items():
         own = list(map(result, pieces))
-        if any(each.error == NOT_YET for each in own):
-            own = [own[0].model_copy(update={"texts": [], "error": NOT_YET})]
+        if any(each.error == UNFINISHED for each in own):
+            own = [own[0].model_copy(update={"texts": [], "error": UNFINISHED})]
             unfinished += 1
         elif pieces[1:]:
             id = settler_id(pieces[0].id, own, journal.node(f"{path}/{pieces[0].id}").feedback)

@@ -22,9 +22,8 @@ _PAGES = (
 )
 _A_MARK = r"UN(?:VERIFIED\]|TRACED\]|SUPPORTED:)|OCR\]"
 _NAME = rf'(?:[^\[\]"\n]|\n(?![\r\n])|\[(?!{_A_MARK})[^\[\]"\n]{{0,100}}\]){{0,400}}?'
-_HEAD = re.compile(
-    rf"\[(?P<file>{_NAME})(?P<pages>,?\s{_PAGES})? ?:[\s>]{{0,8}}(?P<escaped>\\)?{_OPEN}", re.I
-)
+_AFTER_A_NAME = rf"(?P<pages>,?\s{_PAGES})? ?:[\s>]{{0,8}}(?P<escaped>\\)?{_OPEN}"
+_HEAD = re.compile(rf"\[(?P<file>{_NAME}){_AFTER_A_NAME}", re.I)
 _CLOSER = re.compile(rf"\\?{_CLOSE}[ .,;]{{0,3}}\]")
 # Whatever verdict follows a citation is the checker's to write, so the author's is replaced.
 _MARKS = re.compile(
@@ -38,6 +37,13 @@ _FILE_TYPES = sorted(suffix[1:] for suffix in {*READERS, ".ppt"} - {".text"})
 _SUFFIX = rf"(?<=[^\s.])\.(?:{'|'.join(_FILE_TYPES)})\b"
 FILE_NAME = rf"(?<![\w./-])[\w./-]{{0,200}}[\w)]{_SUFFIX}"
 """The last word of a file's name."""
+# A name may hold quotation marks in pairs or as inches, if it plainly ends as a file's does.
+_UNQUOTED = r'[^\[\]"\n:]'
+_HEAD_WITH_MARKS = re.compile(
+    rf'\[(?P<file>(?:{_UNQUOTED}{{0,200}}+(?:"{_UNQUOTED}{{1,200}}+"|(?:(?<=\d)|(?<=\d\\))")){{1,4}}'
+    rf"{_UNQUOTED}{{0,200}}?{_SUFFIX}){_AFTER_A_NAME}",
+    re.I,
+)
 _PAGE = r"\bpp?\. ?\d"
 _SOURCE = re.compile(f"{_SUFFIX}|{_PAGE}", re.I)
 _IN_PARENS = r"[^()\[\]]{0,400}"
@@ -147,7 +153,7 @@ class _Brackets:
         return Citation(
             start=head.start(),
             end=end,
-            file=head["file"].strip(),
+            file=head["file"].strip().replace('\\"', '"'),
             quote=self._quote(head, self._closers[end]),
             page=first,
             last_page=int(head["last"]) if head["last"] else first,
@@ -171,7 +177,9 @@ class _Brackets:
 
 def _head_at(text: str, at: int) -> re.Match[str] | None:
     """Only what is plainly a file's name may wrap, or any list in code would pass for one."""
-    head = None if LABEL.match(text, at) else _HEAD.match(text, at)
+    head = (
+        None if LABEL.match(text, at) else _HEAD.match(text, at) or _HEAD_WITH_MARKS.match(text, at)
+    )
     return None if head and "\n" in head["file"] and not _SOURCE.search(head["file"]) else head
 
 

@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from difflib import SequenceMatcher
 from functools import partial
 from itertools import takewhile
 from operator import eq
@@ -18,6 +17,7 @@ from smythe_temporal.nodes.map.node import MapNode
 from smythe_temporal.nodes.spec import ModelNode
 from smythe_temporal.spec.base import counted
 from smythe_temporal.spec.coverage import Quotes
+from smythe_temporal.spec.differences import stretches
 from smythe_temporal.spec.edits import Edit, Edited, EditedOutput
 from smythe_temporal.spec.errors import BadInput
 from smythe_temporal.spec.gates import Vote
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
 PASSAGES_LOGGED = 50
 PASSAGE_CHARS = 600
 CONTEXT_WORDS = 6
-MOST_PAIRS = 4_000_000
-"""Matching lines is quadratic, so beyond this the changes are logged as one."""
 FAILURES_TOLD = 3
 
 log = logging.getLogger(__name__)
@@ -232,15 +230,11 @@ def _logged(shown: Shown, old: str, new: str) -> Edit:
 
 def _passages(old: str, new: str) -> Iterator[tuple[str, str]]:
     """Each stretch of lines that differs, cut down to the words round the change."""
-    before, after = old.splitlines(), new.splitlines()
-    if len(before) * len(after) > MOST_PAIRS:
-        yield _trimmed(old, new)
-        return
-    for tag, a, b, c, d in SequenceMatcher(None, before, after).get_opcodes():
-        if tag == "replace" and b - a == d - c:
-            yield from (_trimmed(*x) for x in zip(before[a:b], after[c:d], strict=True))
-        elif tag != "equal":
-            yield _trimmed("\n".join(before[a:b]), "\n".join(after[c:d]))
+    for same, before, after in stretches(old.splitlines(), new.splitlines()):
+        if not same and len(before) == len(after):
+            yield from (_trimmed(*x) for x in zip(before, after, strict=True))
+        elif not same:
+            yield _trimmed("\n".join(before), "\n".join(after))
 
 
 def _trimmed(old: str, new: str) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from smythe_temporal.spec.node import Part
 
 def item_named(name: str, path: str, records: Mapping[str, NodeRecord]) -> Part:
     """The nodes of the item with this name, file, text or id, and the map's reducers."""
-    items = _items_of(records[path])
+    items = Items.of(records[path]) or Items(items=[])
     groups = [row for row, files in items.groups.items() if name in files]
     if len(groups) == 1 and all(item.name != name for item in items.items):
         name = groups[0]
@@ -34,8 +34,3 @@ def item_named(name: str, path: str, records: Mapping[str, NodeRecord]) -> Part:
             each for each in records if each.rpartition("/")[0] == path and is_reducer(each)
         ],
     )
-
-
-def _items_of(record: NodeRecord) -> Items:
-    done = (each for key, each in record.steps.items() if "/split/" in key and each.status == "ok")
-    return next((Items.model_validate(each.result) for each in done), Items(items=[]))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from smythe_temporal.spec.base import Frozen, Model, digest
+from smythe_temporal.spec.journal import NodeRecord
 from smythe_temporal.spec.request import Reuse
 from smythe_temporal.spec.steps import Output, Step
 from smythe_temporal.spec.values import Ref, Value
@@ -47,6 +48,12 @@ class Items(Model):
     """For a map with columns: its table, with the cells that were reused and no others."""
     row_schema: dict[str, Any] | None = None
     """What the pieces of one document must fit together, where each has an `output_schema`."""
+
+    @classmethod
+    def of(cls, record: NodeRecord) -> Self | None:
+        """Returns the items that a map has been split into, if it has."""
+        done = [x for key, x in record.steps.items() if "/split/" in key and x.status == "ok"]
+        return cls.model_validate(done[-1].result) if done else None
 
 
 class Split(Step[Items]):
