@@ -8,7 +8,7 @@ from smythe_temporal.client.quotes import CitedText, Source, visible
 from smythe_temporal.documents.spec import FileInfo
 from smythe_temporal.reports.advice import advice_in
 from smythe_temporal.spec.base import counted, dollars
-from smythe_temporal.spec.gaps import Gap, file_gap, node_gaps, unfinished_files
+from smythe_temporal.spec.gaps import UNFINISHED, Gap, file_gap, node_gaps, unfinished_files
 from smythe_temporal.spec.gates import Decision
 from smythe_temporal.spec.state import NodeState, RunState
 
@@ -22,7 +22,6 @@ WHAT_A_CHECK_PROVES = (
     "Each quote was looked up in its file, and each figure beside it in that passage, with no "
     "model. That proves that they are there, not that they support the claim: read the passage."
 )
-UNFINISHED = "Its readers have not finished."
 
 
 def verdict(decision: Decision) -> str:

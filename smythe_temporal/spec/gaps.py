@@ -9,6 +9,7 @@ from smythe_temporal.spec.base import View
 from smythe_temporal.spec.coverage import Coverage, Problem
 
 REASON_CHARS = 500
+UNFINISHED = "Its readers have not finished."
 
 
 class Gap(View):

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from typing import Literal
 
+from smythe_temporal.spec.differences import stretches
 from smythe_temporal.tables.spec import Cell, Table, heading
 
-MOST_PAIRS = 4_000_000
-"""Matching is quadratic, so beyond this a stretch shows as replaced whole."""
 CONTEXT_CHARS = 120
 
 Piece = tuple[Literal["same", "del", "ins"], str]
@@ -21,7 +19,7 @@ def hunks(old: str, new: str) -> list[Hunk]:
         return list(_by_cell(was, now))
     return [
         list(_by_word("\n".join(before).strip(), "\n".join(after).strip()))
-        for same, before, after in _stretches(old.splitlines(), new.splitlines())
+        for same, before, after in stretches(old.splitlines(), new.splitlines())
         if not same and any(map(str.strip, [*before, *after]))
     ]
 
@@ -44,7 +42,7 @@ def _said(table: Table) -> Iterator[tuple[str, str]]:
 
 
 def _by_word(old: str, new: str) -> Iterator[Piece]:
-    for same, before, after in _stretches(*(re.findall(r"\s*\S+", text) for text in (old, new))):
+    for same, before, after in stretches(*(re.findall(r"\s*\S+", text) for text in (old, new))):
         gone, come = "".join(before), "".join(after)
         if not same:
             changed: list[Piece] = [("del", gone), ("ins", come)]
@@ -53,10 +51,3 @@ def _by_word(old: str, new: str) -> Iterator[Piece]:
             yield "same", f"{come[:CONTEXT_CHARS]} … {come[-CONTEXT_CHARS:]}"
         else:
             yield "same", come
-
-
-def _stretches(old: list[str], new: list[str]) -> list[tuple[bool, list[str], list[str]]]:
-    if len(old) * len(new) > MOST_PAIRS:
-        return [(False, old, new)]
-    codes = SequenceMatcher(None, old, new).get_opcodes()
-    return [(tag == "equal", old[a:b], new[c:d]) for tag, a, b, c, d in codes]

@@ -110,3 +110,13 @@ def test_the_name_of_a_document_to_ask_for_is_no_quotation(room):
         'See the "Fee Is Now Waived" (lease.pdf).',
     ):
         assert [each.verified for each in check(claim, room)] == [False]
+
+
+@pytest.mark.parametrize("name", ['Lease "final" v2.txt', '"Old" deals/a.txt', '5" pipe.txt'])
+def test_a_file_with_quotation_marks_in_its_name_is_cited_by_it(tmp_path, name):
+    with room_of(tmp_path, {name: f"{TRUE} on default."}) as room:
+        for written in (name, name.replace('"', '\\"')):
+            text, checks = marked(f'[{written}: "{TRUE}"] [{written}: "{FALSE}"]', room)
+            assert [(each.file, each.verified) for each in checks] == [(name, True), (name, False)]
+            assert text.count("UNVERIFIED") == 1
+        assert not any(each.verified for each in check('Try ["x", "a.txt: ", "on default"].', room))
