@@ -122,6 +122,12 @@ def test_text_that_was_read_otherwise_is_placed_only_beyond_doubt(read, printed,
     assert (areas[0].left / 10 if areas else None) == marked
 
 
+def test_a_field_is_marked_only_if_all_of_it_is_quoted():
+    glyphs = [Glyph("Cap:", Area(0, 0, 9, 5)), Glyph("ten or more", field := Area(20, 0, 90, 5))]
+    placer = Placer(Section(text="Cap: ten or more"), glyphs)
+    assert [placer.highlight([(5, end)]).areas for end in (16, 8)] == [[field], []]
+
+
 def sideways_jpeg(image):
     exif = Image.Exif()
     exif[0x0112] = 6  # to be turned clockwise

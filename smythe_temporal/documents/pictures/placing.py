@@ -4,6 +4,7 @@ The text was made from those letters, so the two are as a rule the same, and a q
 its offset. Where they differ, it is placed only by a wording that each has exactly once.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from smythe_temporal.documents.readers.render import LABEL
 from smythe_temporal.documents.spec import Section, Span
 
 _CONTEXTS = (0, 8, 24, 80, 320)
+_PHRASE = re.compile(r"(?<!\[unclear:) ")
 _TELLING = 12
 """Fewer letters could be part of some other word or figure."""
 
@@ -41,7 +43,10 @@ class Placer:
             return Highlight([])
         owners = sorted({self._owners[at + shift] for at in letters})
         areas = {at: area for at in owners if (area := self._glyphs[at].area)}
-        if len(areas) < len(owners):
+        # A form's field has one area for all of its words, so it is marked whole or not at all.
+        beside = (at for at in (letters[0] + shift - 1, letters[-1] + shift + 1) if at >= 0)
+        cut = {owner for at in beside for owner in self._owners[at : at + 1] if owner in areas}
+        if len(areas) < len(owners) or any(_PHRASE.search(self._glyphs[at].text) for at in cut):
             return Highlight([])
         words = self._read[letters[0] : letters[-1] + 1]
         is_repeated = len(words) >= _TELLING and self._read.count(words) > 1
