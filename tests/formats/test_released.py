@@ -133,13 +133,18 @@ async def test_a_run_that_was_open_at_any_point_ends_and_repeats_nothing(
     effects = Counter()
     monkeypatch.setattr(everything, "_act", lambda what: effects.update([what]) or f"{what} done")
     sim.brain = everything.brain
-    tools, activities = [everything.send, everything.pay], [everything.archive]
-    swarm = Swarm(tools=tools, activities=activities, task_queue=run_id)
+    activities = [everything.archive, everything.lint, everything.look]
+    swarm = Swarm(tools=[everything.send, everything.pay], activities=activities, task_queue=run_id)
 
     async def approved_to_its_end():
         state = await handle.status()
         for gate in state.waiting_for:
-            await handle.approve(gate.gate, by="partner")
+            if gate.kind == "question":
+                await handle.answer(gate.gate, everything.ANSWER, by="partner")
+            else:
+                await handle.approve(gate.gate, by="partner")
+        for wait in (each for each in state.waits if each.event == "report-700"):
+            await handle.send(wait.event, everything.EVENT_DATA, id="once")
         return not state.is_open and state
 
     async with swarm.worker():

@@ -21,4 +21,4 @@ def test_its_citations_resolve(path):
         memo = f'{everything.QUOTE} [lease.txt: "It falls due"]'
         assert [each.verified for each in check(memo, room)] == [True, False]
         assert [file.name for file in room.files()] == sorted(everything.DOCUMENTS)
-        assert room.digests() is None
+        assert (room.digests() is None) == path.name.startswith("v1")
