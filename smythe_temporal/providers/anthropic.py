@@ -98,13 +98,14 @@ class AnthropicProvider(SdkProvider):
 
     async def _post(self, request: ModelRequest, without: Set[str]) -> httpx2.Response:
         """Spares a long conversation the SDK's copying and encoding, which take most of a turn."""
+        stream: AsyncStream[Any]
         if self._direct:
             stream = await self._direct.post(
                 "/v1/messages",
                 cast_to=object,
                 content=to_json(self._batch_body(request, without) | {"stream": True}),
                 stream=True,
-                stream_cls=AsyncStream[object],
+                stream_cls=AsyncStream[Any],
             )
         else:
             body = self._body(request, without)
