@@ -1,12 +1,16 @@
 """People correct the cells of a table."""
 
+from unittest.mock import patch
+
 import pytest
 
 from smythe_temporal import BadInput
+from smythe_temporal.client.tables import table_of
+from smythe_temporal.nodes.map import collecting
 from smythe_temporal.tables.corrections import correct
 from smythe_temporal.tables.spec import Cell, Row, Table
 from tests.support.abstracter import FILLER, abstracter, grid, table_map, write
-from tests.support.graphs import gate, graph, waiting_at
+from tests.support.graphs import eventually, gate, graph, statuses, waiting_at
 
 QUOTE = '[deals/loan.txt: "thirty (30) days"]'
 
@@ -93,3 +97,22 @@ async def test_corrections_outlast_a_row_sent_back_and_a_reuse(swarm, sim, tmp_p
     assert grid(Table.from_output((await later.result()).output)) == corrected
     assert [call.id for call in sim.calls[6:]] == ["b.txt: cap fee", "deals/a.txt: cap fee"]
     assert "1 corrected cell" in (await later.status()).reuse.warning
+
+
+@pytest.mark.slow
+async def test_an_unfinished_table_traces_an_answer_once(swarm, sim, tmp_path, connection):
+    abstracter(sim, b={"hold": 0})
+    room = write(tmp_path, {"a.txt": "The cap is 1.", "b.txt": "The cap is 3."})
+    handle = await swarm.start_async(graph(table_map("cap")), docs=room)
+
+    async def half_done():
+        state = await handle.status()
+        return state if statuses(state).get("m/a.txt") == "completed" else None
+
+    state = await eventually(half_done)
+    with patch.object(collecting, "cell_of", wraps=collecting.cell_of) as traced:
+        for _ in range(2):
+            assert grid(await table_of(connection, state))["a.txt"] == [("found", 1)]
+    assert traced.call_count == 1
+    sim.release()
+    await handle.result()

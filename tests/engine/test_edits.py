@@ -290,3 +290,16 @@ def test_added_and_removed_rows_and_sections_stay_so():
 
     for redo, of in ((with_edited_rows, rows), (with_edited_sections, text)):
         assert redo(of(a=1, b=2, c=1), of(a=1, b=1, c=1), of(b=1, c=1, d=4)) == of(b=2, c=1, d=4)
+
+
+@pytest.mark.slow
+async def test_a_kept_edit_follows_a_rename_and_is_dropped_once_its_quote_fails(swarm, tmp_path):
+    (tmp_path / "loan.txt").write_text(LOAN)
+    work = graph(node("memo", sim={"say": "Buy."}), gate("g", ["memo"]))
+    first = await edited_run(swarm, work, f"Walk away {CAP}.", docs=tmp_path)
+    (tmp_path / "loan.txt").rename(tmp_path / "facility.txt")
+    second = await edited_run(swarm, work, None, docs=tmp_path, reuse=first.execution_id)
+    assert second.output == f"Walk away {CAP.replace('loan', 'facility')}."
+    (tmp_path / "facility.txt").write_text("Liability has no limit.")
+    third = await edited_run(swarm, work, None, docs=tmp_path, reuse=second.execution_id)
+    assert (third.output, third.state.reuse.edits_left_out) == ("Buy.", ["memo"])
