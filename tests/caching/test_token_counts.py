@@ -57,9 +57,9 @@ async def test_a_batch_whose_counts_fail_goes_in_waves(swarm, sim):
 
 async def test_a_count_that_is_low_does_not_let_the_bill_pass_the_budget(swarm, sim):
     sim.count = lambda tokens: as_json({"input_tokens": int(tokens * 0.55)})
-    sim.scripts = {f"doc-{n}": {"full": True} for n in range(6)}
-    state = await finish(swarm, reading(6), max_budget_usd=4 * CALL_USD - 0.0001)
-    assert state.status == "over_budget" and 0 < sim.billed_usd < 4 * CALL_USD - 0.0001
+    sim.scripts = {"doc-0": {"full": True}}
+    state = await finish(swarm, reading(1), max_budget_usd=CALL_USD - 0.0001)
+    assert state.status == "over_budget" and len(sim.counted) == 1 and not sim.calls
 
 
 async def test_a_model_that_bills_more_than_it_counted_is_not_believed_again(
