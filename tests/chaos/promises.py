@@ -116,7 +116,7 @@ async def gaps_shown(stage):
     paths = "/result", "/report?format=html", "/report?format=md"
     places = {path: (await operator.get(path)).text for path in paths}
     places["the list"] = (await operator.request("GET", "/runs")).text
-    places["the gate"] = operator.gates_shown[-1]
+    places["the gate"] = "".join(operator.gates_shown[-1:])
     for command in ("status", "result"):
         places[command] = await Command(stage.product, command, RUN).output()
     for place, text in places.items():
