@@ -11,8 +11,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 import tinycss2  # type: ignore[import-untyped]
+from tinycss2.color3 import RGBA, parse_color  # type: ignore[import-untyped]
 
-from smythe_temporal.documents.readers.looks import Look
+from smythe_temporal.documents.readers.looks import Look, is_white
 
 Declarations = Mapping[str, str]
 Names = frozenset[str]
@@ -26,7 +27,12 @@ _POINTS = {"pt": 1, "px": 0.75, "em": 12, "rem": 12, "ex": 6, "%": 0.12}
 _RAISED_POINTS = 2  # Less than this only nudges a line.
 _ANCESTORS = 50
 _BEARING = {"display", "visibility", "opacity", "mso-hide", "font-size", "font-family"}
+_BEHIND = ("background", "background-color", "background-image", "text-shadow")
+_NOTHING = ("", "none", "transparent", "initial", "inherit", "unset")
+_PAINTS = re.compile("background|color|@import", re.IGNORECASE)
 _BEARING |= {
+    *_BEHIND,
+    "color",
     "text-decoration",
     "text-decoration-line",
     "vertical-align",
@@ -42,11 +48,14 @@ class StyleSheet:
     def __init__(self) -> None:
         self._rules: dict[str, list[tuple[tuple[int, ...], list[Names], Declarations]]]
         self._rules, self.size = defaultdict(list), 0
+        self.has_all_colours = True
+        """False once a rule that was left out may have painted something."""
 
     def add(self, css: str) -> None:
         """Adds the rules of one sheet."""
         for rule in tinycss2.parse_stylesheet(css, skip_comments=True, skip_whitespace=True):
             if rule.type != "qualified-rule":
+                self.has_all_colours &= rule.type == "error" or not _PAINTS.search(rule.serialize())
                 continue
             declared = declarations(tinycss2.serialize(rule.content))
             for selector in tinycss2.serialize(rule.prelude).lower().split(",") if declared else []:
@@ -57,6 +66,8 @@ class StyleSheet:
                     self.size += 1
                     weight = selector.count("#"), selector.count("."), len(steps), self.size
                     self._rules[max(steps[-1])].append((weight, steps, declared))
+                else:
+                    self.has_all_colours &= not any(map(_PAINTS.match, declared))
 
     def style(self, path: Sequence[Names]) -> dict[str, str]:
         """Returns what the rules declare for the last element of a path from the root."""
@@ -88,8 +99,14 @@ def styled(look: Look, style: Declarations, inline: bool) -> Look:
 def _styled(look: Look, declared: tuple[tuple[str, str], ...], inline: bool) -> Look:
     style = dict(declared)
     lines = style.get("text-decoration", "") + style.get("text-decoration-line", "")
+    behind = [each for name in _BEHIND if (each := style.get(name, "")) not in _NOTHING]
+    is_placed = style.get("position") in ("absolute", "fixed")  # perhaps over a picture
     return replace(
         look,
+        white=_is_white(style["color"])
+        if style.get("color", "inherit") != "inherit"
+        else look.white,
+        shaded=not all(map(_is_white, behind)) if behind else look.shaded or is_placed,
         hidden=look.hidden
         or style.get("display") == "none"
         or style.get("visibility") in ("hidden", "collapse")
@@ -101,6 +118,12 @@ def _styled(look: Look, declared: tuple[tuple[str, str], ...], inline: bool) -> 
         raised=look.raised or (inline and _is_raised(style)),
         font=style.get("font-family", look.font).split(",")[0].strip("'\" "),
     )
+
+
+def _is_white(colour: str) -> bool:
+    if not isinstance(rgba := parse_color(colour), RGBA) or rgba.alpha < 1:
+        return False
+    return is_white("".join(f"{round(255 * min(each, 1)):02x}" for each in rgba[:3]))
 
 
 def _is_raised(style: Declarations) -> bool:

@@ -32,6 +32,8 @@ _BLOCKS = _HEADINGS | {
 _NOT_TEXT = {"script", "style", "template", "datalist", "annotation", "ix:header"}
 # MathML as LaTeX: what comes before each of an element's children.
 _MATH = {"mfrac": ("\\frac", ""), "msup": ("", "^"), "msub": ("", "_"), "msubsup": ("", "_", "^")}
+_PAINTING = {"color": "color", "bgcolor": "background-color", "background": "background-image"}
+_LINKED_SHEET = re.compile(r"<link\b[^<>]{0,500}stylesheet", re.IGNORECASE)
 _STYLE = re.compile(r"<style\b[^<>]*>([^<]*(?:<(?!/?style)[^<]*)*)</style", re.IGNORECASE)
 
 
@@ -41,6 +43,7 @@ def read_html(data: bytes, charset: str | None = None) -> Iterator[Part]:
     html, sheet = text.read(), css.StyleSheet()
     for style in _STYLE.finditer(html):  # A rule holds for the text before it, too.
         sheet.add(style[1])
+    sheet.has_all_colours &= not _LINKED_SHEET.search(html)
     page = _Page(sheet)
     parser = etree.HTMLParser(target=page, huge_tree=True)  # type: ignore[arg-type]
     parser.feed(html or " ")
@@ -86,6 +89,10 @@ class _Page:
             names = [tag, f"#{get('id', '')}", *(f".{each}" for each in get("class", "").split())]
             self._path.append(frozenset(map(str.lower, names)))
             style = {**self._sheet.style(self._path), **style}
+        if painted := {_PAINTING[name]: attributes[name] for name in _PAINTING.keys() & attributes}:
+            style = {**painted, **style}
+        if "color" in style and not self._sheet.has_all_colours:
+            style = {**style, "color": "inherit"}
         is_block = tag in _BLOCKS or style.get("display") in ("block", "flex", "table-cell")
         look = _tagged(outer.look, tag, attributes)
         inner = _Open(
@@ -168,6 +175,8 @@ def _tagged(look: Look, tag: str, attributes: Mapping[str, str]) -> Look:
         return replace(look, change=change, author=author)  # type: ignore[arg-type]
     if tag in ("s", "strike", "del"):
         return replace(look, struck=True)
+    if tag == "a" and look.white and "href" in attributes:
+        return replace(look, white=False)
     if tag == "font" and "face" in attributes:
         return replace(look, font=attributes["face"].split(",")[0])
     return replace(look, raised=True) if tag == "sup" else look

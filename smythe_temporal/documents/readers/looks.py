@@ -1,5 +1,6 @@
 """Decides the state of a run of text from its formatting, in the same way for every format."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -9,6 +10,7 @@ from smythe_temporal.documents.readers.model import TextRun
 _SYMBOL_FONTS = ("symbol", "wingdings", "wingdings 2", "wingdings 3", "webdings")
 _PRIVATE = 0xF000  # Office stores a sign of a symbol font at its code, or this far above.
 _BOXES = dict.fromkeys("🞎🞏□❑", "☐") | {"🗹": "☑", "🗷": "☒", "⌧": "☒"}
+_WHITE = re.compile("#?(?:f[5-9a-f]){3}", re.IGNORECASE)
 _RAISED_DIGITS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -22,26 +24,36 @@ class Look:
     change: Literal["proposed insertion", "proposed deletion", "comment"] | None = None
     author: str = ""
     font: str = ""
+    white: bool = False
+    shaded: bool = False
+    """Something other than blank paper is behind the text, or may be."""
 
     @staticmethod
-    def of_font(name: str, struck: bool, raised: bool) -> "Look":
+    def of_font(name: str, struck: bool, raised: bool, white: bool = False) -> "Look":
         """Returns a font's look, which for most is `PLAIN` itself."""
         name = name if is_symbol_font(name) else ""
-        return Look(struck=struck, raised=raised, font=name) if name or struck or raised else PLAIN
+        look = Look(struck=struck, raised=raised, font=name, white=white)
+        return PLAIN if look == PLAIN else look
 
     def span(self, text: str) -> TextRun:
         """Returns the text in the one state that matters most."""
         if self.font and is_symbol_font(self.font):
             text = text.translate(_signs(self.font.lower()))
-        if not (self.hidden or self.change or self.struck):
+        hidden = self.hidden or (self.white and not self.shaded and not text.isspace())
+        if not (hidden or self.change or self.struck):
             return TextRun(text, "raised" if self.raised else "live")
         text = text.translate(_RAISED_DIGITS) if self.raised else text
-        if self.change and not self.hidden:
+        if self.change and not hidden:
             return TextRun(text, self.change, self.author)
-        return TextRun(text, "hidden" if self.hidden else "struck")
+        return TextRun(text, "hidden" if hidden else "struck")
 
 
 PLAIN = Look()
+
+
+def is_white(rgb: str) -> bool:
+    """Returns whether a colour in hexadecimal is too pale to see on paper."""
+    return bool(_WHITE.fullmatch(rgb))
 
 
 def is_symbol_font(name: str) -> bool:

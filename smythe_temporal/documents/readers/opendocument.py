@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any
 
-from smythe_temporal.documents.readers.looks import PLAIN, Look
+from smythe_temporal.documents.readers.looks import Look, is_white
 from smythe_temporal.documents.readers.model import (
     LOCKED,
     Block,
@@ -51,8 +51,9 @@ def read_opendocument(data: bytes) -> Iterator[Part]:
         raise Unread("locked", LOCKED)
     content, styles = package.xml("content.xml"), package.xml_if_any("styles.xml")
     markup = _OpenMarkup(styles, content)
+    paper = Look(shaded=_draws_behind_text(styles) or _draws_behind_text(content))
     for sheet in content.iterfind("{*}body/{*}spreadsheet/{*}table"):
-        look = markup.styled(sheet, "table", PLAIN)
+        look = markup.styled(sheet, "table", paper)
         place = f"{'hidden ' if look.hidden else ''}sheet {attribute(sheet, 'name')}"
         yield Region([Grid(markup.rows(sheet, look))], place, unit="row")
         shapes = (
@@ -60,13 +61,15 @@ def read_opendocument(data: bytes) -> Iterator[Part]:
         )
         yield Region(shapes, f"{place}, text boxes")
     if (text := child(content, "body/text")) is not None:
-        yield Region(markup.blocks(text, PLAIN))
+        yield Region(markup.blocks(text, paper))
         markup = _OpenMarkup(styles)  # Automatic styles have the same names in each part.
         margins = styles.iterfind("{*}master-styles/*/*")
         for each in {
             "".join(map(str, e.itertext())): e for e in margins if tag(e) in _MARGINS
         }.values():
-            yield Region(markup.blocks(each, PLAIN), tag(each).partition("-")[0])
+            yield Region(
+                markup.blocks(each, replace(paper, shaded=True)), tag(each).partition("-")[0]
+            )
         for each in text.iter("{*}object", "{*}object-ole"):
             yield unread_object(attribute(each, "href").removeprefix("./"))
 
@@ -132,12 +135,13 @@ class _OpenMarkup:
             elif name == "list":
                 yield from self._list(each, look, within)
             elif name == "table":
-                yield Grid(list(self.rows(each, look)))
+                yield Grid(list(self.rows(each, self._on(each, "table", look))))
             elif name.startswith("change"):
                 yield from (Paragraph([deleted]) for deleted in self._change(each, look))
             elif name not in _NOT_TEXT:
                 hidden = look.hidden or attribute(each, "display") == "none"
-                yield from self.blocks(each, replace(look, hidden=hidden))
+                shaded = look.shaded or name == "section" or str(each.tag).startswith(_DRAWING)
+                yield from self.blocks(each, replace(look, hidden=hidden, shaded=shaded))
 
     def rows(self, table: Element, look: Look) -> Iterator[list[Cell | str]]:
         """Blank rows and cells repeat to a sheet's end, so they are given only before others."""
@@ -149,7 +153,8 @@ class _OpenMarkup:
         blank = 0
         for row in _grouped(table, "table-row"):
             times = _repeats(row, "rows", MAX_ROWS)
-            if cells := self._cells(row, columns, _if_visible(row, look)):
+            own = self._on(row, "table-row", _if_visible(row, look))
+            if cells := self._cells(row, columns, own):
                 yield from repeat([], min(blank, MAX_ROWS))
                 yield from repeat(cells, times)
             blank = 0 if cells else blank + times
@@ -168,6 +173,10 @@ class _OpenMarkup:
             self._looks[key] = look
         return self._looks[key]
 
+    def _on(self, element: Element, family: str, look: Look) -> Look:
+        """Returns the look of text that stands on a table or a row."""
+        return replace(look, shaded=True) if self.styled(element, family, look).shaded else look
+
     def _formatted(self, properties: Element, look: Look) -> Look:
         changes: dict[str, Any] = {}
         if display := attribute(properties, "display"):
@@ -180,6 +189,10 @@ class _OpenMarkup:
             changes["raised"] = bool(re.match(r"super|[1-9]\d", position))
         if font := attribute(properties, "font-name"):
             changes["font"] = self._fonts.get(font, font)
+        if colour := attribute(properties, "color"):
+            is_automatic = attribute(properties, "use-window-font-color") == "true"
+            changes["white"] = is_white(colour) and not is_automatic
+        changes["shaded"] = look.shaded or _is_tinted(properties)
         return replace(look, **changes)
 
     def _cells(self, row: Element, columns: list[Element], look: Look) -> list[Cell | str]:
@@ -244,7 +257,7 @@ class _OpenMarkup:
             if name == "s" or name in _SIGNS:
                 yield self._span(_SIGNS.get(name, " "), look)
             elif name == "note":
-                body = self.blocks(each[-1], Look(look.hidden, look.struck))
+                body = self.blocks(each[-1], Look(look.hidden, look.struck, shaded=look.shaded))
                 yield Footnote(each.findtext("{*}note-citation") or "*", list(body))
             elif name == "annotation":
                 yield _comment(each)
@@ -258,7 +271,7 @@ class _OpenMarkup:
                     each.text or attribute(each, "string-value"), replace(look, hidden=hidden)
                 )
             elif str(each.tag).startswith(_DRAWING) and name != "a":
-                boxes += self.blocks(each, look)
+                boxes += self.blocks(each, replace(look, shaded=True))
             elif name not in _NOT_TEXT or len(each) == 0:
                 yield from self._inlines(each, self.styled(each, "text", look), boxes)
             yield self._span(re.sub("[ \t\r\n]+", " ", each.tail or ""), look)
@@ -281,6 +294,25 @@ class _OpenMarkup:
             elif tag(change) == "deletion":
                 deleted = replace(look, change="proposed deletion", author=author)
                 yield deleted.span(_plain_text(change))
+
+
+def _is_tinted(properties: Element) -> bool:
+    """A `map` makes a cell's style depend on its value."""
+    colour = attribute(properties, "background-color")
+    return (
+        not (colour in ("", "transparent") or is_white(colour))
+        or attribute(properties, "fill") not in ("", "none")
+        or bool(attribute(child(properties, "background-image"), "href"))
+        or tag(properties) == "map"
+    )
+
+
+def _draws_behind_text(part: Element) -> bool:
+    """Only a layout of the pages would tell which text such a picture is behind."""
+    shapes = part.iter("{*}graphic-properties")
+    return any(attribute(each, "run-through") == "background" for each in shapes) or any(
+        map(_is_tinted, part.iter("{*}page-layout-properties", "{*}drawing-page-properties"))
+    )
 
 
 def _plain_text(element: Element) -> str:

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from smythe_temporal.documents.readers.drawing import shape_blocks
-from smythe_temporal.documents.readers.looks import PLAIN, Look
+from smythe_temporal.documents.readers.looks import PLAIN, Look, is_white
 from smythe_temporal.documents.readers.model import (
     LOCKED,
     Cell,
@@ -35,6 +35,8 @@ from smythe_temporal.documents.readers.package import (
 _ROWS_AT_ONCE = 500
 _TRUE = ("1", "true")
 _ESCAPED = re.compile("_x([0-9A-Fa-f]{4})_")
+_COLOURED = re.compile(r"\[(?:black|blue|cyan|green|magenta|red|yellow|color)", re.IGNORECASE)
+_ON_A_SHADE = Look(shaded=True)
 
 _Runs = list[tuple[str, Look | None]]
 """Text in several fonts. A run with no font of its own has the cell's."""
@@ -49,6 +51,8 @@ class _Sheet:
     name: str
     hidden: bool
     from_1904: bool
+    shaded: bool = False
+    """A table's style, a picture or a rule may colour any of its cells."""
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: set[int] = field(default_factory=set)
     comments: dict[int, dict[int, TextRun]] = field(default_factory=dict)
@@ -83,11 +87,13 @@ class _Sheet:
             if isinstance(given, Number):  # The format ";;;" shows nothing.
                 hidden = hidden or not texts[given]
                 given = texts[given] or str(given)
-            if isinstance(given, str) and look is PLAIN and not hidden and column not in comments:
+            is_plain = (look is PLAIN or look is _ON_A_SHADE) and not hidden
+            if isinstance(given, str) and is_plain and column not in comments:
                 cells[column] = given
                 continue
             runs = [(given, None)] if isinstance(given, str) else given
-            spans = [replace(own or look, hidden=hidden).span(text) for text, own in runs]
+            shaded = look.shaded or self.shaded
+            spans = [replace(x or look, hidden=hidden, shaded=shaded).span(t) for t, x in runs]
             cells[column] = Cell([Paragraph([*spans, comments.get(column, "")])])
         return cells
 
@@ -105,6 +111,8 @@ def read_workbook(data: bytes) -> Iterator[Part]:
         name = links[attribute(entry, "id")][1]
         sheet = _Sheet(entry.get("name", ""), entry.get("state", "visible") != "visible", from_1904)
         beside = package.links(name).values()
+        is_styled = any(kind in ("table", "pivotTable", "image") for kind, _ in beside)
+        sheet.shaded = is_styled or cells.has_rules
         for notes in (package.xml(target) for kind, target in beside if kind == "comments"):
             _add_comments(sheet, notes)
         cells.unsaved = 0
@@ -132,13 +140,15 @@ class _Cells:
             each.get("numFmtId"): each.get("formatCode", "")
             for each in styles.iterfind("{*}numFmts/{*}numFmt")
         }
-        self._styles: dict[str | None, tuple[str | int, Look]] = {
-            str(at): (
-                codes.get(each.get("numFmtId")) or integer(each.get("numFmtId"), 0),
-                fonts.get(integer(each.get("fontId"), 0), PLAIN),
-            )
-            for at, each in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
-        }
+        fills = dict(enumerate(map(_is_tinted, styles.iterfind("{*}fills/{*}fill"))))
+        self.has_rules = child(styles, "dxfs/dxf") is not None
+        self._styles: dict[str | None, tuple[str | int, Look]] = {}
+        for at, each in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
+            code = codes.get(each.get("numFmtId")) or integer(each.get("numFmtId"), 0)
+            look = fonts.get(integer(each.get("fontId"), 0), PLAIN)
+            if fills.get(integer(each.get("fillId"), 0)) or _COLOURED.search(str(code)):
+                look = _ON_A_SHADE if look is PLAIN else replace(look, shaded=True)
+            self._styles[str(at)] = code, look
 
     def rows(self, elements: Iterable[Element], sheet: _Sheet) -> Iterator[tuple[int, _Row]]:
         number = -1
@@ -194,7 +204,22 @@ def _unescaped(text: str) -> str:
 
 def _font(font: Element) -> Look:
     raised, name = value(font, "vertAlign") == "superscript", value(font, "name")
-    return Look.of_font(name or value(font, "rFont"), is_on(child(font, "strike")), raised)
+    struck, white = is_on(child(font, "strike")), _is_white(child(font, "color"))
+    return Look.of_font(name or value(font, "rFont"), struck, raised, white)
+
+
+def _is_white(colour: Element | None) -> bool:
+    """A theme's first colour is the paper's."""
+    is_named = attribute(colour, "theme") == "0" or attribute(colour, "indexed") in ("1", "9")
+    is_darkened = attribute(colour, "tint").startswith("-")
+    return (is_named or is_white(attribute(colour, "rgb")[-6:])) and not is_darkened
+
+
+def _is_tinted(fill: Element) -> bool:
+    if (pattern := child(fill, "patternFill")) is None:
+        return child(fill, "gradientFill") is not None
+    kind = pattern.get("patternType", "none")
+    return kind != "none" and not (kind == "solid" and _is_white(child(pattern, "fgColor")))
 
 
 def _add_comments(sheet: _Sheet, part: Element) -> None:

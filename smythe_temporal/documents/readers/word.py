@@ -1,12 +1,12 @@
 """Word files, as they show with all their markup: tracked changes, comments and notes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from smythe_temporal.documents.readers.drawing import equation, figure_blocks
-from smythe_temporal.documents.readers.looks import PLAIN, Look
+from smythe_temporal.documents.readers.looks import Look, is_white
 from smythe_temporal.documents.readers.model import (
     Block,
     Cell,
@@ -37,6 +37,17 @@ _NOT_TEXT = {"pPr", "rPr", "sdtPr", "tblPr", "trPr", "tcPr", "sectPr", "Fallback
 _SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _DELETIONS, _INSERTIONS = ("del", "moveFrom"), ("ins", "moveTo")
 _NOTES = {"footnoteReference": "footnotes", "endnoteReference": "endnotes"}
+# Formatting that shows a letter whatever its colour.
+_SHOWING = (
+    "highlight",
+    "outline",
+    "shadow",
+    "emboss",
+    "imprint",
+    "textOutline",
+    "textFill",
+    "glow",
+)
 
 
 def read_word(data: bytes) -> Iterator[Part]:
@@ -45,16 +56,18 @@ def read_word(data: bytes) -> Iterator[Part]:
     main = package.main()
     links = sorted(set(package.links(main).values()))
     markup = _WordMarkup(package, dict(links))
-    blocks = list(markup.blocks(package.xml(main), PLAIN))
+    body = package.xml(main)
+    edges = [(kind, package.xml(name)) for kind, name in links if kind in ("header", "footer")]
+    paper = Look(shaded=any(map(_draws_behind_text, [body, *(part for _, part in edges)])))
+    blocks = list(markup.blocks(body, paper))
     yield Region(blocks)
     if not blocks and "image" in dict(links):
         yield Unread("scanned", "It holds only pictures. Save it as PDF, which is read by OCR.")
     margins: list[Region] = []
-    for kind, name in links:
-        if kind in ("header", "footer"):
-            margin = Region(list(markup.blocks(package.xml(name), PLAIN)), kind)
-            if margin not in margins:  # Each section of a document may repeat the same one.
-                margins.append(margin)
+    for kind, part in edges:
+        margin = Region(list(markup.blocks(part, paper)), kind)
+        if margin not in margins:  # Each section of a document may repeat the same one.
+            margins.append(margin)
     yield from margins
     yield Region(figure_blocks(package, main), "figure")
     yield from package.embedded(main)
@@ -86,7 +99,9 @@ class _WordMarkup:
             if name == "p":
                 yield from self._paragraph(each, look)
             elif name == "tbl":
-                yield Grid([self._row(*row) for row in _within(each, "tr", look)])
+                styles = self._styles.lineage(value(each, "tblPr/tblStyle"))
+                own = _on([*styles, *each.iterfind("{*}tblPr")], look)
+                yield Grid([self._row(*row) for row in _within(each, "tr", own)])
             elif name not in _NOT_TEXT:
                 yield from self.blocks(each, _tracked(each, look))
 
@@ -94,16 +109,18 @@ class _WordMarkup:
         for mark in row.iterfind("{*}trPr/*"):
             look = _tracked(mark, look)
         skipped = integer(value(row, "trPr/gridBefore"), 0)
+        look = _on(row.iterfind("{*}tblPrEx"), look)
         cells = [
             Cell(list(self.blocks(cell, own)), integer(value(cell, "tcPr/gridSpan"), 1))
-            for cell, own in _within(row, "tc", look)
+            for cell, inherited in _within(row, "tc", look)
+            for own in [_on(cell.iterchildren("{*}tcPr"), inherited)]
         ]
         return [Cell([], skipped), *cells] if skipped else [*cells]
 
     def _paragraph(self, paragraph: Element, look: Look) -> Iterator[Block]:
         """Yields the paragraph, and then the text boxes that are anchored in it."""
         style = value(paragraph, "pPr/pStyle")
-        look = self._in_style(style, look)
+        look = _on(paragraph.iterchildren("{*}pPr"), self._in_style(style, look))
         boxes: list[Block] = []
         is_deleted = any(tag(mark) in _DELETIONS for mark in paragraph.iterfind("{*}pPr/{*}rPr/*"))
         label = "" if is_deleted else self._lists.next_label(paragraph)
@@ -131,11 +148,9 @@ class _WordMarkup:
                 changes = each.iter(*(f"{{*}}{kind}" for kind in _DELETIONS + _INSERTIONS))
                 yield equation(each, _tracked(next(changes, each), look))
             elif name in _NOTES or name == "commentReference":
-                yield from self._note(
-                    each, Look(look.hidden, look.struck, False, look.change, look.author)
-                )
+                yield from self._note(each, replace(look, raised=False, font="", white=False))
             elif name == "txbxContent":
-                boxes += self.blocks(each, replace(look, raised=False, font=""))
+                boxes += self.blocks(each, replace(look, raised=False, font="", shaded=True))
             elif name == "rt":  # A guide to pronunciation, set above its word.
                 yield from self._inlines(each, replace(look, raised=True), boxes)
             elif name not in _NOT_TEXT:
@@ -157,7 +172,7 @@ class _WordMarkup:
         if (style, look) not in self._styled:
             own = look
             for each in reversed(self._styles.lineage(style)):
-                own = _formatted(child(each, "rPr"), own)
+                own = _formatted(child(each, "rPr"), _on([each], own))
             self._styled[style, look] = own
         return self._styled[style, look]
 
@@ -195,7 +210,35 @@ def _formatted(properties: Element | None, look: Look) -> Look:
             font := attribute(each, "asciiTheme") or attribute(each, "ascii")
         ):
             changes["font"] = font
+        elif name == "color":
+            changes["white"] = is_white(attribute(each, "val"))
+        elif name == "shd":
+            changes["shaded"] = look.shaded or changes.get("shaded") or _is_tinted(each)
+        elif name in _SHOWING and attribute(each, "val") not in ("none", "white", "0"):
+            changes["shaded"] = True
     return replace(look, **changes) if changes else look
+
+
+def _on(properties: Iterable[Element], look: Look) -> Look:
+    """Returns the look of text that stands on whatever shading these properties have."""
+    is_tinted = any(_is_tinted(shading) for each in properties for shading in each.iter("{*}shd"))
+    return replace(look, shaded=True) if is_tinted else look
+
+
+def _is_tinted(shading: Element) -> bool:
+    has_pattern = attribute(shading, "val") not in ("", "clear", "nil")
+    fill = attribute(shading, "fill")
+    return has_pattern or not (fill in ("", "auto") or is_white(fill))
+
+
+def _draws_behind_text(part: Element) -> bool:
+    """Only a layout of the pages would tell which text such a picture is behind."""
+    return any(
+        attribute(each, "behindDoc") in ("1", "true")
+        or "z-index:-" in each.get("style", "")
+        or (tag(each) == "background" and not is_white(attribute(each, "color")))
+        for each in part.iter("{*}anchor", "{*}shape", "{*}rect", "{*}group", "{*}background")
+    )
 
 
 def _form_field(field: Element) -> str:
