@@ -382,10 +382,12 @@ class Journal(Model):
 
     def settle(self, ticket: Ticket, outcome: Outcome) -> None:
         """Records a step's outcome, and charges it."""
+        if ticket.recovers and ticket.step not in self.unseen:
+            return  # its own result came just before the cancel
         if ticket.step not in self.batching.calls:  # which are charged when their batch ends
             is_known = outcome.cost_usd is not None
             self._charge(ticket.node, outcome.model, ticket.charge(outcome), is_known)
-        if ticket.recovers and ticket.step in self.unseen:
+        if ticket.recovers:
             del self.unseen[ticket.step]
             self._charge(ticket.node, None, -ticket.reserved_usd, is_known=False)
         if outcome.cap_usd is not None and self.plan:

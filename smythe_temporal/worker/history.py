@@ -59,6 +59,8 @@ class Execution:
     """Of the engine that began it, if one has."""
     steps: dict[int, StepEvents] = field(default_factory=dict)
     """By the id of the event that scheduled each."""
+    latest: dict[str, StepEvents] = field(default_factory=dict)
+    """The last of them for each node and key."""
     chores: dict[int, str] = field(default_factory=dict)
     """The names of those that have not ended, likewise."""
     signals: list[Signal] = field(default_factory=list)
@@ -90,9 +92,17 @@ class Execution:
         self.judged = self.judged if note.judged is None else note.judged
 
     def end(self, step: StepEvents, outcome: Outcome, at: datetime | None) -> None:
-        """Takes a step's outcome in."""
-        step.outcome, step.ended_at = outcome, at
-        self.carry.journal.settle(step.ticket, outcome)
+        """Takes a step's outcome in, unless it has one."""
+        if step.outcome is None:
+            step.outcome, step.ended_at = outcome, at
+            self.carry.journal.settle(step.ticket, outcome)
+
+    def start(self, step: StepEvents) -> None:
+        """Takes a new step in."""
+        # A cancel gives a step up and reads its receipt. Its own result may come all the same.
+        if step.ticket.recovers and (given_up := self.latest.get(step.ticket.step)):
+            self.end(given_up, Outcome.lost(), step.scheduled_at)
+        self.steps[step.event_id] = self.latest[step.ticket.step] = step
 
     def left_open(self) -> Carry:
         """The journal, with the signals that no worker has dealt with."""
@@ -191,7 +201,7 @@ class HistoryReader:
         execution.carry.journal.node(ticket.node).acted |= ticket.acts
         at = event.event_time.ToDatetime(UTC)
         kind = ModelStep.activity if name == BatchedReply.activity else name
-        step = execution.steps[event.event_id] = StepEvents(event.event_id, ticket, kind, at)
+        execution.start(step := StepEvents(event.event_id, ticket, kind, at))
         if noted:
             step.activity = OutsideCall.activity
             step.outside = ActivitySerializationContext(

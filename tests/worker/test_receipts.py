@@ -188,6 +188,25 @@ async def test_cancelling_charges_only_the_calls_that_may_have_been_billed(
     assert (after.status, after.unconfirmed_usd) == ("completed", state.cost_usd)
 
 
+async def test_a_reply_that_comes_just_after_a_cancel_is_charged_once(
+    swarm, sim, connection, run_id
+):
+    work = graph(*(node(id, sim={"hold": 0}) for id in "abc"), node("z", ["a", "b", "c"]))
+    handle = await swarm.start_async(work, id=run_id)
+    await eventually(lambda: len(sim.calls) == 3)
+    cancelling = asyncio.create_task(handle.cancel())
+    async for event in connection.client.get_workflow_handle(run_id).fetch_history_events(
+        wait_new_event=True
+    ):
+        if event.HasField("activity_task_cancel_requested_event_attributes"):
+            break
+    sim.release()
+    state = await cancelling
+    assert await cost_in_history(connection, run_id) == (state.cost_usd, state.unconfirmed_usd)
+    after = await resumed(swarm, run_id)
+    assert float(after.cost_usd - after.unconfirmed_usd) <= sim.billed_usd + 1e-9
+
+
 async def test_a_result_that_the_sdk_cannot_hand_in_is_not_made_again(home, monkeypatch):
     effects, failures = [], [RuntimeError("no room for it")]
     encode = DataConverter.encode
