@@ -75,6 +75,9 @@ class Operator:
         if state["status"] not in ("running", "waiting"):
             await self._go_on(state, asked_at)
             return
+        # A resume over HTTP that finds the run cancelled puts it on the shared queue.
+        if not self._stage.fleet and "smythe-temporal worker" in (state["stalled"] or ""):
+            self._stage.become_a_fleet()
         reports = [wait for wait in state["waits"] if wait["node"] == "report"]
         await asyncio.gather(*map(self._decide, state["waiting_for"]), *map(self._send, reports))
         self._stage.replace_workers()

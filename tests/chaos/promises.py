@@ -69,6 +69,8 @@ def within_the_cap(stage):
     billed = stage.spent_before + stage.provider.billed_usd
     if not billed - 1e-9 <= state["cost_usd"] <= stage.operator.budget:
         yield f"2: ${billed} billed, ${state['cost_usd']} reported, cap ${stage.operator.budget}"
+    if (confirmed := state["cost_usd"] - state["unconfirmed_usd"]) > billed + 1e-9:
+        yield f"2: ${confirmed} is said to be confirmed, of a bill of ${billed}"
     # A worker that stops may have been about to send as many calls as a run has at once.
     doubts = sum(call.fault not in (None, "error_opens_stream") for call in calls)
     doubts += CONCURRENCY * (len(stage.deaths) + len(stage.operator.cancels))

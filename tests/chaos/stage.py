@@ -128,6 +128,12 @@ class Stage:
         for _ in range(1 + self.fleet - len(self.live_workers)):
             self.start_worker()
 
+    def become_a_fleet(self):
+        """The commands that are left only follow the run."""
+        self.fleet = True
+        for follower in self.live_workers:
+            self.kill(follower)
+
     @property
     def is_starting_a_worker(self):
         """Whether the last `resume` may still be on its way."""
