@@ -7,7 +7,7 @@ resources: [api.yaml, worker.yaml, scaling.yaml]
 images:
   - name: smythe-temporal
     newName: registry.example.com/smythe-temporal
-    newTag: 0.1.1
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: smythe
