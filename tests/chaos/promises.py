@@ -65,12 +65,13 @@ def _stored_at(stage, call):
 
 
 def within_the_cap(stage):
-    state, calls = stage.state, stage.provider.taken
-    billed = stage.spent_before + stage.provider.billed_usd
+    state, provider = stage.state, stage.provider
+    calls, billed = provider.taken, stage.spent_before + provider.billed_usd
     if not billed - 1e-9 <= state["cost_usd"] <= stage.operator.budget:
         yield f"2: ${billed} billed, ${state['cost_usd']} reported, cap ${stage.operator.budget}"
-    if (confirmed := state["cost_usd"] - state["unconfirmed_usd"]) > billed + 1e-9:
-        yield f"2: ${confirmed} is said to be confirmed, of a bill of ${billed}"
+    confirmed, told = state["cost_usd"] - state["unconfirmed_usd"], billed - provider.untold_usd
+    if confirmed > told + 1e-9:
+        yield f"2: ${confirmed} is said to be confirmed, but the provider told of ${told}"
     # A worker that stops may have been about to send as many calls as a run has at once.
     doubts = sum(call.fault not in (None, "error_opens_stream") for call in calls)
     doubts += CONCURRENCY * (len(stage.deaths) + len(stage.operator.cancels))

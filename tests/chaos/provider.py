@@ -25,6 +25,8 @@ class Provider(BatchSimulator):
         self._is_faulty, self.has_credit = is_faulty, True
         self._think, self._random, self._faults, self._spoilt = think, random, faults, Counter()
         self._doors, self.on_submission = [], lambda worker: None
+        self.untold_usd = 0
+        """How far the bill is above all that its streams have let a client work out."""
         self.after_s, self.made_by_cancel = 3, 1
         self.trouble, self.on_created = self._trouble_for_batches, self._answer_submission
 
@@ -54,6 +56,8 @@ class Provider(BatchSimulator):
         answer = await super()._answer(request)
         if fault == "credit_runs_out":
             return error(400, message="Your credit balance is too low to access the API.")
+        if fault in ("dropped_connection", "broken_stream"):
+            self.untold_usd += self.calls[number].usd
         if fault == "dropped_connection":
             raise ConnectionError
         if fault == "broken_stream":
@@ -63,6 +67,8 @@ class Provider(BatchSimulator):
             if len(events) < 2:
                 read = sum(each["message"]["usage"]["input_tokens"] for each in events)
                 self.calls[number].usd = read * self.usd_per_million[0] / 1e6
+            else:  # its output is charged by a bound, of a token for each byte
+                self.untold_usd -= len(json.dumps(events[-1])) * self.usd_per_million[1] / 1e6
             return stream([*events, json.loads(error(529)[2])])
         return answer
 
