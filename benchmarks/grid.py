@@ -65,6 +65,7 @@ def main(rows: int = 5000, kb: int = 10) -> None:
         sim.release()
         wait_until(lambda: "approve big signoff" in run.log())
         [version, *_] = re.findall(r'data-version="(\w+)"', tell("open it finished", "table"))
+        tell("open its gate", "gates/signoff")
         seen = {"node": "contracts", "seen": version}
         tell("turn a page", "table/rows", start=50, **seen)
         tell("sort by amount", "table/rows", sort="liability_cap", order="ascending", **seen)
@@ -73,6 +74,10 @@ def main(rows: int = 5000, kb: int = 10) -> None:
         tell("search", "table/rows", find="ohio", **seen)
         tell("open a cell", "table/cell", item="c1.txt", column="liability_cap", **seen)
         tell("check a value", "table/check", {"cells": {"c1.txt/liability_cap": "5k"}}, **seen)
+        started, edit = time.monotonic(), {"cells": {"c1.txt/liability_cap": "5k"}}
+        gate_route = f"{url}/api/v1/runs/big/gates/signoff"
+        http.post(gate_route, json={"decision": "approve", **edit}).raise_for_status()
+        print(f"approve with a correction: {time.monotonic() - started:.1f} s on the clock")
 
 
 if __name__ == "__main__":

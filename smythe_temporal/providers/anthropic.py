@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Set
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import httpx2
@@ -33,6 +34,7 @@ from smythe_temporal.spec.provider import (
     ModelReply,
     ModelRequest,
     ToolResult,
+    once_for_each,
 )
 
 _STOPS: dict[str, Stop] = {
@@ -72,6 +74,7 @@ class AnthropicProvider(SdkProvider):
             http_client=self._http,
         )
         self._messages = self._direct.messages
+        self._encoded = once_for_each(lambda message: to_json(self._turn(message)))
         self.batches = AnthropicBatches(self._messages.batches, account)
 
     @property
@@ -100,10 +103,16 @@ class AnthropicProvider(SdkProvider):
         """Spares a long conversation the SDK's copying and encoding, which take most of a turn."""
         stream: AsyncStream[Any]
         if self._direct:
+            body = self._batch_body(replace(request, messages=request.messages[-1:]), without)
+            turns = [
+                *map(self._encoded, request.messages[:-1]),
+                *map(to_json, body.pop("messages")),
+            ]
+            rest = to_json(body | {"stream": True}).removeprefix(b"{")
             stream = await self._direct.post(
                 "/v1/messages",
                 cast_to=object,
-                content=to_json(self._batch_body(request, without) | {"stream": True}),
+                content=b'{"messages":[%b],%b' % (b",".join(turns), rest),
                 stream=True,
                 stream_cls=AsyncStream[Any],
             )
@@ -163,14 +172,14 @@ class AnthropicProvider(SdkProvider):
             regional=self._is_regional(usage),
         )
 
+    def _turn(self, message: Message) -> Json:
+        return {"role": message.role, "content": self._own_turn(message) or _blocks(message)}
+
     def _body(self, request: ModelRequest, without: Set[str]) -> Json:
         body: Json = {
             "model": request.model,
             "max_tokens": request.max_tokens,
-            "messages": [
-                {"role": message.role, "content": self._own_turn(message) or _blocks(message)}
-                for message in request.messages
-            ],
+            "messages": [*map(self._turn, request.messages)],
             **_system_and_format(request),
         }
         if request.tools:

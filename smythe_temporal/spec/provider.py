@@ -1,8 +1,9 @@
 """What a model provider is: one async method, its messages and its typed errors."""
 
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol, TypeVar
 
 from pydantic import ConfigDict, Field
 
@@ -17,6 +18,7 @@ ImageSize = Annotated[str, Field(pattern=r"^[1-9]\d{0,3}[x:][1-9]\d{0,3}$")]
 Limited = Literal["requests", "tokens", "input_tokens", "output_tokens"]
 """What a provider's rate limit counts."""
 NOTHING_USED = Usage()
+T = TypeVar("T")
 
 
 class Image(Frozen):
@@ -73,6 +75,19 @@ class Message(Frozen):
     tool_calls: tuple[ToolCall, ...] = ()
     tool_results: tuple[ToolResult, ...] = ()
     native: Native | None = None
+
+
+def once_for_each(work_out: Callable[[Message], T]) -> Callable[[Message], T]:
+    """Keeps a function's result while its message lives, since each turn repeats all before it."""
+    known: dict[int, T] = {}
+
+    def recall(message: Message) -> T:
+        if (key := id(message)) not in known:
+            known[key] = work_out(message)
+            weakref.finalize(message, known.pop, key, None)
+        return known[key]
+
+    return recall
 
 
 class RateLimit(Frozen):

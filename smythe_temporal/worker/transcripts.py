@@ -16,6 +16,7 @@ from smythe_temporal.spec.provider import (
     ModelRequest,
     ToolResult,
     ToolSpec,
+    once_for_each,
 )
 from smythe_temporal.spec.steps import (
     WORTH_MOVING_BYTES,
@@ -216,12 +217,16 @@ async def _followed_by(
 def likely_tokens(request: ModelRequest) -> int:
     """An estimate of a request's input, where `ModelStep.input_bound` is the most it could be."""
     texts = [request.system, *(tool.model_dump_json() for tool in request.tools)]
-    texts += [message.text for message in request.messages]
-    texts += [each.text for message in request.messages for each in message.tool_results]
-    texts += [str(each.arguments) for message in request.messages for each in message.tool_calls]
-    size = len("".join(texts).encode(errors="replace"))
-    images = sum(len(message.images) for message in request.messages)
-    return size // USUAL_BYTES_PER_TOKEN + images * USUAL_IMAGE_TOKENS
+    size = len("".join(texts).encode(errors="replace")) + sum(map(_likely_bytes, request.messages))
+    return size // USUAL_BYTES_PER_TOKEN
+
+
+@once_for_each
+def _likely_bytes(message: Message) -> int:
+    texts = [message.text, *(each.text for each in message.tool_results)]
+    texts += [str(each.arguments) for each in message.tool_calls]
+    images = len(message.images) * USUAL_IMAGE_TOKENS * USUAL_BYTES_PER_TOKEN
+    return len("".join(texts).encode(errors="replace")) + images
 
 
 async def image_of(values: Values, image: Ref) -> Image:
