@@ -89,7 +89,10 @@ def continuing(monkeypatch):
     monkeypatch.setattr(workflow, "MAX_EVENTS", 16)
 
 
-@pytest.fixture(params=["cached", "replayed", pytest.param("continued", marks=pytest.mark.slow)])
+SLOW_WAYS = [pytest.param(way, marks=pytest.mark.slow) for way in ("replayed", "continued")]
+
+
+@pytest.fixture(params=["cached", *SLOW_WAYS])
 def every_way(request, monkeypatch):
     """As usual; with the workflow cache off, so that every task replays; and continuing as new."""
     if request.param == "replayed":
