@@ -92,6 +92,19 @@ _HEDGE = re.compile(
     re.IGNORECASE,
 )
 _RANGE = re.compile(r"\s*(?:[-\u2013]|to|or|(?P<and>and))\s*")
+_EVERY = {"annual": "year", "annum": "year", "yr": "year", "p.a": "year", "mo": "month"}
+_EVERY |= {"daily": "day"} | {x: x for x in ("year", "quarter", "month", "week", "day", "hour")}
+_PER_AFTER = re.compile(
+    rf"\)?(?:\s?/\s?|\s+(?:a|an|per|each|every)\s+(?:(?:calendar|contract|fiscal)\s+)?"
+    rf"|\s+(?=\w+ly\b|annual|p\.a\b))({any_of(_EVERY)})(?:ly)?\b"
+    rf"(?!-|\s+(?:later|earlier|ago|after|before)\b)",
+    re.IGNORECASE,
+)
+_PER_BEFORE = re.compile(
+    r"(?<![\w-])(annual|daily|(?:year|quarter|month|week|hour)(?=ly))(?:ly)?"
+    r"(?:\s+[a-z]+){1,2}\s+(?:of|is|was|(?:shall|will)\s+be)\s+\Z",
+    re.IGNORECASE,
+)
 _NEXT_WORD = re.compile(r" +([a-z]+)")
 
 
@@ -112,6 +125,8 @@ class Figure:
     """What a word such as `million` or `years` has multiplied it by."""
     days: tuple[Day, ...] = ()
     """A date's readings: 3/1/2031 has two."""
+    per: str = ""
+    """How often an amount or a share is due, if that is said: `month` in "$900 a month"."""
     hedge: str | None = None
     """`about`, `over` or `under`."""
     incidental: bool = False
@@ -129,6 +144,7 @@ class Figure:
 def figures_in(text: str) -> list[Figure]:
     """Returns a text's figures in order. Both ends of a range have the whole range's place."""
     found: list[Figure] = []
+    text = numerals.with_plain_i(text)
     for pattern in _DATES if re.search(r"\d", text) else ():
         if dates := [date for each in pattern.finditer(text) if (date := _date(each))]:
             found, text = found + dates, blanked(text, [(x.start, x.end) for x in dates], "\0")
@@ -137,7 +153,8 @@ def figures_in(text: str) -> list[Figure]:
         for figure in _readings(match):
             ends = _range(text, numbers[-1], figure) if numbers else None
             numbers[len(numbers) - bool(ends) :] = ends or [figure]
-    return sorted(found + numbers, key=lambda figure: figure.start)
+    found += (_with_its_rate(text, each) for each in numbers)
+    return sorted(found, key=lambda figure: figure.start)
 
 
 def gives(source: Figure, claimed: Figure) -> bool:
@@ -152,7 +169,8 @@ def gives(source: Figure, claimed: Figure) -> bool:
         return not source.counts and rounds_to(source.value, claimed)
     if source.kind != claimed.kind or not same_unit(source.unit, claimed.unit):
         return False
-    return rounds_to(source.value, claimed)
+    is_as_often = source.per == claimed.per or not (source.per and claimed.per)
+    return is_as_often and rounds_to(source.value, claimed)
 
 
 def rounds_to(value: Fraction, claimed: Figure) -> bool:
@@ -183,8 +201,15 @@ def currency_of(sign: str) -> str:
 
 def as_period(number: Figure, word: str, working: bool = False) -> Figure:
     """Returns a number of days, months or the like. A month is no number of days."""
-    unit, length = _PERIODS[word.casefold()]
+    unit, length = _PERIODS[numerals.with_plain_i(word).casefold()]
     return replace(number.times(length), kind="period", unit="working " * working + unit)
+
+
+def _with_its_rate(text: str, figure: Figure) -> Figure:
+    said = _PER_AFTER.match(text, figure.end) if figure.kind in ("amount", "share") else None
+    if not said and figure.kind == "amount":  # "monthly interest of 12%" may be 12% a year
+        said = _PER_BEFORE.search(text, max(figure.start - 60, 0), figure.start)
+    return replace(figure, per=_EVERY[said[1].casefold()]) if said else figure
 
 
 def _within(claimed: Day, source: Day) -> bool:

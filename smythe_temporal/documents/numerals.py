@@ -6,6 +6,11 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 
+def with_plain_i(text: str) -> str:
+    """A pattern that ignores case takes Turkish's two other i's for i, and `casefold` does not."""
+    return text.replace("\u0130", "I").replace("\u0131", "i")
+
+
 def any_of(words: Iterable[str]) -> str:
     """Returns a pattern for any of these, longest first, however their spaces are written."""
     escaped = (re.escape(word).replace("\\ ", r"\s+") for word in sorted(words, key=len)[::-1])

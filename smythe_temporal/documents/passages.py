@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from smythe_temporal.documents import figures
 from smythe_temporal.documents.figures import CURRENCY, PERIOD, Figure, figures_in
-from smythe_temporal.documents.numerals import SCALES
+from smythe_temporal.documents.numerals import SCALES, with_plain_i
 from smythe_temporal.documents.pieces import located
 from smythe_temporal.documents.sentences import sentence_ends
 from smythe_temporal.documents.spec import Document, Location
@@ -231,7 +231,7 @@ def _cell(other: list[str], row: list[str], column: int) -> str:
 
 
 def _scale_in(text: str) -> Fraction | None:
-    found = _SCALE.search(text)
+    found = _SCALE.search(with_plain_i(text))
     return SCALES[(found["word"] or found["letters"] or "k").casefold()] if found else None
 
 

@@ -38,10 +38,10 @@ class Known:
             for y, m, d in each.days
             for year, month, day in ((y, m, d), (y, m, None), (y, None, None), (None, m, d))
         }
-        distinct = {(x.kind, x.unit, x.counts, x.value, x.scale): x for x in figures}
+        distinct = {(x.kind, x.unit, x.counts, x.per, x.value, x.scale): x for x in figures}
         self._sorted: dict[object, list[Figure]] = defaultdict(list)
         for key, each in sorted(distinct.items(), key=lambda item: item[1].value):
-            self._sorted[*key[:3], each.scale if each.kind == "period" else 1].append(each)
+            self._sorted[*key[:4], each.scale if each.kind == "period" else 1].append(each)
 
     def giving(self, claimed: Figure) -> Figure | None:
         """Returns the nearest figure that may be written as this one is."""
@@ -213,4 +213,6 @@ def _why_not(figure: Figure, given: list[Figure] | None) -> str:
     for each in (given or [])[:200] if figure.kind == "amount" else []:
         if each.scale > 1 and each.value == figure.value * each.scale:
             return f"Its passage gives {int(each.value):,}. Mind the scale."
+        if each.value == figure.value and each.per and figure.per not in ("", each.per):
+            return f"Its passage gives that for each {each.per}."
     return NOT_GIVEN

@@ -52,6 +52,13 @@ def is_given(source, claim):
     [
         ("$1,000,000", "$1m|USD 1 million|US$1.0mm|one million dollars", "$1bn|€1m|$1"),
         ("$1m", "1,000,000|$1,000k", "100,000"),
+        ("$5 M\u0130LL\u0130ON for s\u0131x months", "$5m|6 months", "$5|5 months"),
+        ("a monthly fee of $900", "$900|$900 a month|$900/mo", "$900 a year|an annual fee of $900"),
+        ("$900 per contract year", "$900 p.a.|$900 annually|$900 a day later", "$900 monthly"),
+        ("an annual fee, in monthly parts of $90", "$90 each month", "$90 yearly"),
+        ("a semi-annual fee of $900", "$900 twice a year|$900 a quarter", "$90"),
+        ("1.5% per month", "1.5%|a yearly charge of 1.5%", "1.5% per annum"),
+        ("$5-10 million a quarter", "$5m quarterly", "$5m a year|$10m a year"),
         ("$7,528 million", "$7.5bn|$7.53 billion|about $7,500m", "$7.6bn|$7.50bn|$8bn"),
         ("$7,528 million", "under $8bn|about $8bn|over $7bn", "under $7.5bn|no more than $7bn"),
         ("$496 million", "$500m", "$490m|$500,000,000"),
