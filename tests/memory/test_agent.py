@@ -176,7 +176,7 @@ async def test_mistakes_are_refused_before_any_run(home, model):
 @pytest.mark.slow
 async def test_a_turn_is_held_to_its_budget_with_its_history(home, sim):
     history = [{"role": role, "content": "word " * 2000} for role in ("user", "assistant")]
-    async with MemoryAgent(memory=Memory.in_memory(), max_budget_usd="0.02") as agent:
+    async with MemoryAgent(memory=Memory.in_memory(), max_budget_usd="0.01") as agent:
         assert (await agent.run("Hi")).cost_usd == pytest.approx(sim.billed_usd)
         with pytest.raises(RunFailed, match="over_budget"):
             await agent.run("Hi", history=history)

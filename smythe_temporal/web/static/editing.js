@@ -74,11 +74,16 @@ async function checkText(editor) {
   $("[data-findings]", editor).replaceChildren(found);
 }
 
+let wasHeldBack = false;
+
 // It returns what kept the server from checking, if anything did.
 async function check() {
   const checks = [...grids.map(checkCells), ...editors.map(checkText)];
   const trouble = await Promise.all(checks).then(() => null, (error) => error);
-  for (const each of [form, ...editors, ...grids.map((grid) => grid.dialog)]) tell(each, trouble);
+  for (const each of [...editors, ...grids.map((grid) => grid.dialog)]) tell(each, trouble);
+  // A check that was due from typing must not wipe the reason why an approval was not sent.
+  wasHeldBack &&= Boolean(obstacle());
+  tell(form, trouble ?? (wasHeldBack ? new Error(obstacle()) : null));
   save();
   return trouble;
 }
@@ -257,7 +262,8 @@ function fillIn(withChanges) {
 
 async function approveOnceChecked(button) {
   if (await check()) return;
-  if (obstacle()) return tell(form, new Error(obstacle()));
+  wasHeldBack = Boolean(obstacle());
+  if (wasHeldBack) return tell(form, new Error(obstacle()));
   const untraced = Object.values(draft.texts).flatMap((change) => verdicts.get(change).untraced);
   const question = `Approve, with these marked as untraced? ${untraced.slice(0, 10).join("; ")}`;
   if (untraced.length && !confirm(question)) return;

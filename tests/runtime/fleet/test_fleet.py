@@ -115,9 +115,9 @@ def test_diligence_completes_while_one_of_two_workers_is_killed(fleet, sim, rece
         api.post(f"/api/v1/runs/{run}/gates/signoff", json={"decision": "approve"})
         state = reaches(api, run, "completed")
 
-        # Only the three calls in flight were made again. Draft, red team and memo came after.
+        # Only the three calls in flight were made again, before draft, red team, memo and judge.
         assert [turns(id) for id in ANALYSTS.values()] == [[0, 1, 1]] * 3
-        assert sim.counts["other"] == read_before + 3
+        assert sim.counts["other"] == read_before + 4
         assert state["cost_usd"] >= sim.billed_usd and state["decisions"][0]["by"] == "ana"
         assert FINDING in state["output"] == fleet.ok("result", run).removesuffix("\n")
         check_that_only_the_codec_reads_it(fleet, api, run)

@@ -170,6 +170,7 @@ async def test_nothing_typed_is_lost(ana, site, monkeypatch):
     await type_in(ana, "elm", "notice_days", "sixty")
     await ana.page.keyboard.press("Escape")
     await ana.button("Approve with 2 corrections").click()
+    await ana.page.wait_for_timeout(1000)  # for the check that the typing has left due
     await expect(ana["#decide [role=alert]"]).to_contain_text("Mend or undo 1 correction")
     await ana.link("Notice days").click()
     await ana.link("Last").click()
