@@ -26,8 +26,10 @@ def measure(contracts: Path, folder: Path, copies: int) -> float:
     simulator = Simulator()
     simulator.brain = careful_analyst
     product, started = Product(folder, simulator), time.monotonic()
+    product.env["SMYTHE_RERANK"] = "off"  # or the first search would wait for a download
+    options = ["--docs", "room", "--input", "company=A", "--budget", "none", "--yes"]
     try:
-        run = product.start("run", "diligence", "--docs", "room", "--input", "company=A", "--yes")
+        run = product.start("run", "diligence", *options)
         _, status, usage = os.wait4(run.pid, 0)
         seconds = time.monotonic() - started
         assert status == 0, run.log()[-2000:]
