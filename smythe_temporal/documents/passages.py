@@ -98,14 +98,17 @@ class Tables:
         self.of_line: dict[int, Table] = {}
         table, scale, titles = Table(), "", titles or {}
         between: list[str] = []
+        prose: list[str] = []  # searched only once a table follows, since that is slow
         for number, line in enumerate(self.lines):
             if (title := titles.get(self.starts[number])) is not None:
-                table, scale, between = Table(), "", [title]
+                table, scale, between, prose = Table(), "", [title], []
             if len(row := cells_of(line)) < 2:
                 between.append(line[-300:])
-                scale = found[0] if (found := _SCALE.search(line)) else scale
+                prose.append(line)
                 continue
             if not (table.first_row or table.headings) or any(map(_parts_tables, between)):
+                scales = (found[0] for each in reversed(prose) if (found := _SCALE.search(each)))
+                scale, prose = next(scales, scale), []
                 caption = [each for each in between if each.strip()][-CAPTION_LINES:]
                 table = Table("\n".join(_last_sentences(caption)), scale_above=scale)
             if (not table.first_row or not row[0]) and _is_a_heading(row, not table.headings):
