@@ -99,13 +99,12 @@ def styled(look: Look, style: Declarations, inline: bool) -> Look:
 def _styled(look: Look, declared: tuple[tuple[str, str], ...], inline: bool) -> Look:
     style = dict(declared)
     lines = style.get("text-decoration", "") + style.get("text-decoration-line", "")
+    colour = style.get("color", "inherit")
     behind = [each for name in _BEHIND if (each := style.get(name, "")) not in _NOTHING]
     is_placed = style.get("position") in ("absolute", "fixed")  # perhaps over a picture
     return replace(
         look,
-        white=_is_white(style["color"])
-        if style.get("color", "inherit") != "inherit"
-        else look.white,
+        white=look.white if colour == "inherit" else _is_white(colour),
         shaded=not all(map(_is_white, behind)) if behind else look.shaded or is_placed,
         hidden=look.hidden
         or style.get("display") == "none"

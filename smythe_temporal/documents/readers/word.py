@@ -212,9 +212,7 @@ def _formatted(properties: Element | None, look: Look) -> Look:
             changes["font"] = font
         elif name == "color":
             changes["white"] = is_white(attribute(each, "val"))
-        elif name == "shd":
-            changes["shaded"] = look.shaded or changes.get("shaded") or _is_tinted(each)
-        elif name in _SHOWING and attribute(each, "val") not in ("none", "white", "0"):
+        elif _shows_white_text(each):
             changes["shaded"] = True
     return replace(look, **changes) if changes else look
 
@@ -223,6 +221,12 @@ def _on(properties: Iterable[Element], look: Look) -> Look:
     """Returns the look of text that stands on whatever shading these properties have."""
     is_tinted = any(_is_tinted(shading) for each in properties for shading in each.iter("{*}shd"))
     return replace(look, shaded=True) if is_tinted else look
+
+
+def _shows_white_text(formatting: Element) -> bool:
+    if (name := tag(formatting)) == "shd":
+        return _is_tinted(formatting)
+    return name in _SHOWING and attribute(formatting, "val") not in ("none", "white", "0")
 
 
 def _is_tinted(shading: Element) -> bool:
